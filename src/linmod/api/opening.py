@@ -1,0 +1,47 @@
+"""Opens the data of one call, on threads or on the cluster that the caller named."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from linmod.errors import import_extra
+from linmod.passes import Runner
+from linmod.tables import Data, Dataset, ReadOptions, can_travel, open_dataset
+from linmod.tables.frames import package_of
+
+# The address of a Dask scheduler, a distributed.Client, or None for this machine's threads.
+Scheduler: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Opener:
+    options: ReadOptions
+    cluster: Runner | None
+
+    def __call__(self, data: Data, names: Collection[str], *, keep_blank: bool = False) -> Dataset:
+        runner = self.cluster if can_travel(data) else None
+        return open_dataset(data, self.options, names, runner, keep_blank=keep_blank)
+
+
+@contextmanager
+def opening(
+    data: Data, scheduler: Scheduler, reading: Mapping[str, Any], known: ReadOptions | None = None
+) -> Iterator[Opener]:
+    """`known` are the options that a model kept from its training."""
+    options = (known or ReadOptions()).updated(reading)
+    follows_dask = "dask" in package_of(data) and "distributed" in sys.modules
+    if scheduler is None and not follows_dask:
+        yield Opener(options, None)
+        return
+    import_extra("distributed", "dask", "Running on a cluster")
+    from linmod.passes import cluster
+
+    if scheduler is None and (scheduler := cluster.default_client()) is None:
+        yield Opener(options, None)
+        return
+    with cluster.connected(scheduler) as runner:
+        yield Opener(options, runner)

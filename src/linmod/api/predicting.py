@@ -1,0 +1,53 @@
+"""Reads new rows for a model, and says how each batch of them becomes a frame of predictions."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from linmod.api.opening import Opener
+from linmod.model import Fit
+from linmod.model.prediction import Interval, Predictor, prediction_frame
+from linmod.storage.predictions import Maker
+from linmod.tables import Batch, Data, Table, Want
+
+
+def prepared(
+    fit: Fit,
+    opener: Opener,
+    data: Data,
+    interval: Interval | None,
+    keep: bool | str | Sequence[str],
+) -> tuple[Table, Maker]:
+    design = fit.design
+    dataset = opener(data, design.inputs, keep_blank=True)
+    names = list(design.inputs)
+    if (
+        interval
+        and interval.kind == "prediction"
+        and design.weights
+        and dataset.has(design.weights)
+    ):
+        names.append(design.weights)
+    if isinstance(keep, bool):
+        keep = dataset.header.names if keep else ()
+    # No column's name starts with a space, so these cannot clash with the model's.
+    copies = {f" {name}": name for name in ([keep] if isinstance(keep, str) else keep)}
+    wanted = {name: Want(design.kinds[name]) for name in names}
+    wanted |= {alias: Want(copy_of=name) for alias, name in copies.items()}
+    return dataset.load(wanted, observations=False), partial(
+        _frame, Predictor.of(fit), interval, copies
+    )
+
+
+def _frame(
+    model: Predictor, interval: Interval | None, copies: Mapping[str, str], batch: Batch
+) -> pl.DataFrame:
+    frame = prediction_frame(model, interval, batch)
+    taken, kept = {*frame.columns, *copies.values()}, []
+    for alias, name in copies.items():
+        if name in frame.columns:
+            while name in taken:
+                name = f"input_{name}"
+        kept.append(batch.frame.get_column(alias).alias(name))
+    return pl.DataFrame([*kept, *frame.get_columns()])

@@ -1,0 +1,85 @@
+"""The steps that fit, select and cross_validate begin with: read, set rows aside, learn."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from linmod.api.opening import Opener
+from linmod.design import Plan, Roles, Sample, learn, load_for, plan
+from linmod.errors import LinmodError, check_count, quoted, suggestion
+from linmod.formula import parse
+from linmod.model import Errors, Fit, fit_sample
+from linmod.model.fit import Provenance
+from linmod.model.fitting import provenance_of
+from linmod.tables import Data, Dataset, ReadArguments, Table
+
+
+@dataclass(frozen=True)
+class Training:
+    sample: Sample
+    provenance: Provenance
+    roles: Roles
+    test: Dataset | Table | None
+
+    def refit_on_test(self, fit: Fit, errors: Errors) -> Fit:
+        """The same terms, with levels and bases learned afresh on the test rows."""
+        test, terms, roles = self.test, fit.design.terms, replace(self.roles, folds=None)
+        assert test is not None
+        if isinstance(test, Dataset):
+            test = load_for(fit.design.kinds, test, [*terms.columns, *roles.columns], ())
+        sample = learn(Plan(terms, roles, test, {}))
+        return fit_sample(
+            sample, provenance_of(sample, terms.text, self.provenance.call, None), errors
+        )
+
+
+def begin(
+    opener: Opener,
+    formula: str,
+    data: Data,
+    roles: Roles,
+    call: str,
+    test: Data = None,
+    holdout: float | None = None,
+    seed: int = 0,
+) -> Training:
+    if test is not None and holdout is not None:
+        raise LinmodError("Give a test set or a holdout, not both.")
+    check_count("seed", seed, 0)
+    parsed = parse(formula)
+    dataset = opener(data, (*parsed.columns, *roles.columns))
+    # Opened now, so that a mistyped path does not wait for the fit.
+    held: Dataset | Table | None = None if test is None else opener(test, parsed.columns)
+    planned = plan(parsed, dataset, roles)
+    if holdout is not None:
+        train, held = planned.table.split(holdout, int(seed))
+        planned = replace(planned, table=train)
+    sample = learn(planned)
+    split = None if holdout is None else (float(holdout), int(seed))
+    return Training(sample, provenance_of(sample, parsed.text, call, split), roles, held)
+
+
+def call_text(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    """The call that makes a result again. Refuses an option that the function does not have."""
+    parameters = inspect.signature(function).parameters
+    known = [*list(parameters)[2:-1], *ReadArguments.__annotations__]
+    for name in arguments["reading"]:
+        if name not in known:
+            hint = suggestion(name, known, "options")
+            raise LinmodError(f"{function.__name__} has no option {quoted(name)}. {hint}")
+
+    def spelled(name: str, value: Any) -> str:
+        if isinstance(value, list | tuple) and all(isinstance(v, str | os.PathLike) for v in value):
+            return repr([os.fspath(item) for item in value])
+        if isinstance(value, os.PathLike):
+            return repr(os.fspath(value))
+        return repr(value) if isinstance(value, str | int | float | None) else name
+
+    words = [spelled(name, arguments[name]) for name in ("formula", "data")]
+    for name, value in {**arguments, **arguments["reading"]}.items():
+        default = parameters[name].default if name in parameters else None
+        if name in known and name != "scheduler" and spelled(name, value) != spelled(name, default):
+            words.append(f"{name}={spelled(name, value)}")
+    return f"linmod.{function.__name__}({', '.join(words)})"

@@ -1,0 +1,12 @@
+"""Names for the kinds of NumPy array that the layers hand to each other."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+Mask = NDArray[np.bool_]
+
+EPS = 2.0**-52

@@ -1,0 +1,114 @@
+"""Everything that turns a row of data into a row of the design matrix."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from linmod import limits
+from linmod.arrays import EPS, Floats, Ints
+from linmod.design.basis import Basis
+from linmod.design.coding import Coding, coding_of, widest_coding
+from linmod.design.variables import Factor, Variable
+from linmod.errors import LinmodError
+from linmod.formula import Term, Terms
+from linmod.tables import Kind
+
+INTERCEPT = "(Intercept)"
+
+ColumnKey = tuple[tuple[str, int], ...]  # per variable of the term, which level or power
+
+
+@dataclass(frozen=True)
+class Design:
+    terms: Terms
+    variables: Mapping[str, Variable]
+    kinds: Mapping[str, Kind]  # of the data's columns
+    bases: Mapping[str, Basis]
+    ranges: Mapping[str, tuple[float, float]]  # of numeric columns, on the rows used
+    response_eps: float
+    weights: str | None
+    required: tuple[str, ...]  # the columns whose gaps dropped a training row
+    widest: bool = False  # whether it has the columns of all its submodels
+
+    @property
+    def intercept(self) -> bool:
+        return self.terms.intercept
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        return {text: one for text, one in self.variables.items() if isinstance(one, Factor)}
+
+    @cached_property
+    def coding(self) -> Coding:
+        rule = widest_coding if self.widest else coding_of
+        return rule(self.terms.terms, self.factors, self.intercept)
+
+    def choices(self, term: Term, flags: tuple[bool, ...]) -> list[range]:
+        """Per variable of a term, the levels or powers that have columns."""
+        pairs = zip(term, flags, strict=True)
+        return [range(int(flag), len(self.variables[name].suffixes)) for name, flag in pairs]
+
+    def keys_of(self, term: Term, flags: tuple[bool, ...]) -> list[ColumnKey]:
+        """As in R, the first variable runs fastest."""
+        picks = itertools.product(*reversed(self.choices(term, flags)))
+        return [tuple(zip(term, reversed(pick), strict=True)) for pick in picks]
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """Each term's columns. Column 0 is the constant, with or without an intercept."""
+        pairs = zip(self.terms.terms, self.coding, strict=True)
+        widths = [math.prod(map(len, self.choices(term, flags))) for term, flags in pairs]
+        if sum(widths) > limits.COLUMNS:
+            label = self.terms.labels[widths.index(max(widths))]
+            raise LinmodError(
+                f"The model would have {sum(widths):,} columns, and the limit is "
+                f"{limits.COLUMNS:,}. The widest term is {label}, with {max(widths):,}. Leave it "
+                "out, or pool rare levels with lump(x, 10) or --lump 10."
+            )
+        ends = itertools.accumulate(widths, initial=1)
+        return list(itertools.starmap(range, itertools.pairwise(ends)))
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop if self.spans else 1
+
+    @cached_property
+    def keys(self) -> dict[ColumnKey, int]:
+        pairs = zip(self.terms.terms, self.coding, strict=True)
+        keys = [(), *(key for term, flags in pairs for key in self.keys_of(term, flags))]
+        return dict(zip(keys, range(self.width), strict=True))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            ":".join(name + self.variables[name].suffixes[pick] for name, pick in key) or INTERCEPT
+            for key in self.keys
+        )
+
+    @cached_property
+    def eps(self) -> Floats:
+        """The relative rounding noise of each column, and of the response."""
+        own = (max((self.variables[name].eps for name, _ in key), default=EPS) for key in self.keys)
+        return np.array([*own, self.response_eps])
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that a prediction needs."""
+        nodes = self.terms.nodes[1:]
+        return tuple(dict.fromkeys(name for node in nodes for name in node.inputs))
+
+    def only(self, terms: Iterable[Term]) -> Design:
+        """The design of a submodel, coded as R would code it."""
+        kept = self.terms.only(terms)
+        variables = {text: self.variables[text] for text in kept.variables}
+        return replace(self, terms=kept, variables=variables, widest=False)
+
+    def positions_of(self, submodel: Design) -> Ints:
+        """Where a submodel's columns, and the response, stand among these."""
+        return np.array([*(self.keys[key] for key in submodel.keys), self.width])

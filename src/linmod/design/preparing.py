@@ -1,0 +1,249 @@
+"""From a formula and a dataset to a design and the rows that it is fitted on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from linmod import limits
+from linmod.design.design import Design
+from linmod.design.kinds import LABELLING, variable_kind, wrappers
+from linmod.design.learning import learn_bases
+from linmod.design.survey import Brief, Survey, survey, usable
+from linmod.design.variables import Factor, Numeric, Variable, factor_of, ordered
+from linmod.errors import LinmodError, check_choice, check_count, listing, quoted
+from linmod.formula import Formula, Terms, expand
+from linmod.formula.nodes import Call, Dot, Name, Node
+from linmod.tables import Dataset, Kind, Table, Want
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns with a job outside the formula, and how gaps and rare levels are handled."""
+
+    weights: str | None = None
+    cluster: str | None = None
+    folds: str | None = None
+    missing: str = "drop"
+    lump: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "indicate"))
+        if self.lump is not None:
+            check_count("lump", self.lump, 1)
+        for role in ("weights", "cluster"):
+            if not isinstance(getattr(self, role), str | None):
+                raise LinmodError(f"{role} must be a column's name. Add the values to the data.")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.weights, self.cluster, self.folds) if name)
+
+
+@dataclass(frozen=True)
+class Plan:
+    terms: Terms
+    roles: Roles
+    table: Table
+    left_out: Mapping[str, str]  # with the reason for each
+
+
+@dataclass(frozen=True)
+class Sample:
+    design: Design
+    table: Table  # the rows used, and no others
+    n_dropped: int
+    gaps: Mapping[str, int]  # how many of the dropped rows lack each column
+    weightless: int
+    left_out: Mapping[str, str]
+    fold_labels: tuple[str, ...]
+
+
+def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
+    """Expand the formula and read the columns that it uses."""
+    header = dataset.header
+    has_dot = any(isinstance(node, Dot) for node in formula.predictors.walk())
+    # A column goes by the formula's spelling of it, where there is one.
+    spelling: dict[int, str] = {}
+    for name in (*formula.columns, *roles.columns):
+        if spelling.setdefault(header.position(name), name) != name:
+            raise LinmodError(
+                f"{quoted(spelling[header.position(name)])} and {quoted(name)} name the same "
+                "column. Spell it one way."
+            )
+    taken = {*formula.response.columns, *roles.columns}
+    names = [spelling.get(position, name) for position, name in enumerate(header.names)]
+    dot = [name for name in names if has_dot and name not in taken]
+    left_out = {name: "it has no name" for name in dot if name in header.unnamed}
+    terms = expand(formula, [name for name in dot if name not in left_out])
+
+    as_labels = _labelled(terms.nodes) | {roles.cluster, roles.folds}
+    table = dataset.load({n: Want(labels=n in as_labels) for n in (*terms.columns, *roles.columns)})
+    for name in dot:
+        if name in table.readings and table.readings[name].identifier:
+            left_out[name] = "an identifier: its text differs in nearly every row"
+    if left_out:
+        terms = expand(formula, [name for name in dot if name not in left_out])
+    left_out = {name: why for name, why in left_out.items() if name not in formula.columns}
+    return Plan(terms, roles, table, left_out)
+
+
+def _labelled(nodes: Collection[Node]) -> set[str | None]:
+    """The columns that the formula itself calls labels."""
+    calls = [n for node in nodes for n in node.walk() if isinstance(n, Call)]
+    wrapped = [call.operand for call in calls if call.function in (*LABELLING, "tolower")]
+    bare = {node.name for node in nodes if isinstance(node, Name)}
+    return {node.name for node in wrapped if isinstance(node, Name) and node.name not in bare}
+
+
+def load_for(
+    kinds: Mapping[str, Kind], dataset: Dataset, needed: Collection[str], optional: Collection[str],
+    *, observations: bool = True,
+) -> Table:  # fmt: skip
+    """New data, with each column read as the kind that it was at training."""
+    names = [*needed, *filter(dataset.has, optional)]
+    return dataset.load({name: Want(kinds.get(name)) for name in names}, observations=observations)
+
+
+def learn(plan: Plan) -> Sample:
+    terms, roles, table = plan.terms, plan.roles, plan.table
+    used = (*terms.columns, *roles.columns)
+    kinds = {name: table.readings[name].kind for name in used}
+    _check_roles(terms, roles, kinds)
+    brief = _brief(plan, kinds)
+    found = table.reduce(partial(survey, brief), partial(Survey.merge, brief=brief), "Surveying")
+    if not sum(found.used):
+        raise _no_rows(found, table)
+    _check_sizes(found.ranges)
+    rows = table.filter(partial(usable, list(found.gaps), roles.weights), found.used)
+
+    variables = {text: _variable(node, found, plan, rows) for text, node in terms.variables.items()}
+    lone = _lone_variables(terms, variables, found)
+    if lone:
+        trimmed = (tuple(name for name in term if name not in lone) for term in terms.terms)
+        terms = terms.only(sorted(dict.fromkeys(filter(None, trimmed)), key=len))
+    design = Design(
+        terms=terms,
+        variables={text: variables[text] for text in terms.variables},
+        kinds=kinds,
+        bases=brief.bases,
+        ranges=found.ranges,
+        response_eps=max(map(found.eps_of, (terms.response, *terms.offsets))),
+        weights=roles.weights,
+        required=tuple(found.gaps),
+    )
+    return Sample(
+        design=design,
+        table=rows,
+        n_dropped=table.height - rows.height,
+        gaps=dict(found.gaps.most_common()),
+        weightless=found.weightless,
+        left_out={**plan.left_out, **lone},
+        fold_labels=tuple(ordered(found.levels[Name(roles.folds).text])) if roles.folds else (),
+    )
+
+
+def _check_roles(terms: Terms, roles: Roles, kinds: Mapping[str, Kind]) -> None:
+    response = terms.response
+    if isinstance(response, Call) and response.function in ("poly", "offset"):
+        raise LinmodError(f"The response cannot be {response.text}. It must be one column.")
+    if variable_kind(response, kinds) == "text":
+        raise LinmodError(
+            f"The response {response.text} is text, and a linear model needs numbers. "
+            "See how its cells were read with `linmod describe`."
+        )
+    for offset in terms.offsets:
+        variable_kind(offset, kinds)
+    if roles.weights and kinds[roles.weights] not in ("number", "logical"):
+        raise LinmodError(f"The weights in {quoted(roles.weights)} must be numbers.")
+
+
+def _brief(plan: Plan, kinds: Mapping[str, Kind]) -> Brief:
+    terms, roles = plan.terms, plan.roles
+    factors: dict[str, tuple[Node, int]] = {}
+    if roles.folds:
+        factors[Name(roles.folds).text] = (Name(roles.folds), limits.FOLDS)
+    numerics = [terms.response, *terms.offsets]
+    for text, node in terms.variables.items():
+        if variable_kind(node, kinds) == "number":
+            numerics.append(node)
+        else:
+            lumped = roles.lump or any(call.function == "lump" for call in wrappers(node))
+            factors[text] = (node, limits.LEVELS_BEFORE_LUMPING if lumped else limits.COLUMNS)
+    strict = terms.nodes if roles.missing == "drop" else (terms.response, *terms.offsets)
+    required = dict.fromkeys([*(name for node in strict for name in node.inputs), *roles.columns])
+    bases = learn_bases(terms.nodes, plan.table, kinds)
+    float32 = frozenset(name for name in kinds if plan.table.readings[name].float32)
+    return Brief(numerics, factors, kinds, bases, list(required), roles.weights, float32)
+
+
+def _no_rows(found: Survey, table: Table) -> LinmodError:
+    if found.weightless == table.height:
+        return LinmodError(f"Every row of {table.name} has a weight of 0. Check the weights.")
+    blame = listing((f"{name} ({count:,})" for name, count in found.gaps.most_common()), 10)
+    return LinmodError(
+        f"None of the {table.height:,} rows of {table.name} is complete. The most gaps are in "
+        f"{blame}. Leave those columns out, as in `y ~ . - x`, or keep the rows with "
+        '--missing indicate (missing="indicate" in Python).'
+    )
+
+
+def _check_sizes(ranges: Mapping[str, tuple[float, float]]) -> None:
+    for name, (low, high) in ranges.items():
+        size = max(abs(low), abs(high))
+        if size > limits.LARGEST_VALUE or 0 < size < limits.SMALLEST_VALUE:
+            raise LinmodError(
+                f"Column {quoted(name)} reaches {size:.3g}, and sizes must lie between "
+                f"{limits.SMALLEST_VALUE:g} and {limits.LARGEST_VALUE:g}. Change its units or, if "
+                "the value marks a gap, declare it with --na."
+            )
+
+
+def _variable(node: Node, found: Survey, plan: Plan, rows: Table) -> Variable:
+    roles, readings = plan.roles, plan.table.readings
+    if variable_kind(node, {name: readings[name].kind for name in node.columns}) == "number":
+        absent, present, *sums = found.sums.get(node.text, (0, 0))
+        fill = tuple(float(total / max(present, 1)) for total in sums) if absent else None
+        return Numeric(node, found.eps_of(node), fill)
+    calls = wrappers(node)
+    inner = calls[-1].operand if calls else node
+    reading = readings[inner.name] if isinstance(inner, Name) else None
+    counts = found.levels[node.text]
+    plain = reading and reading.kind == "text" and reading.declared is None
+    if plain and not any(call.function == "factor" for call in calls):
+        _check_case(inner, counts, rows)
+    declared = (reading and reading.declared) or ()
+    return factor_of(node, counts, declared, roles.lump, roles.missing == "indicate")
+
+
+def _check_case(column: Node, counts: Counter[str], rows: Table) -> None:
+    usual: dict[str, str] = {}
+    for level, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        if usual.setdefault(level.lower(), level) != level:
+            where = rows.locate(pl.selectors.by_name(column.columns).as_expr() == level)
+            raise LinmodError(
+                f"Column {quoted(column.columns[0])} holds {quoted(level)} in {where}, which "
+                f"differs from {quoted(usual[level.lower()])} in case alone. Write "
+                f"tolower({column.text}) to merge them, or factor({column.text}) to keep them apart."
+            )
+
+
+def _lone_variables(
+    terms: Terms, variables: Mapping[str, Variable], found: Survey
+) -> dict[str, str]:
+    """Those that can tell no rows apart: a factor with one level, a column that is all gaps."""
+    lone = {}
+    factors = {text: one for text, one in variables.items() if isinstance(one, Factor)}
+    # Without an intercept, a factor's only level may be what stands in for one.
+    needed = not terms.intercept and all(len(one.levels) == 1 for one in factors.values())
+    for text, variable in variables.items():
+        if isinstance(variable, Numeric):
+            if variable.fill and not found.sums[text][1]:
+                lone[text] = "it is missing in every row used"
+        elif len(variable.levels) == 1 and not needed:
+            lone[text] = f"it has one level in the rows used, {quoted(variable.levels[0])}"
+    return lone

@@ -1,0 +1,171 @@
+"""The first pass of a fit: which rows are used, and the levels and ranges that they hold."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linmod import limits
+from linmod.arrays import EPS, Floats, Mask
+from linmod.design.basis import Basis
+from linmod.design.encoding import not_finite
+from linmod.design.expressions import Evaluator
+from linmod.design.variables import MISSING
+from linmod.errors import LinmodError
+from linmod.formula.nodes import Name, Node
+from linmod.tables import Batch, Kind
+
+FLOAT32_EPS = 2.0**-23
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a survey has to look at."""
+
+    numerics: Sequence[Node]
+    factors: Mapping[str, tuple[Node, int]]  # each with the most levels that it may have
+    kinds: Mapping[str, Kind]
+    bases: Mapping[str, Basis]
+    required: Sequence[str]
+    weights: str | None
+    float32: frozenset[str]
+
+
+@dataclass
+class Survey:
+    used: list[int]  # rows per part
+    gaps: Counter[str] = field(default_factory=Counter)  # dropped rows that lack each column
+    weightless: int = 0
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    inexact: frozenset[str] = frozenset()  # float32 columns that hold more than whole numbers
+    levels: dict[str, Counter[str]] = field(default_factory=dict)
+    # Per numeric variable: rows with a gap, rows with a value, then each column's sum.
+    sums: dict[str, Floats] = field(default_factory=dict)
+    # Per computed variable: its squared length, then that of its change with each input.
+    noise: dict[str, Floats] = field(default_factory=dict)
+
+    def merge(self, other: Survey, brief: Brief) -> Survey:
+        ranges = dict(self.ranges)
+        for name, (low, high) in other.ranges.items():
+            before = ranges.get(name, (low, high))
+            ranges[name] = (min(low, before[0]), max(high, before[1]))
+        levels = {text: self.levels[text] + counts for text, counts in other.levels.items()}
+        for text, counts in levels.items():
+            _check_levels(text, len(counts), brief)
+        return Survey(
+            self.used + other.used,
+            self.gaps + other.gaps,
+            self.weightless + other.weightless,
+            ranges,
+            self.inexact | other.inexact,
+            levels,
+            {text: self.sums[text] + sums for text, sums in other.sums.items()},
+            {text: self.noise[text] + noise for text, noise in other.noise.items()},
+        )
+
+    def eps_of(self, node: Node) -> float:
+        own = [FLOAT32_EPS if name in self.inexact else EPS for name in node.inputs]
+        if node.text not in self.noise:
+            return max(own, default=EPS)
+        length, *changes = np.sqrt(self.noise[node.text])
+        return max(EPS, float(np.dot(own, changes) / length)) if 0 < length < np.inf else EPS
+
+
+def usable(required: Sequence[str], weights: str | None, batch: Batch) -> Mask:
+    keep = np.ones(batch.size, dtype=bool)
+    for name in required:
+        if (gaps := batch.missing(name)) is not None:
+            keep &= ~gaps
+    return keep & (batch.numbers(weights) != 0) if weights else keep
+
+
+def check_weights(name: str, batch: Batch) -> None:
+    weights = batch.numbers(name)
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        index = int(bad.argmax())
+        raise LinmodError(
+            f"The weights in '{name}' cannot be negative or infinite, but {batch.where(index)} "
+            f"has {weights[index]:g}. Correct it, or give the row a weight of 0 to leave it out."
+        )
+
+
+def survey(brief: Brief, batch: Batch) -> Survey:
+    result = Survey([batch.size])
+    ranges = _ranges(brief, batch)
+    suspects = [name for name in brief.required if np.isnan(ranges.get(name, (np.nan,))[0])]
+    if brief.weights:
+        check_weights(brief.weights, batch)
+    keep = usable(suspects, brief.weights, batch)
+    if not keep.all():
+        gaps = {name: batch.missing(name) for name in suspects}
+        result.gaps = Counter({n: int(rows.sum()) for n, rows in gaps.items() if rows is not None})
+        result.weightless = int((batch.numbers(brief.weights) == 0).sum()) if brief.weights else 0
+        batch = batch.filter(keep)
+        result.used, ranges = [batch.size], _ranges(brief, batch)
+
+    for name, (low, high) in ranges.items():
+        values = batch.numbers(name) if np.isnan(low) or name in brief.float32 else None
+        if values is not None:
+            values = values[~np.isnan(values)]
+            low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+            if name in brief.float32 and ((values % 1 != 0) | (np.abs(values) > 2**24)).any():
+                result.inexact |= {name}
+        if low <= high:
+            if np.isinf(low) or np.isinf(high):
+                raise not_finite(Name(name), batch, int(np.isinf(batch.numbers(name)).argmax()))
+            result.ranges[name] = (float(low), float(high))
+
+    evaluator = Evaluator(batch, brief.kinds, brief.bases)
+    required = set(brief.required)
+    for node in brief.numerics:
+        if not (isinstance(node, Name) and node.name in required):
+            _survey_numeric(result, node, evaluator)
+    for text, (node, _) in brief.factors.items():
+        result.levels[text] = _count_levels(node, evaluator, brief)
+    return result
+
+
+def _ranges(brief: Brief, batch: Batch) -> dict[str, tuple[float, float]]:
+    """NaN for a column with a gap: one reading serves both questions."""
+    ranges = {}
+    for name, kind in brief.kinds.items():
+        if kind != "text":
+            values = batch.numbers(name)
+            ranges[name] = (values.min(initial=np.inf), values.max(initial=-np.inf))
+    return ranges
+
+
+def _survey_numeric(result: Survey, node: Node, evaluator: Evaluator) -> None:
+    columns, gaps = evaluator.columns(node), evaluator.missing(node)
+    present = np.array(columns) if gaps is None else np.where(gaps, 0.0, columns)
+    if (bad := ~np.isfinite(present).all(axis=0)).any():
+        raise not_finite(node, evaluator.batch, int(bad.argmax()))
+    absent = 0 if gaps is None else gaps.sum()
+    result.sums[node.text] = np.array([absent, len(bad) - absent, *present.sum(axis=1)])
+    if not isinstance(node, Name):
+        changes = [evaluator.inherited_noise(node, name, columns) for name in node.inputs]
+        result.noise[node.text] = np.array([(present**2).sum(), *np.square(changes)])
+
+
+def _count_levels(node: Node, evaluator: Evaluator, brief: Brief) -> Counter[str]:
+    labels, gaps = evaluator.label(node), evaluator.missing(node)
+    if labels.null_count():
+        bad = labels.is_null().to_numpy() & (True if gaps is None else ~gaps)
+        if bad.any():
+            raise not_finite(node, evaluator.batch, int(bad.argmax()))
+    table = labels.fill_null(MISSING).rename("level").value_counts()
+    _check_levels(node.text, table.height, brief)
+    return Counter(dict(table.iter_rows()))
+
+
+def _check_levels(text: str, count: int, brief: Brief) -> None:
+    most = brief.factors[text][1]
+    if count > most:
+        remedy = f", or pool its rare levels with lump({text}, 10) or --lump 10"
+        raise LinmodError(
+            f"{text} has more than {most:,} levels, which is the limit. "
+            f"Leave it out{remedy if most == limits.COLUMNS else ' or use coarser groups'}."
+        )

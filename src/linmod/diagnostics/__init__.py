@@ -1,0 +1,1 @@
+"""Whether a model can be trusted: one check a file, each with its statistic and its finding."""

@@ -1,0 +1,122 @@
+"""The two auxiliary regressions: of the residuals, and of their squares, on a widened design.
+
+After the model's columns come the fitted values squared and cubed, then the square of each plain
+numeric term. Like the fit, this pass is repeated precisely where it must be.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import EPS
+from linmod.design import encode
+from linmod.design.variables import Numeric
+from linmod.diagnostics.rows import residuals_of
+from linmod.formula.nodes import Name
+from linmod.linalg import Root, Summary, root_of, summarize
+from linmod.model import Fit
+from linmod.model.fitting import with_enough_digits
+from linmod.model.prediction import Predictor
+from linmod.tables import Batch, Table
+
+_MOST_SQUARES = 200
+
+
+class _Curve(NamedTuple):
+    term: str
+    column: int
+    centre: float
+    spread: float
+
+
+@dataclass(frozen=True)
+class Auxiliary:
+    width: int  # of the model; the two powers of the fitted values stand here
+    squared: tuple[str, ...]  # the terms whose squares follow those
+    residuals: Root  # weighted
+    spreads: Root  # of the weighted squared residuals, with an intercept
+    spread_summary: Summary
+
+
+def auxiliary(fit: Fit, table: Table) -> Auxiliary:
+    design, solution, curves = fit.design, fit.solution, _curves(fit)
+    accuracy, width = fit.training.accuracy, design.width
+    centre = (
+        solution.origin[-1] + solution.effects[0] / solution.triangle[0, 0]
+        if design.intercept
+        else 0
+    )
+    scale = math.sqrt(fit.total_squares / solution.weight) or accuracy.mean_size
+    eps = np.concatenate([design.eps[:-1], np.full(len(curves) + 3, EPS)])
+
+    def attempt(precise: bool) -> Auxiliary:
+        task = partial(_summaries, Predictor.of(fit), curves, centre, scale, precise)
+        first, second = table.reduce(task, _merge, "Diagnosing")
+        roots = root_of(first, design.intercept, eps), root_of(second, True, eps)
+        return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second)
+
+    return with_enough_digits(attempt, fit.n, len(eps))
+
+
+def _curves(fit: Fit) -> list[_Curve]:
+    """Numeric main effects with more than two values, whose curvature the model does not have."""
+    design, solution, curves = fit.design, fit.solution, []
+    uses = Counter(name for one in design.variables.values() for name in one.node.inputs)
+    for term, span in zip(design.terms.terms, design.spans, strict=True):
+        variable = design.variables[term[0]]
+        if len(term) > 1 or len(span) != 1 or not isinstance(variable, Numeric):
+            continue
+        column = solution.triangle[:, span.start]
+        centre = solution.origin[span.start] + (
+            column[0] / solution.triangle[0, 0] if design.intercept else 0
+        )
+        variance = float(np.sum(column[int(design.intercept) :] ** 2)) / solution.weight
+        if isinstance(variable.node, Name):
+            low, high = design.ranges[variable.node.name]
+            if design.intercept and variance > (centre - low) * (high - centre) * (1 - 1e-9):
+                continue
+        if variance and all(uses[name] == 1 for name in variable.node.inputs):
+            curves.append(_Curve(term[0], span.start, centre, math.sqrt(variance)))
+    return curves[:_MOST_SQUARES]
+
+
+def _merge(left: Sequence[Summary], right: Sequence[Summary]) -> list[Summary]:
+    return [a.merge(b) for a, b in zip(left, right, strict=True)]
+
+
+def _summaries(
+    model: Predictor,
+    curves: Sequence[_Curve],
+    centre: float,
+    scale: float,
+    precise: bool,
+    batch: Batch,
+) -> list[Summary]:
+    encoded = encode(model.design, batch)
+    block, weights = encoded.block, encoded.weights
+    fitted, residuals = residuals_of(model, encoded)
+    z = (fitted - centre) / scale
+    added: list[tuple[np.ndarray, ...]] = [(z, z), (z, z, z)]
+    places = {position: index for index, position in enumerate(block.positions.tolist())}
+    for curve in curves:
+        x = (block.column(places[curve.column], slice(None)) - curve.centre) / curve.spread
+        added.append((x, x))
+    wide = replace(
+        block,
+        width=block.width + len(added),
+        positions=np.append(block.positions, block.width + np.arange(len(added))),
+        dense=(*block.dense, *added),
+    )
+    scaled = residuals / model.sigma
+    plain = scaled if weights is None else scaled / np.sqrt(weights)
+    return [
+        summarize(wide, plain, weights, precise=precise),
+        summarize(wide, scaled**2, None, precise=precise),
+    ]

@@ -1,0 +1,67 @@
+"""Terms that the others nearly repeat: Fox and Monette's (1992) generalised VIF."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.diagnostics.finding import Finding
+from linmod.errors import listing
+from linmod.model import Fit
+
+_MATTERS = 5.0
+
+
+@dataclass(frozen=True)
+class Inflation:
+    term: str
+    df: int
+    gvif: float  # as car::vif gives it
+    # Per degree of freedom, and against unrelated terms only: x is bound to resemble I(x^2) and
+    # x:z, and that does no harm.
+    adjusted: float
+
+
+def _log_volume(vectors: Floats, last: int) -> float:
+    """The log of the squared volume that the last columns add to those before them."""
+    return 2 * float(np.log(np.abs(np.linalg.qr(vectors, "r").diagonal()[-last:])).sum())
+
+
+def check(fit: Fit) -> tuple[tuple[Inflation, ...], list[Finding]]:
+    design, solution = fit.design, fit.solution
+    centred, duals = solution.triangle[int(design.intercept) :], solution.whitener.T
+    fitted = set(solution.kept.tolist())
+    columns = [[column for column in span if column in fitted] for span in design.spans]
+    inputs = [
+        {n for text in term for n in design.variables[text].node.inputs}
+        for term in design.terms.terms
+    ]
+    users: dict[str, set[int]] = {}
+    for index, names in enumerate(inputs):
+        for name in names:
+            users.setdefault(name, set()).add(index)
+
+    table = []
+    for index, (label, own) in enumerate(zip(design.terms.labels, columns, strict=True)):
+        if not (df := len(own)):
+            continue
+        relatives = set().union(*(users[name] for name in inputs[index])) - {index}
+        kin = [column for relative in sorted(relatives) for column in columns[relative]]
+        size = _log_volume(centred[:, own], df)
+        whole, apart = (size + _log_volume(duals[:, first + own], df) for first in ([], kin))
+        table.append(Inflation(label, df, math.exp(min(whole, 700)), math.exp(apart / df)))
+
+    high = sorted((row for row in table if row.adjusted >= _MATTERS), key=lambda row: -row.adjusted)
+    if not high or not design.intercept:  # without an intercept, any two positive columns are alike
+        return tuple(table), []
+    worst = high[0]
+    named = listing((f"{row.term} (VIF {row.adjusted:,.1f})" for row in high), 5)
+    sentence = (
+        f"Other terms nearly repeat {named}. The standard error of {worst.term} is "
+        f"{math.sqrt(worst.adjusted):,.1f} times what it would be without them. Predictions are "
+        "not harmed."
+    )
+    remedy = f"To read the coefficients, drop or combine one: add - {worst.term} to the formula."
+    severity = 1 + math.log(worst.adjusted / _MATTERS)
+    return tuple(table), [Finding("collinearity", severity, sentence, remedy)]

@@ -1,0 +1,77 @@
+"""All the checks, and their findings worst first."""
+
+import math
+from dataclasses import dataclass
+
+from linmod.diagnostics import (
+    autocorrelation,
+    collinearity,
+    non_linearity,
+    non_normality,
+    unequal_variance,
+    unusual_rows,
+)
+from linmod.diagnostics.auxiliary import auxiliary
+from linmod.diagnostics.finding import Finding
+from linmod.diagnostics.scan import Scan
+from linmod.model import Fit
+from linmod.tables import Table
+
+NAN = math.nan
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    n: int
+    findings: tuple[Finding, ...]
+    reset: non_linearity.Reset
+    breusch_pagan: unequal_variance.BreuschPagan
+    normality: non_normality.Normality
+    durbin_watson: autocorrelation.DurbinWatson
+    vif: tuple[collinearity.Inflation, ...]
+    outliers: tuple[unusual_rows.UnusualRow, ...]
+    influential: tuple[unusual_rows.UnusualRow, ...]
+    notes: tuple[str, ...]
+
+
+def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
+    vif, collinear = collinearity.check(fit)
+    if not fit.solution.rss:
+        tests = (
+            non_linearity.Reset(NAN, 0, 0, NAN),
+            unequal_variance.BreuschPagan(NAN, 0, NAN),
+            non_normality.Normality(NAN, NAN, NAN, NAN),
+            autocorrelation.DurbinWatson(NAN, NAN, NAN),
+        )
+        note = "The fit is perfect, so there are no residuals to test."
+        return Diagnosis(fit.n, tuple(collinear), *tests, vif, (), (), (note,))
+
+    regressions = auxiliary(fit, table)
+    reset, curved = non_linearity.check(fit, regressions)
+    breusch_pagan, unequal = unequal_variance.check(fit, regressions)
+    normality, skewed = non_normality.check(fit, scan)
+    durbin_watson, correlated = autocorrelation.check(fit, scan)
+    outliers, missed = unusual_rows.check_outliers(fit, scan)
+    influential, swayed = unusual_rows.check_influence(scan)
+    findings = [*curved, *unequal, *skewed, *correlated, *collinear, *missed, *swayed]
+
+    notes = []
+    if fit.design.weights:
+        notes.append(f"The residuals tested are weighted by {fit.design.weights}.")
+    if fit.robust:
+        allowed = "unequal variance" + (" and correlation" if fit.robust.cluster else "")
+        notes.append(f"The standard errors allow for {allowed}, so that is not made a finding.")
+    if math.isnan(reset.statistic):
+        notes.append("RESET is undefined: the fitted values take too few values to curve.")
+    return Diagnosis(
+        n=fit.n,
+        findings=tuple(sorted(findings, key=lambda finding: -finding.severity)),
+        reset=reset,
+        breusch_pagan=breusch_pagan,
+        normality=normality,
+        durbin_watson=durbin_watson,
+        vif=vif,
+        outliers=outliers,
+        influential=influential,
+        notes=tuple(notes),
+    )

@@ -1,0 +1,29 @@
+"""A fault that is both significant and large enough to matter."""
+
+from dataclasses import dataclass
+
+from linmod.formula.nodes import Name
+from linmod.model import Fit
+
+# Of each check. There are five that can go off by chance, so about one clean model in twenty does.
+LEVEL = 0.01
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    severity: float  # the size over the least size that matters
+    sentence: str
+    remedy: str
+    rows: tuple[int, ...] = ()
+
+
+def log_remedy(fit: Fit) -> str | None:
+    """The logarithm of the response, where it is plain and positive."""
+    response = fit.design.terms.response
+    if isinstance(response, Name) and fit.design.kinds[response.name] == "number":
+        low = fit.design.ranges[response.name][0]
+        return (
+            f"log({response.text})" if low > 0 else f"log1p({response.text})" if low == 0 else None
+        )
+    return None

@@ -1,0 +1,61 @@
+"""Curvature that the model lacks: Ramsey's RESET, and the square of each numeric term."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.diagnostics.auxiliary import Auxiliary
+from linmod.diagnostics.finding import LEVEL, Finding, log_remedy
+from linmod.linalg import Subset
+from linmod.model import Fit, distributions
+
+_MATTERS = 0.02  # the share of the residual variance that a curve would explain
+
+
+@dataclass(frozen=True)
+class Reset:
+    statistic: float
+    df: int
+    df_residual: int
+    p_value: float
+
+
+def _test(df: int, gain: float, rest: float, fit: Fit) -> Reset:
+    left = fit.df_residual - df
+    f = gain / df / (rest / left) if df and left > 0 and rest else math.nan
+    return Reset(f, df, left, distributions.f_p_value(f, df, left))
+
+
+def check(fit: Fit, auxiliary: Auxiliary) -> tuple[Reset, list[Finding]]:
+    width = auxiliary.width
+    subset = Subset(auxiliary.residuals, fit.solution.kept.tolist())
+    reset = _test(*subset.gain([width, width + 1]), fit)
+    columns = np.arange(len(auxiliary.squared)) + width + 2
+    gains = zip(*(array.tolist() for array in subset.single_gains(columns)), strict=True)
+    tests = [(_test(*gain, fit), term) for gain, term in zip(gains, auxiliary.squared, strict=True)]
+
+    def share(test: Reset) -> float:
+        return test.df * test.statistic / (test.df * test.statistic + test.df_residual)
+
+    curved = [
+        (share(test), term)
+        for test, term in tests
+        if test.p_value < LEVEL / 2 / len(tests) and share(test) >= _MATTERS
+    ]
+    overall = share(reset) if reset.p_value < LEVEL / 2 else 0.0
+    size, term = max(curved, default=(0.0, ""))
+    logged = log_remedy(fit)
+    if size and size >= overall / 2:
+        sentence = f"The effect of {term} is curved: its square"
+        remedy = f"Write poly({term}, 2) in place of {term}"
+        remedy += f", or model {logged}." if logged and overall > size else "."
+    elif overall >= _MATTERS:
+        size, sentence = overall, "The residuals curve with the fitted values: that curve"
+        remedy = f"Model {logged}, or add" if logged else "Add"
+        remedy += " interactions, as in (a + b)^2, or curves, as in poly(x, 2)."
+    else:
+        return reset, []
+    sentence += f" would explain {size:.0%} of the variance that the model leaves."
+    # A wrong shape biases every prediction, and sets off the other checks, so it ranks high.
+    return reset, [Finding("non_linearity", 2 * size / _MATTERS, sentence, remedy)]

@@ -1,0 +1,90 @@
+"""Rows that the model misses by far, and rows that move the model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from linmod.diagnostics.finding import Finding
+from linmod.diagnostics.scan import Scan, outlier_limit
+from linmod.errors import counted, listing
+from linmod.model import Fit
+from linmod.tables.batch import place
+
+_SHARE_MATTERS = 0.02  # of the residual sum of squares
+_GROSS = 8.0  # standard errors: such a row is worth a look in a table of any size
+_COOK_MATTERS = 0.5
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class UnusualRow:
+    file: str
+    row: int
+    studentized: float
+    leverage: float
+    cooks_distance: float
+
+
+def _rows(scan: Scan, condition: pl.Expr, by: pl.Expr) -> tuple[UnusualRow, ...]:
+    frame = (
+        scan.extremes.fill_nan(None)
+        .filter(condition)
+        .sort(by, descending=True, maintain_order=True)
+    )
+    fields = frame.select("file", "row", "studentized", "leverage", "cooks_distance")
+    return tuple(UnusualRow(*row) for row in fields.fill_null(math.nan).iter_rows())
+
+
+def _named(rows: Sequence[UnusualRow], count: int, figures: Sequence[str]) -> str:
+    pairs = zip(rows[:_NAMED], figures, strict=False)
+    named = [place(row.file, row.row) + figure for row, figure in pairs]
+    return listing(named + [f"{count - len(named):,} more"] * (count > len(named)))
+
+
+def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
+    size = pl.col("studentized").abs()
+    rows = _rows(scan, size > outlier_limit(fit), size)
+    if not rows:
+        return rows, []
+    share = scan.outlier_squares / fit.df_residual
+    severity = max(share / _SHARE_MATTERS, min(abs(rows[0].studentized), 100) / _GROSS)
+    if severity < 1:
+        return rows, []
+    named = _named(
+        rows, scan.outliers, [f" ({row.studentized:+.1f} standard errors)" for row in rows]
+    )
+    sentence = (
+        f"The model misses {counted(scan.outliers, 'row')} by far more than chance allows: "
+        f"{named}. That is {share:.1%} of its squared error."
+    )
+    remedy = "Check for slips in typing; to fit without a row, give it a weight of 0 (--weights)."
+    return rows, [Finding("outliers", severity, sentence, remedy, tuple(row.row for row in rows))]
+
+
+def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
+    cook, leverage = pl.col("cooks_distance"), pl.col("leverage")
+    odd = (cook > 2 * _COOK_MATTERS) | ((cook > _COOK_MATTERS) & (pl.col("studentized").abs() > 2))
+    rows, pinned = _rows(scan, odd, cook), _rows(scan, leverage == 1, -pl.col("row"))
+    findings = []
+    if rows:
+        named = _named(
+            rows, len(rows), [f" (Cook's distance {r.cooks_distance:,.2f})" for r in rows]
+        )
+        sentence = f"The coefficients rest heavily on {named}: without it they would move far."
+        remedy = "Check the row, and fit again with a weight of 0 for it (--weights) to compare."
+        severity = 10 + rows[0].cooks_distance / _COOK_MATTERS
+        findings.append(
+            Finding("influence", severity, sentence, remedy, tuple(r.row for r in rows))
+        )
+    if pinned:
+        sentence = (
+            f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * _NAMED)}: a coefficient rests on "
+            "that row alone, so its error cannot be checked."
+        )
+        remedy = "Pool rare levels with lump(x, 10) or --lump 10, or drop the term."
+        findings.append(
+            Finding("leverage_one", 1.0, sentence, remedy, tuple(r.row for r in pinned))
+        )
+    return rows + pinned, findings

@@ -1,0 +1,84 @@
+"""The one exception that linmod raises on purpose, and the words that go into it."""
+
+import difflib
+import importlib
+import re
+from collections.abc import Collection, Iterable
+from types import ModuleType
+
+# C0 and C1 controls, line separators, and the marks that reverse the direction of text.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class LinmodError(ValueError):
+    """A refusal. Its message is one line that names the cause and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
+
+
+def listing(items: Iterable[str], most: int = 8) -> str:
+    """'a, b and c', or 'a, b and 40 more'."""
+    words = list(items)
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    by_fold = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold()[:200], by_fold, n=1)
+    return by_fold[close[0]] if close else None
+
+
+def suggestion(word: str, choices: Collection[str], plural: str) -> str:
+    """The sentence that follows a misspelling: the nearest choice, or else all of them."""
+    if close := nearest(word, choices):
+        return f"Did you mean {quoted(close)}?"
+    return f"The {plural} are {listing(choices, 20)}." if choices else f"There are no {plural}."
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        hint = suggestion(str(value), choices, "choices")
+        raise LinmodError(f"{option} cannot be {quoted(value)}. {hint}")
+
+
+def check_share(option: str, value: object, *, closed: bool = False) -> None:
+    """Refuse what is not strictly between 0 and 1, or with `closed` from 0 to 1."""
+    if not isinstance(value, int | float) or not (0 <= value <= 1 if closed else 0 < value < 1):
+        raise LinmodError(f"{option} must be a number between 0 and 1, not {quoted(value)}.")
+
+
+def check_count(option: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise LinmodError(f"{option} must be a whole number from {least} up, not {quoted(value)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """What another library said, cut down to fit into a message of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise LinmodError(
+            f"{purpose} needs the package {module}, which comes with linmod's extra '{extra}'. "
+            f'In a clone of linmod, run: pip install ".[{extra}]"'
+        ) from None

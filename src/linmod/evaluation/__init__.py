@@ -1,0 +1,1 @@
+"""How well a model predicts: on test rows, over folds, beside other models."""

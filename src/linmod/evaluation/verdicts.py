@@ -1,0 +1,124 @@
+"""Plain answers to the questions that an analyst asks of a model, each with its figure."""
+
+import math
+from dataclasses import dataclass
+
+from linmod.errors import LinmodError, check_share, quoted
+from linmod.evaluation.metrics import Metrics
+from linmod.model import Fit
+from linmod.model.fit import Validated
+
+PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
+
+
+@dataclass(frozen=True)
+class Standards:
+    alpha: float = 0.05
+    max_relative_rmse: float = 0.4
+
+    def __post_init__(self) -> None:
+        check_share("alpha", self.alpha)
+        limit = self.max_relative_rmse
+        if not isinstance(limit, int | float) or not limit > 0:
+            raise LinmodError(f"max_relative_rmse must be like 0.4, for 40%, not {quoted(limit)}.")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    status: str  # pass, fail or unknown
+    answer: str
+    value: float
+    sentence: str
+
+
+def undecided(name: str, reason: str, value: float = math.nan) -> Verdict:
+    return Verdict(name, UNKNOWN, "cannot tell", value, reason)
+
+
+def p_text(p: float) -> str:
+    return "p < 1e-300" if p < 1e-300 else f"p = {p:.2g}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def significance(fit: Fit, standards: Standards) -> Verdict:
+    """After a search, by the full model's F test, which the search has not biased."""
+    test = fit.searched.full_test if fit.searched else fit.overall
+    subject = "The full model, before the search," if fit.searched else "The model"
+    if math.isnan(test.p_value):
+        if not test.df:
+            why = "has no predictors"
+        elif not test.df_residual:
+            why = "has no residual degrees of freedom"
+        elif not fit.total_squares:
+            why = "has a constant response"
+        else:
+            why = "fits perfectly" if not fit.robust else "has too few clusters or fits perfectly"
+        return undecided("significance", f"{subject} {why}, so there is no F test.")
+    passed = test.p_value < standards.alpha
+    answer = "significant" if passed else "not significant"
+    sentence = (
+        f"{subject} is {answer} at {standards.alpha:g}: F = {figure(test.statistic)} on "
+        f"{test.df:,} and {test.df_residual:,} degrees of freedom, {p_text(test.p_value)}."
+    )
+    return Verdict("significance", PASS if passed else FAIL, answer, test.p_value, sentence)
+
+
+def validation(validated: Validated, searched: bool) -> Verdict:
+    answer = validated.against_mean.answer
+    subject = "With the search repeated in each fold" if searched else "Over the folds"
+    claim = "cannot be told from" if answer == "cannot tell" else f"is {answer} than"
+    sentence = (
+        f"{subject}, the model {claim} predicting the mean: validated RMSE "
+        f"{figure(validated.rmse)} against {figure(validated.mean_rmse)}."
+    )
+    status = {"better": PASS, "worse": FAIL}.get(answer, UNKNOWN)
+    return Verdict("validation", status, answer, validated.rmse, sentence)
+
+
+def ranking(metrics: Metrics, standards: Standards) -> Verdict:
+    rho, p = metrics.spearman, metrics.spearman_p_value
+    if math.isnan(rho):
+        reason = "The predictions or the actual values are constant, so Spearman is undefined."
+        return undecided("ranking", reason)
+    told = f"Spearman {rho:.3f}" + ("" if math.isnan(p) else f", {p_text(p)}")
+    if rho <= 0:
+        sentence = f"Predictions do not rise with the actual values: {told}."
+        return Verdict("ranking", FAIL, "do not rise", rho, sentence)
+    if p < standards.alpha:
+        sentence = f"Predictions rise with the actual values: {told}."
+        return Verdict("ranking", PASS, "rise", rho, sentence)
+    if metrics.n < 5:
+        return undecided("ranking", f"{metrics.n} rows are too few to test a ranking: {told}.", rho)
+    sentence = f"Predictions do not rise significantly with the actual values: {told}."
+    return Verdict("ranking", FAIL, "do not rise", rho, sentence)
+
+
+def error_size(metrics: Metrics, obstacle: str | None, units: str, standards: Standards) -> Verdict:
+    """`obstacle` is why a percentage would mean nothing, if it would."""
+    relative, limit = metrics.relative_rmse, standards.max_relative_rmse
+    if obstacle or not math.isfinite(relative):
+        why = obstacle or "the response is zero throughout, or the error overflows"
+        return undecided("error", f"Relative RMSE gets no verdict: {why}.")
+    passed = relative <= limit
+    answer = "acceptable" if passed else "too large"
+    sentence = (
+        f"The error is {answer}: relative RMSE{units} is {relative:.1%}, "
+        f"{'within' if passed else 'above'} the limit of {100 * limit:g}%."
+    )
+    return Verdict("error", PASS if passed else FAIL, answer, relative, sentence)
+
+
+def baseline(rmse: float, mean_rmse: float, mean: str = "the training mean") -> Verdict:
+    if not mean_rmse:
+        return undecided("baseline", f"Every actual value equals {mean}, which nothing can beat.")
+    passed = rmse < mean_rmse * (1 - 1e-12)
+    sentence = (
+        f"The model {'beats' if passed else 'does not beat'} predicting {mean}: RMSE "
+        f"{figure(rmse)} against {figure(mean_rmse)}."
+    )
+    answer = "better" if passed else "no better"
+    return Verdict("baseline", PASS if passed else FAIL, answer, rmse / mean_rmse, sentence)

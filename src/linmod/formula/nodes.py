@@ -1,0 +1,152 @@
+"""The tree of an expression. `text` spells a node as R would, and parses back to the same node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+_PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
+_RESERVED = {"TRUE", "FALSE", "."}
+_TIGHT = {"^", ":", "/", "%%", "%/%"}  # R prints no spaces around these
+
+
+def quote_name(name: str) -> str:
+    if _PLAIN_NAME.fullmatch(name) and name not in _RESERVED:
+        return name
+    return "`" + re.sub(r"([`\\])", r"\\\1", name) + "`"
+
+
+def number_text(value: float) -> str:
+    """The shortest digits that give the value back, in whichever notation is shorter, as in R."""
+    sign, digits, exponent = Decimal(repr(value + 0.0)).normalize().as_tuple()
+    fixed = format(Decimal((sign, digits, int(exponent))), "f")
+    mantissa = f"{'-' * sign}{digits[0]}.{''.join(map(str, digits[1:]))}".rstrip(".")
+    scientific = f"{mantissa}e{int(exponent) + len(digits) - 1:+03d}"
+    return fixed if len(fixed) <= len(scientific) else scientific
+
+
+class Node:
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return ()
+
+    @cached_property
+    def text(self) -> str:
+        return self._spell()
+
+    def _spell(self) -> str:
+        raise NotImplementedError
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((child.depth for child in self.children), default=0)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, each after those inside it."""
+        for child in self.children:
+            yield from child.walk()
+        yield self
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns of which a row needs its own value: mean(x) needs none."""
+        if isinstance(self, Name):
+            return (self.name,)
+        if isinstance(self, Call) and self.function == "mean":
+            return ()
+        return tuple(dict.fromkeys(name for child in self.children for name in child.inputs))
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+    def _spell(self) -> str:
+        return quote_name(self.name)
+
+
+@dataclass(frozen=True)
+class Dot(Node):
+    def _spell(self) -> str:
+        return "."
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    value: bool | float | str
+
+    def _spell(self) -> str:
+        if isinstance(self.value, bool):
+            return str(self.value).upper()
+        if isinstance(self.value, str):
+            return '"' + re.sub(r'(["\\])', r"\\\1", self.value) + '"'
+        return number_text(self.value)
+
+
+@dataclass(frozen=True)
+class Unary(Node):
+    operator: str  # "+", "-", "!", or "(" for brackets
+    operand: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.operand,)
+
+    def _spell(self) -> str:
+        return self.operator + self.operand.text + (")" if self.operator == "(" else "")
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Operators of one precedence, left to right. Flat, so that a long sum is not a deep tree."""
+
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.operands
+
+    @property
+    def links(self) -> Iterator[tuple[str, Node]]:
+        return zip(self.operators, self.operands[1:], strict=True)
+
+    def _spell(self) -> str:
+        rest = ((op if op in _TIGHT else f" {op} ") + node.text for op, node in self.links)
+        return self.operands[0].text + "".join(rest)
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    function: str
+    arguments: tuple[Node, ...]
+    parameters: tuple[str, ...]  # which parameter each argument fills
+    named: tuple[bool, ...]  # and whether it was written with that name
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.arguments
+
+    @property
+    def operand(self) -> Node:
+        return self.arguments[self.parameters.index("x")]
+
+    def setting(self, parameter: str, default: bool | float | str) -> bool | float | str:
+        """The value of a parameter other than x: these are always constants."""
+        if parameter not in self.parameters:
+            return default
+        node = self.arguments[self.parameters.index(parameter)]
+        assert isinstance(node, Constant)
+        return node.value
+
+    def _spell(self) -> str:
+        parts = zip(self.arguments, self.parameters, self.named, strict=True)
+        spelled = (f"{name} = {node.text}" if named else node.text for node, name, named in parts)
+        return f"{self.function}({', '.join(spelled)})"

@@ -1,0 +1,189 @@
+"""The algebra of terms: what + - * : / ^ %in% and . stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from linmod import limits
+from linmod.errors import LinmodError, quoted
+from linmod.formula.grammar import Formula
+from linmod.formula.nodes import Call, Chain, Constant, Dot, Name, Node, Unary
+
+Term = tuple[str, ...]  # its variables' texts, in the order in which the formula first names them
+
+_Sets = dict[frozenset[int], None]  # an ordered set of terms, each a set of variables' numbers
+_MOST_WORK = 3_000_000  # set operations: about a second
+
+
+@dataclass(frozen=True)
+class Terms:
+    response: Node
+    intercept: bool
+    terms: tuple[Term, ...]  # main effects first, then two-way interactions, and so on
+    variables: dict[str, Node]
+    offsets: tuple[Node, ...]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.response, *self.variables.values(), *self.offsets)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for node in self.nodes for name in node.columns))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(":".join(term) for term in self.terms)
+
+    @property
+    def text(self) -> str:
+        parts = [*([] if self.intercept else ["0"]), *self.labels]
+        parts += [offset.text for offset in self.offsets]
+        return f"{self.response.text} ~ {' + '.join(parts) or '1'}"
+
+    def only(self, terms: Iterable[Term]) -> Terms:
+        kept = tuple(terms)
+        used = {variable for term in kept for variable in term}
+        variables = {text: node for text, node in self.variables.items() if text in used}
+        return replace(self, terms=kept, variables=variables)
+
+
+def expand(formula: Formula, dot: Sequence[str]) -> Terms:
+    """The terms of a formula in which `.` stands for the columns `dot`."""
+    expansion = _Expansion(dot)
+    sets = expansion.terms(formula.predictors, adding=True)
+    texts = list(expansion.nodes)
+    terms = (tuple(texts[index] for index in sorted(one)) for one in sorted(sets, key=len))
+    offsets = tuple(expansion.offsets.values())
+    whole = Terms(formula.response, expansion.intercept, (), expansion.nodes, offsets)
+    return whole.only(term for term in terms if term != (formula.response.text,))
+
+
+class _Expansion:
+    def __init__(self, dot: Sequence[str]) -> None:
+        self._dot = dot
+        self._numbers: dict[str, int] = {}
+        self._work = 0
+        self.nodes: dict[str, Node] = {}
+        self.offsets: dict[str, Node] = {}
+        self.intercept = True
+
+    def terms(self, node: Node, *, adding: bool) -> _Sets:
+        match node:
+            case Dot():
+                self._spend(3 * len(self._dot))
+                return self._checked(dict.fromkeys(self._variable(Name(n)) for n in self._dot))
+            case Constant(value=float(value)) if value in (0, 1):
+                self.intercept = (value == 1) == adding
+                return {}
+            case Constant():
+                raise LinmodError(
+                    f"{node.text} is not a term. Put arithmetic inside I(), as in I(2 * x), and a "
+                    "column's name in backticks, as in `2024`."
+                )
+            case Unary(operator="(" | "+"):
+                return self.terms(node.operand, adding=adding)
+            case Unary(operator="-"):
+                self.terms(node.operand, adding=not adding)
+                return {}
+            case Chain(operators=("+" | "-", *_)):
+                return self._sum(node, adding)
+            case Chain(operators=("^",)):
+                return self._power(node, adding)
+            case Chain(operators=operators) if set(operators) <= {"*", "/", ":", "%in%"}:
+                return self._product(node, adding)
+            case Chain(operators=("|", *_)):
+                raise LinmodError(
+                    f"{quoted(node.text)}: linmod fits no random or absorbed effects. Add the "
+                    "group as a factor, or write a condition inside I()."
+                )
+            case Chain() | Unary():
+                raise LinmodError(f"{quoted(node.text)} is not a term. Put it inside I().")
+            case Call(function="offset"):
+                if not adding:
+                    raise LinmodError(f"{node.text} cannot be taken away. Write offset(-x).")
+                self.offsets[self._dotless(node).text] = node
+                return {}
+        return {self._variable(self._dotless(node)): None}
+
+    def _dotless(self, node: Node) -> Node:
+        if any(isinstance(inner, Dot) for inner in node.walk()):
+            raise LinmodError(f"`.` cannot stand inside {quoted(node.text)}. Name the column.")
+        return node
+
+    def _variable(self, node: Node) -> frozenset[int]:
+        self.nodes.setdefault(node.text, node)
+        return frozenset([self._numbers.setdefault(node.text, len(self._numbers))])
+
+    def _sum(self, node: Chain, adding: bool) -> _Sets:
+        total = self.terms(node.operands[0], adding=adding)
+        for operator, operand in node.links:
+            if operator == "+":
+                total.update(self.terms(operand, adding=adding))
+            else:
+                for term in self.terms(operand, adding=not adding):
+                    total.pop(term, None)
+            self._checked(total)
+        return total
+
+    def _operand(self, node: Node, whole: Node, adding: bool) -> _Sets:
+        if isinstance(node, Constant) or any(
+            isinstance(inner, Call) and inner.function == "offset" for inner in node.walk()
+        ):
+            raise LinmodError(
+                f"In {quoted(whole.text)}, {quoted(node.text)} cannot be part of an interaction. "
+                "Put arithmetic inside I(), and add an offset with +."
+            )
+        return self.terms(node, adding=adding)
+
+    def _product(self, node: Chain, adding: bool) -> _Sets:
+        left = self._operand(node.operands[0], node, adding)
+        for operator, operand in node.links:
+            right = self._operand(operand, node, adding)
+            if operator == "*":
+                left = self._checked(left | right | self._interact(left, right))
+            elif operator == ":":
+                left = self._interact(left, right)
+            elif operator == "/":
+                left = self._checked(left | self._interact([frozenset().union(*left)], right))
+            else:
+                left = self._interact(left, [frozenset().union(*right)])
+        return left
+
+    def _power(self, node: Chain, adding: bool) -> _Sets:
+        base, exponent = node.operands
+        terms = self._operand(base, node, adding)
+        order = exponent.value if isinstance(exponent, Constant) else None
+        alone = len(terms) == 1 and Dot() not in base.walk()
+        if alone or type(order) is not float or not order.is_integer() or order < 1:
+            raise LinmodError(
+                f"In a formula, ^ crosses terms, so {node.text} is not a power. "
+                f"Write I({node.text})."
+            )
+        result = terms
+        for _ in range(min(int(order), len(terms)) - 1):
+            result = self._interact(terms, result)
+        return result
+
+    def _interact(self, left: Iterable[frozenset[int]], right: Iterable[frozenset[int]]) -> _Sets:
+        result: _Sets = {}
+        for one in left:
+            products = [one | other for other in right]
+            self._spend(len(products) + sum(map(len, products)) // 8)
+            result.update(dict.fromkeys(products))
+            self._checked(result)
+        return result
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > _MOST_WORK:
+            raise LinmodError("The formula is too involved to expand. Write its terms out.")
+
+    def _checked(self, terms: _Sets) -> _Sets:
+        if len(terms) > limits.TERMS:
+            raise LinmodError(
+                f"The formula has more than {limits.TERMS:,} terms, which is the limit. "
+                "Name fewer columns, or lower the order of the interactions."
+            )
+        return terms

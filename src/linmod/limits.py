@@ -1,0 +1,14 @@
+"""What linmod refuses to attempt. docs/reference.md lists these with their reasons."""
+
+FORMULA_LENGTH = 100_000
+FORMULA_DEPTH = 40
+TERMS = 5_000
+COLUMNS = 5_000
+POLY_DEGREE = 25
+LEVELS_BEFORE_LUMPING = 1_000_000
+FOLDS = 2_000
+FOLD_CELLS = 300_000_000  # folds x columns squared: 2.4 GB of summaries
+MODEL_FILE_BYTES = 400_000_000
+# Squares, and the second word of a double-double square, must fit a float64.
+LARGEST_VALUE = 1e130
+SMALLEST_VALUE = 1e-130

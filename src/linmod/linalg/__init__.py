@@ -1,0 +1,27 @@
+"""Least squares on arrays. Nothing here sees a table or a name.
+
+Columns are numbered the same way throughout: 0 is the constant, 1 to p are the design's columns,
+and the last is the response. A model without an intercept never uses column 0.
+"""
+
+from linmod.linalg.accumulate import summarize
+from linmod.linalg.block import Block, Grouped
+from linmod.linalg.doubled import Doubled
+from linmod.linalg.factor import Imprecise
+from linmod.linalg.solution import Solution, solve
+from linmod.linalg.subset import Root, Subset, root_of
+from linmod.linalg.summary import Summary
+
+__all__ = [
+    "Block",
+    "Doubled",
+    "Grouped",
+    "Imprecise",
+    "Root",
+    "Solution",
+    "Subset",
+    "Summary",
+    "root_of",
+    "solve",
+    "summarize",
+]

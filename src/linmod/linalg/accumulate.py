@@ -1,0 +1,167 @@
+"""From a block of rows to its summary: by plain BLAS, or by BLAS on exact slices."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Floats, Ints
+from linmod.linalg.block import Block, Rows
+from linmod.linalg.doubled import LONGEST_SUM, Doubled, Real, rounded, sliced
+from linmod.linalg.summary import Summary
+
+_CHUNK_CELLS = 2**19
+_ORIGIN_SAMPLE = 31
+
+
+class _Layer(NamedTuple):
+    """A chunk's values, or one slice of them: the dense rows, then a vector per grouped set."""
+
+    dense: Floats
+    grouped: list[Floats]
+
+
+def summarize(
+    block: Block,
+    response: Floats,
+    weights: Floats | None,
+    rows: Ints | None = None,
+    *,
+    precise: bool = False,
+) -> Summary:
+    """The summary of `rows` of the block, or of all of it. There must be at least one."""
+    count = block.size if rows is None else len(rows)
+    # A median cannot be moved by a wild value, and makes a constant column exactly zero.
+    picks = np.linspace(0, count - 1, min(count, _ORIGIN_SAMPLE)).astype(np.intp)
+    sample = _shifted(block, response, picks if rows is None else rows[picks], None)
+    origin = np.sort(sample, axis=1)[:, len(picks) // 2]
+    origin[0] = 0.0
+
+    products: Real = 0.0
+    for chunk in _chunks(block, rows, count, precise):
+        chunk_weights = None if weights is None else weights[chunk]
+        accumulate = _precise_products if precise else _fast_products
+        products = accumulate(block, response, chunk_weights, chunk, origin) + products
+
+    places = [[0], block.positions, [block.width], *(group.positions for group in block.grouped)]
+    order = np.argsort(np.concatenate(places))
+    products = products[np.ix_(order, order)]
+    origin = np.pad(origin, (0, len(order) - len(origin)))[order]
+    weight, sums = products[0, 0], products[0]
+    mean = sums / weight
+    used = None if weights is None else weights if rows is None else weights[rows]
+    return Summary(
+        n=count,
+        weight=weight,
+        log_weight=0.0 if used is None else float(np.log(used).sum()),
+        origin=origin,
+        mean=mean,
+        products=products - mean[:, None] * sums[None, :],
+        magnitude=rounded(products).diagonal() * (order > 0),
+    )
+
+
+def _chunks(block: Block, rows: Ints | None, count: int, precise: bool) -> Iterator[Rows]:
+    # Large enough that the work on rows outweighs that on a width x width result.
+    cells = max(_CHUNK_CELLS // (4 if precise else 1), 4 * block.width**2)
+    size = min(max(cells // (len(block.dense) + 2), 2048), LONGEST_SUM)
+    size = min(size, max(2048, 16 * _CHUNK_CELLS // (len(block.dense) + 2)))
+    for start in range(0, count, size):
+        span = slice(start, min(start + size, count))
+        yield span if rows is None else rows[span]
+
+
+def _shifted(block: Block, response: Floats, rows: Rows, origin: Floats | None) -> Floats:
+    """The constant, the dense columns and the response, each as a row, less their origin."""
+    last = response[rows]
+    matrix = np.empty((len(block.dense) + 2, len(last)))
+    shifts = [0.0] * len(matrix) if origin is None else origin.tolist()
+    matrix[0] = 1.0
+    for index in range(len(block.dense)):
+        np.subtract(block.column(index, rows), shifts[index + 1], out=matrix[index + 1])
+    np.subtract(last, shifts[-1], out=matrix[-1])
+    return matrix
+
+
+def _grouped_values(block: Block, rows: Rows, count: int) -> list[Floats]:
+    return [np.ones(count) if g.values is None else g.values[rows] for g in block.grouped]
+
+
+def _fast_products(
+    block: Block, response: Floats, weights: Floats | None, rows: Rows, origin: Floats
+) -> Floats:
+    dense = _shifted(block, response, rows, origin)
+    grouped = _grouped_values(block, rows, dense.shape[1])
+    if weights is not None:
+        root = np.sqrt(weights)
+        dense *= root
+        grouped = [values * root for values in grouped]
+    layer = _Layer(dense, grouped)
+    return _cross(layer, layer, block, rows)
+
+
+def _precise_products(
+    block: Block, response: Floats, weights: Floats | None, rows: Rows, origin: Floats
+) -> Doubled:
+    # The shift is made in double-double, so that it loses nothing of the values as given.
+    dense = Doubled(_shifted(block, response, rows, None)) - origin[:, None]
+    parts = [dense, *map(Doubled, _grouped_values(block, rows, dense.hi.shape[1]))]
+    if weights is not None:
+        root = Doubled(weights).sqrt()
+        parts = [part * root for part in parts]
+    cuts = [sliced(part) for part in parts]
+    first, second, third, rest = (
+        _Layer(cuts[0][index], [cut[index] for cut in cuts[1:]]) for index in range(4)
+    )
+    tail = _Layer(third.dense + rest.dense, [cut.third + cut.rest for cut in cuts[1:]])
+
+    def cross(left: _Layer, right: _Layer) -> Floats:
+        return _cross(left, right, block, rows)
+
+    # The product is half + half.T, summed from the smallest terms up.
+    half = Doubled(cross(first, rest) + cross(second, tail) + cross(tail, tail) / 2)
+    half = half + cross(first, third) + cross(second, second) / 2
+    half = half + cross(first, second) + cross(first, first) / 2
+    return half + half.T
+
+
+def _cross(left: _Layer, right: _Layer, block: Block, rows: Rows) -> Floats:
+    """left @ right.T, with grouped sums in place of products by dummy columns."""
+    dense = left.dense @ right.dense.T  # NumPy calls syrk where the two are one
+    if not block.grouped:
+        return dense
+    count = len(dense)
+    codes = [group.codes[rows] for group in block.grouped]
+    widths = [len(group.positions) for group in block.grouped]
+    ends = count + np.cumsum(widths)
+    spans = [slice(end - width, end) for end, width in zip(ends, widths, strict=True)]
+    result = np.zeros((ends[-1], ends[-1]))
+    result[:count, :count] = dense
+    for g, (span, code, width) in enumerate(zip(spans, codes, widths, strict=True)):
+        result[span, :count] = _group_sums(code, width, left.grouped[g], right.dense)
+        result[:count, span] = (
+            result[span, :count]
+            if left is right
+            else _group_sums(code, width, right.grouped[g], left.dense)
+        ).T
+        for h, other in enumerate(widths):
+            if left is right and h < g:
+                result[span, spans[h]] = result[spans[h], span].T
+                continue
+            values = left.grouped[g] * right.grouped[h]
+            if g == h:
+                np.fill_diagonal(result[span, span], np.bincount(code, values, width + 1)[:-1])
+            else:
+                cells = np.bincount(
+                    code * (other + 1) + codes[h], values, (width + 1) * (other + 1)
+                )
+                result[span, spans[h]] = cells.reshape(width + 1, other + 1)[:-1, :-1]
+    return result
+
+
+def _group_sums(codes: Ints, width: int, values: Floats, dense: Floats) -> Floats:
+    if not values.any():
+        return np.zeros((width, len(dense)))
+    plain = (values == 1).all()
+    sums = [np.bincount(codes, row if plain else row * values, width + 1) for row in dense]
+    return np.array(sums, dtype=float).T[:-1]

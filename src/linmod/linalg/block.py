@@ -1,0 +1,103 @@
+"""Some rows of a design matrix, held so that a factor's dummy columns need never be written out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.arrays import Floats, Ints
+from linmod.linalg.doubled import Doubled
+
+Rows = slice | Ints
+
+_CACHE_ROWS = 32_768  # a few vectors of this length stay in a core's cache
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Columns of which at most one is not zero in any row."""
+
+    positions: Ints
+    codes: Ints  # per row, an index into `positions`, or len(positions) for none of them
+    values: Floats | None  # the entry that is not zero; None stands for 1
+
+
+@dataclass(frozen=True)
+class Block:
+    size: int
+    width: int  # the constant and the design's columns, without the response
+    positions: Ints  # of the dense columns
+    dense: tuple[tuple[Floats, ...], ...]  # a column is the product of its arrays
+    grouped: tuple[Grouped, ...]
+
+    def column(self, index: int, rows: Rows) -> Floats:
+        first, *others = self.dense[index]
+        values = first[rows]
+        for other in others:
+            values = values * other[rows]
+        return values
+
+    def chunks(self, rows: int) -> Iterator[slice]:
+        return (slice(at, min(at + rows, self.size)) for at in range(0, self.size, rows))
+
+    def combine(self, coefficients: Floats, origin: Floats) -> Floats:
+        """(x - origin) . coefficients per row.
+
+        Summed column by column rather than by BLAS, whose order of additions depends on a row's
+        place in the block: equal rows must get bit-equal values.
+        """
+        constant = coefficients[0] - sum(
+            (coefficients[group.positions] * origin[group.positions]).sum()
+            for group in self.grouped
+        )
+        total = np.full(self.size, constant)
+        scratch = np.empty(min(self.size, _CACHE_ROWS))
+        pairs = list(zip(coefficients[self.positions], origin[self.positions], strict=True))
+        for rows in self.chunks(_CACHE_ROWS):
+            part, term = total[rows], scratch[: rows.stop - rows.start]
+            for index, (coefficient, shift) in enumerate(pairs):
+                values = self.column(index, rows)
+                if shift:
+                    values = np.subtract(values, shift, out=term)
+                part += np.multiply(values, coefficient, out=term)
+        for group in self.grouped:
+            effects = np.append(coefficients[group.positions], 0.0)[group.codes]
+            total += effects if group.values is None else effects * group.values
+        return total
+
+    def combine_doubled(self, coefficients: Doubled, origin: Floats) -> Doubled:
+        """As `combine`, for where the terms are far larger than their sum."""
+        total = Doubled(np.empty(self.size))
+        constant = coefficients[0] - (coefficients * origin).sum()
+        for rows in self.chunks(_CACHE_ROWS // 4):
+            part = constant + np.zeros(rows.stop - rows.start)
+            for index, position in enumerate(self.positions):
+                part = part + coefficients[position] * self.column(index, rows)
+            for group in self.grouped:
+                own = coefficients[group.positions]
+                effects = Doubled(np.append(own.hi, 0.0), np.append(own.lo, 0.0))[group.codes[rows]]
+                part = part + (effects if group.values is None else effects * group.values[rows])
+            total[rows] = part
+        return total
+
+    def project(
+        self, matrix: Floats, origin: Floats, *, absolute: bool = False
+    ) -> Iterator[tuple[slice, Floats]]:
+        """(x - origin) @ matrix, some rows at a time; with `absolute`, abs(x) for x."""
+        constant = matrix[0] - sum(origin[g.positions] @ matrix[g.positions] for g in self.grouped)
+        dense = matrix[self.positions]
+        tables = [np.pad(matrix[group.positions], ((0, 1), (0, 0))) for group in self.grouped]
+        for rows in self.chunks(max(256, 2**19 // max(len(dense), matrix.shape[1], 1))):
+            shifted = np.empty((len(dense), rows.stop - rows.start))
+            for index, position in enumerate(self.positions):
+                np.subtract(self.column(index, rows), origin[position], out=shifted[index])
+            product = (np.abs(shifted) if absolute else shifted).T @ dense + constant
+            for group, table in zip(self.grouped, tables, strict=True):
+                picked = table[group.codes[rows]]
+                if group.values is not None:
+                    values = group.values[rows, None]
+                    picked *= np.abs(values) if absolute else values
+                product += picked
+            yield rows, product

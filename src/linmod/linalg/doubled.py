@@ -1,0 +1,148 @@
+"""Double-double arrays: each number is the unevaluated sum of two float64s, about 32 digits.
+
+Sums and products follow Dekker (1971). Matrix products follow Ozaki, Ogita, Oishi and Rump (2012):
+operands are cut into slices so short that BLAS multiplies and adds them without rounding.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from linmod.arrays import Floats
+
+LONGEST_SUM = 2**17  # three slices of 18 bits still cover a float64
+
+
+def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _halves(a: Any) -> tuple[Any, Any]:
+    spread = a * (2.0**27 + 1)
+    upper = spread - (spread - a)
+    return upper, a - upper
+
+
+def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    product = a * b
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+
+
+def _normalized(hi: Any, lo: Any) -> Doubled:
+    total = hi + lo
+    return Doubled(total, lo - (total - hi))
+
+
+class Doubled:
+    """Indexes and broadcasts as a NumPy array does, and mixes with arrays and floats."""
+
+    __slots__ = ("hi", "lo")
+    __array_ufunc__ = None  # so that `array + doubled` comes to __radd__
+
+    def __init__(self, hi: Any, lo: Any = None) -> None:
+        self.hi: Floats = hi
+        self.lo: Floats = np.zeros_like(hi) if lo is None else lo
+
+    def __getitem__(self, index: Any) -> Doubled:
+        return Doubled(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Doubled) -> None:
+        self.hi[index], self.lo[index] = value.hi, value.lo
+
+    @property
+    def T(self) -> Doubled:  # noqa: N802 (NumPy's name)
+        return Doubled(self.hi.T, self.lo.T)
+
+    def __neg__(self) -> Doubled:
+        return Doubled(-self.hi, -self.lo)
+
+    def __add__(self, other: Doubled | Floats | float) -> Doubled:
+        if isinstance(other, Doubled):
+            hi, lo = _two_sum(self.hi, other.hi)
+            return _normalized(hi, lo + (self.lo + other.lo))
+        hi, lo = _two_sum(self.hi, other)
+        return _normalized(hi, lo + self.lo)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Doubled | Floats | float) -> Doubled:
+        return self + -other
+
+    def __mul__(self, other: Doubled | Floats | float) -> Doubled:
+        if isinstance(other, Doubled):
+            hi, lo = _two_product(self.hi, other.hi)
+            return _normalized(hi, lo + (self.hi * other.lo + self.lo * other.hi))
+        hi, lo = _two_product(self.hi, other)
+        return _normalized(hi, lo + self.lo * other)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Doubled) -> Doubled:
+        first = self.hi / other.hi
+        return _normalized(first, (self - other * first).hi / other.hi)
+
+    def scaled(self, power_of_two: Floats) -> Doubled:
+        return Doubled(self.hi * power_of_two, self.lo * power_of_two)
+
+    def sqrt(self) -> Doubled:
+        first = np.sqrt(self.hi)
+        return _normalized(first, (self - Doubled(*_two_product(first, first))).hi / (2 * first))
+
+    def sum(self, axis: int = 0) -> Doubled:
+        rest = Doubled(np.moveaxis(self.hi, axis, 0), np.moveaxis(self.lo, axis, 0))
+        total = Doubled(np.zeros(rest.hi.shape[1:]))
+        while count := len(rest.hi):
+            if count % 2:
+                total = total + rest[-1]
+            rest = rest[: count // 2] + rest[count // 2 : count - count % 2]
+        return total
+
+
+# A float64 array or a Doubled. The summary's algebra is written once for both, and which of the
+# two it is given is known only at run time.
+Real: TypeAlias = Any
+
+
+def rounded(value: Real) -> Floats:
+    return value.hi if isinstance(value, Doubled) else np.asarray(value)
+
+
+class Slices(NamedTuple):
+    """first + second + third + rest, where products among the first three sum exactly."""
+
+    first: Floats
+    second: Floats
+    third: Floats
+    rest: Floats
+
+
+def sliced(values: Doubled) -> Slices:
+    """Cut each row, for sums along the last axis."""
+    length = values.hi.shape[-1]
+    bits = min(21, (53 - math.ceil(math.log2(max(length, 2)))) // 2)
+    _, exponent = np.frexp(np.abs(values.hi).max(axis=-1, keepdims=True))
+    # Adding and taking away 1.5 x 2^k rounds to a multiple of 2^(k - 52).
+    one, two, three = (np.ldexp(1.5, exponent + 52 - step * bits) for step in (1, 2, 3))
+    first = (values.hi + one) - one
+    left = values.hi - first
+    second = (left + two) - two
+    left -= second
+    third = (left + values.lo + three) - three
+    return Slices(first, second, third, (left - third) + values.lo)
+
+
+def inner_products(left: Doubled, right: Doubled) -> Doubled:
+    """left @ right.T"""
+    a, b = sliced(left), sliced(right)
+    tail = b.third + b.rest
+    small = a.first @ b.rest.T + a.rest @ b.first.T + a.second @ tail.T
+    total = Doubled(small + (a.third + a.rest) @ (b.second + tail).T)
+    for i, j in ((0, 2), (2, 0), (1, 1), (0, 1), (1, 0), (0, 0)):
+        total = total + a[i] @ b[j].T
+    return total

@@ -1,0 +1,132 @@
+"""Cholesky factors of cross-products: in float64 where that is provably enough, else doubled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import EPS, Floats
+from linmod.linalg.doubled import Doubled, inner_products, rounded
+from linmod.linalg.summary import Gram
+
+RANK_MARGIN = 10.0  # a column is aliased within this many times its combination's rounding noise
+_PRODUCT_ERROR = 4 * EPS  # of a float64 cross-product, relative to the two columns' lengths
+_TOLERANCE = 1e-10  # the relative error allowed to the fast path
+_PANEL = 32
+
+
+class Imprecise(Exception):  # noqa: N818 (a signal between layers, never seen by users)
+    """A float64 summary leaves too few digits for this question: summarize again, precisely."""
+
+
+def invert_upper(triangle: Floats) -> Floats:
+    size = len(triangle)
+    if size <= 64:
+        return np.linalg.inv(triangle)
+    half = size // 2
+    inverse = np.zeros((size, size))
+    inverse[:half, :half] = top = invert_upper(triangle[:half, :half])
+    inverse[half:, half:] = bottom = invert_upper(triangle[half:, half:])
+    inverse[:half, half:] = -(top @ triangle[:half, half:]) @ bottom
+    return inverse
+
+
+def factor_fast(gram: Gram, noise: Floats, first: int, n: int) -> tuple[Floats, Floats]:
+    """The triangle of the columns from `first` on, and its inverse; or raise Imprecise.
+
+    With V the inverse of the scaled X'X and v = (-b, 1), an error d in each cross-product moves
+    coefficient j by d |V_j| |v|, its variance by d |V_j|^2 and the residual sum of squares by
+    d |v|^2, to first order. Each must stay within the tolerance: for a coefficient, relative to
+    itself or to its standard error, whichever is larger.
+    """
+    scale = np.sqrt(gram.magnitude[first:])
+    if n < len(scale) or not scale.all():
+        raise Imprecise
+    scaled = rounded(gram.products)[first:, first:] / scale / scale[:, None]
+    try:
+        triangle = np.linalg.cholesky(scaled).T
+    except np.linalg.LinAlgError:
+        raise Imprecise from None
+    with np.errstate(over="ignore", invalid="ignore"):
+        inverse = invert_upper(triangle)
+        covariance = inverse[:-1, :-1] @ inverse[:-1, :-1].T
+        reach, variances = np.linalg.norm(covariance, axis=1), covariance.diagonal()
+        contrast = inverse[:, -1]  # v over the length of the residual
+        length = np.linalg.norm(contrast)
+        size = np.maximum(np.abs(contrast[:-1]), np.sqrt(variances / n))
+        worst = np.concatenate([reach * length / size, reach**2 / variances, [length**2]]).max()
+        nearest_alias = ((noise[first:] / scale) @ np.abs(inverse)).max()
+    if not (worst * _PRODUCT_ERROR <= _TOLERANCE and 2 * RANK_MARGIN * nearest_alias < 1):
+        raise Imprecise
+    return triangle * scale, inverse / scale[:, None]
+
+
+class Elimination(NamedTuple):
+    triangle: Floats  # square, with a row of zeros for each column that was skipped
+    inverse: Doubled  # the transposed inverse of the triangle, on the columns kept
+    relations: dict[int, Doubled]  # per skipped column, the combination that vanishes
+    rss: float  # what is left of the last column, which is always skipped; 0 if it is noise
+
+
+def eliminate(products: Doubled, noise: Floats, n: int) -> Elimination:
+    """Factor in column order, skipping a column that the earlier ones leave only noise of."""
+    size = len(noise)
+    scale = _unit_scale(products)
+    work = Doubled(np.eye(size, 2 * size, size))
+    work[:, :size] = products.scaled(scale).scaled(scale[:, None])
+    limits = RANK_MARGIN * noise * scale
+    relations: dict[int, Doubled] = {}
+    rss = 0.0
+    for j in range(size):
+        stop = _update_panel(work, j, size)
+        relation, pivot = work[j, size:], float(work.hi[j, j])
+        aliased = pivot <= (np.abs(relation.hi) @ limits) ** 2 or j - len(relations) >= n
+        if aliased or j == size - 1:
+            relations[j] = relation.scaled(scale / scale[j])
+            rss = 0.0 if aliased else pivot / scale[j] / scale[j]
+            work.hi[j] = work.lo[j] = 0.0
+        else:
+            _pivot(work, j, stop, size + j + 1)
+    triangle = np.triu(work.hi[:, :size]) / scale
+    return Elimination(triangle, work[:, size:].scaled(scale), relations, rss)
+
+
+def factor_whole(products: Doubled) -> Floats:
+    """A triangle for all the columns, dependent or not, as exact as float64 can hold it.
+
+    A ridge at the level of double-double's own rounding keeps every pivot positive, so that no
+    rank is decided here: a search decides it for each model that it visits.
+    """
+    size = len(products.hi)
+    scale = _unit_scale(products)
+    work = products.scaled(scale).scaled(scale[:, None])
+    ridge = 2e-30 * np.sqrt(size) * np.abs(work.hi.diagonal())
+    work = work + np.diag(ridge)
+    for j in range(size):
+        stop = _update_panel(work, j, size)
+        if work.hi[j, j] > ridge[j] / 4:
+            _pivot(work, j, stop, size)
+        else:
+            work.hi[j] = work.lo[j] = 0.0
+    return np.asarray(np.triu(work.hi) / scale)
+
+
+def _unit_scale(products: Doubled) -> Floats:
+    """Powers of two that bring each column's length near 1."""
+    return np.asarray(np.ldexp(1.0, -np.frexp(np.sqrt(np.abs(products.hi.diagonal())))[1]))
+
+
+def _update_panel(work: Doubled, row: int, size: int) -> int:
+    """At the start of a panel, apply all earlier rows to it at once. Gives the panel's end."""
+    stop = min(row - row % _PANEL + _PANEL, size)
+    if row and not row % _PANEL:
+        live = slice(row, size + row)
+        update = inner_products(work[:row, row:stop].T, work[:row, live].T)
+        work[row:stop, live] = work[row:stop, live] - update
+    return stop
+
+
+def _pivot(work: Doubled, j: int, stop: int, end: int) -> None:
+    row = work[j, j:end] / work[j, j].sqrt()
+    work[j, j:end] = row
+    below = (slice(j + 1, stop), slice(j, end))
+    work[below] = work[below] - row[1 : stop - j, None] * row[None, :]

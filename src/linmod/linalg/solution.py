@@ -1,0 +1,143 @@
+"""The least-squares solution of a summary, and what it says about any row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linmod.arrays import Floats, Ints, Mask
+from linmod.linalg.block import Block
+from linmod.linalg.doubled import Doubled, rounded
+from linmod.linalg.factor import eliminate, factor_fast, invert_upper
+from linmod.linalg.summary import Summary
+
+_CANCELLATION = 1e4  # terms this much larger than the residuals are summed in double-double
+_ESTIMABLE_MARGIN = 1e3
+
+
+@dataclass(frozen=True)
+class Solution:
+    intercept: bool
+    weight: float
+    origin: Floats  # per column and the response
+    noise: Floats  # the length of each one's rounding error
+    kept: Ints  # the columns that are not aliased
+    triangle: Floats  # a row per kept column: R of the QR decomposition of [X y] less the origin
+    rss: float  # exactly 0 where the residual is rounding noise
+    shifted: Doubled  # the coefficients about the origin; 0 where aliased
+    variances: Floats  # the diagonal of the inverse of X'X; 0 where aliased
+    relations: Floats  # a row per aliased column: the combination, about the origin, that vanishes
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def aliased(self) -> Ints:
+        return np.setdiff1d(np.arange(not self.intercept, len(self.origin) - 1), self.kept)
+
+    @property
+    def effects(self) -> Floats:
+        """The response in orthonormal coordinates: squared, the sequential sums of squares."""
+        return self.triangle[:, -1]
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """The coefficients about zero."""
+        estimates = self.shifted.hi.copy()
+        constant = self.shifted[0] + self.origin[-1] - (self.shifted * self.origin[:-1]).sum()
+        estimates[0] = constant.hi
+        return estimates + 0.0  # no negative zero
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """Takes a row less the origin to orthonormal coordinates; zero rows where aliased."""
+        matrix = np.zeros((len(self.origin) - 1, self.rank))
+        matrix[self.kept] = invert_upper(self.triangle[:, self.kept])
+        return matrix
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """estimates = loadings @ effects, up to the response's origin."""
+        matrix = self.whitener.copy()
+        matrix[0] -= self.origin[:-1] @ self.whitener
+        return matrix
+
+    @cached_property
+    def _cancels(self) -> bool:
+        lengths = np.linalg.norm(self.triangle[:, :-1], axis=0)
+        return bool(np.abs(self.shifted.hi) @ lengths > _CANCELLATION * np.sqrt(self.rss))
+
+    def fitted(self, block: Block, response: Floats | None = None) -> tuple[Floats, Floats]:
+        """Fitted values, and residuals from `response` that are free of the former's rounding."""
+        base, origin = self.origin[-1], self.origin[:-1]
+        if response is None:
+            response = np.full(block.size, np.nan)
+        if self._cancels:
+            total = block.combine_doubled(self.shifted, origin) + base
+            return total.hi, (-total + response).hi
+        about = block.combine(self.shifted.hi, origin)
+        return about + base, (response - base) - about
+
+    def whitened(self, block: Block) -> Iterator[tuple[slice, Floats]]:
+        """Rows in orthonormal coordinates. Times its weight, a row's square is its leverage."""
+        return block.project(self.whitener, self.origin[:-1])
+
+    def estimable(self, block: Block) -> Mask:
+        """Whether each row keeps the relations that held in training, so has one right value."""
+        fine = np.ones(block.size, dtype=bool)
+        if not len(self.relations):
+            return fine
+        origin, noise = self.origin[:-1], self.noise[:-1]
+        root = np.sqrt(self.weight)
+        lengths = np.linalg.norm(self.triangle[:, :-1], axis=0) + root * np.abs(origin)
+        eps = np.divide(noise, lengths, out=np.zeros(len(noise)), where=lengths > 0)
+        slack = np.abs(self.relations.T) * eps[:, None]
+        slack[0] += np.abs(self.relations) @ noise / root
+        gaps = block.project(self.relations.T, origin)
+        allowed = block.project(_ESTIMABLE_MARGIN * slack, np.zeros(len(origin)), absolute=True)
+        for (rows, gap), (_, limit) in zip(gaps, allowed, strict=True):
+            fine[rows] = (np.abs(gap) <= limit).all(axis=1)
+        return fine
+
+
+def solve(summary: Summary, intercept: bool, eps: Floats) -> Solution:
+    """Fit the last column on the others. `eps` is each column's relative rounding noise.
+
+    Raises Imprecise where a float64 summary cannot give ten digits or decide the rank.
+    """
+    gram, noise = summary.gram(intercept), eps * summary.norms
+    width, first = len(eps) - 1, int(not intercept)
+    at_zero = np.append(1.0, -gram.origin[1:width])  # the row whose fitted value is the intercept
+    variances = np.zeros(width)
+    if summary.precise:
+        triangle, inverse, relations, rss = eliminate(gram.products, noise, summary.n)
+        kept = np.array([j for j in range(width) if j not in relations], dtype=np.intp)
+        triangle = triangle[kept]
+        shifted = -relations[width][:width]
+        aliases = [relations[j].hi[:width] for j in range(first, width) if j in relations]
+        variances[:] = (inverse.hi[:, :width] ** 2).sum(axis=0)
+        variances[0] = ((inverse[:, :width] * at_zero).sum(axis=1).hi ** 2).sum()
+    else:
+        square, upper = factor_fast(gram, noise, first, summary.n)
+        kept, aliases = np.arange(first, width), []
+        triangle, rss = np.pad(square[:-1], ((0, 0), (first, 0))), float(square[-1, -1] ** 2)
+        shifted = Doubled(np.pad(-upper[:-1, -1] * square[-1, -1], (first, 0)))
+        variances[first:] = (upper[:-1, :-1] ** 2).sum(axis=1)
+        if intercept:
+            variances[0] = ((at_zero @ upper[:-1, :-1]) ** 2).sum()
+    return Solution(
+        intercept=intercept,
+        weight=float(rounded(summary.weight)),
+        origin=gram.origin,
+        noise=noise,
+        kept=kept,
+        triangle=np.ascontiguousarray(triangle),
+        rss=float(rss),
+        shifted=shifted,
+        variances=variances,
+        relations=np.array(aliases).reshape(len(aliases), width),
+    )

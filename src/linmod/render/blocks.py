@@ -1,0 +1,48 @@
+"""The parts of a page, in no format yet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    texts: Sequence[str]
+    marks: Sequence[str] = ()  # a status for each: pass, fail, unknown or finding
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)  # the columns of text; the others hold numbers
+
+
+@dataclass(frozen=True)
+class Typeset:
+    """Lines laid out for a terminal, and what the other formats show in their place."""
+
+    lines: Sequence[str]
+    otherwise: Sequence[Block]
+
+
+Block = Heading | Paragraph | Items | Grid | Typeset
+
+MARKS = {"pass": "pass", "fail": "FAIL", "unknown": "?", "finding": "!"}
+
+
+def flattened(blocks: Sequence[Block]) -> list[Block]:
+    """For any format but plain text; and without lists that are empty."""
+    nested = (block.otherwise if isinstance(block, Typeset) else [block] for block in blocks)
+    return [one for some in nested for one in some if not isinstance(one, Items) or one.texts]

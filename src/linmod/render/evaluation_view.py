@@ -1,0 +1,140 @@
+"""Error figures, verdicts and models side by side."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from linmod.errors import counted
+from linmod.evaluation.comparison import Comparison, Entry
+from linmod.evaluation.cross_validation import CrossValidation
+from linmod.evaluation.evaluating import Evaluation, Score
+from linmod.evaluation.metrics import Metrics
+from linmod.evaluation.verdicts import Verdict
+from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
+from linmod.render.numbers import UNDEFINED, fixed, number, p_value, percent, stars
+
+
+def _ratio(value: float) -> str:
+    return fixed(value, 4)
+
+
+_METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "n": ("Rows", "{:,}".format),
+    "rmse": ("RMSE", number),
+    "mae": ("MAE", number),
+    "mse": ("MSE", number),
+    "relative_rmse": ("Relative RMSE", percent),
+    "relative_mae": ("Relative MAE", percent),
+    "bias": ("Bias (predicted - actual)", number),
+    "r_squared": ("R-squared", _ratio),
+    "adj_r_squared": ("Adjusted R-squared", _ratio),
+    "pearson": ("Pearson", _ratio),
+    "pearson_p_value": ("Pearson's p", p_value),
+    "spearman": ("Spearman", _ratio),
+    "spearman_p_value": ("Spearman's p", p_value),
+}
+_BRIEF = ("rmse", "mae", "relative_rmse", "r_squared")
+
+
+def metrics_grid(
+    corner: str, columns: Mapping[str, Metrics | None], fields: Sequence[str] = tuple(_METRICS)
+) -> Grid:
+    present = {title: metrics for title, metrics in columns.items() if metrics}
+    rows = []
+    for field in fields:
+        label, show = _METRICS[field]
+        values = [getattr(metrics, field) for metrics in present.values()]
+        if field == "bias":  # on training rows it is rounding noise
+            pairs = zip(values, present.values(), strict=True)
+            values = [bias if abs(bias) > 1e-9 * metrics.rmse else 0.0 for bias, metrics in pairs]
+        if not all(map(math.isnan, values)):
+            rows.append([label, *("" if math.isnan(value) else show(value) for value in values)])
+    return Grid([corner, *present], rows)
+
+
+def verdict_items(found: Sequence[Verdict]) -> Items:
+    return Items([one.sentence for one in found], [one.status for one in found])
+
+
+def verdicts(found: Sequence[Verdict]) -> list[Block]:
+    return [Heading("Verdicts"), verdict_items(found)]
+
+
+def errors(result: Evaluation) -> list[Block]:
+    sides = {"Train": result.train, "Test": result.test, "Test, by the mean": result.baseline}
+    blocks: list[Block] = [metrics_grid(result.response, sides)]
+    if units := result.original_units:
+        sides = dict(zip(sides, (units.train, units.test, units.baseline), strict=True))
+        blocks.append(metrics_grid(f"In units of {units.response}", sides, _BRIEF))
+    if pair := result.beside_full:
+        models = {"Selected model": pair.selected, "Full model": pair.full}
+        blocks += [metrics_grid("On the test rows", models, _BRIEF), Paragraph(pair.sentence)]
+    return [*blocks, Items(result.notes)]
+
+
+def evaluation(result: Evaluation) -> list[Block]:
+    title = "Train beside test" if result.test else "Error on the training rows"
+    return [Heading(title), *errors(result), *verdicts(result.verdicts)]
+
+
+def score(result: Score) -> list[Block]:
+    return [metrics_grid("", {"Score": result}), Items(result.notes), *verdicts(result.verdicts)]
+
+
+def cross_validation(result: CrossValidation) -> list[Block]:
+    rows = [
+        ("Validated", number(result.rmse), number(result.mse), number(result.std_error)),
+        ("On the training rows", number(result.train_rmse), number(result.train_rmse**2), ""),
+        ("Predicting the mean", number(result.mean_rmse), number(result.mean_rmse**2), ""),
+    ]
+    return [
+        Heading(f"Cross-validation ({result.method}) on {counted(result.n, 'row')}"),
+        Grid(("", "RMSE", "MSE", "Std. error of MSE"), rows),
+        Items(result.notes),
+    ]
+
+
+def comparison(result: Comparison) -> list[Block]:
+    models = result.models
+    tables = [{row.name: row for row in model.coefficients} for model in models]
+    rows = []
+    for name in dict.fromkeys(name for table in tables for name in table):
+        found = [table.get(name) for table in tables]
+        rows.append(
+            [name, *(f"{number(c.estimate)}{stars(c.p_value):3}" if c else "" for c in found)]
+        )
+        rows.append(["", *(f"({number(c.std_error)})  " if c else "" for c in found)])
+    figures: dict[str, Callable[[Entry], str]] = {
+        "Rows": lambda model: f"{model.n:,}",
+        "Residual std. error": lambda model: number(model.sigma),
+        "R-squared": lambda model: _ratio(model.r_squared),
+        "Adjusted R-squared": lambda model: _ratio(model.adj_r_squared),
+        "AIC": lambda model: fixed(model.aic, 2),
+        "BIC": lambda model: fixed(model.bic, 2),
+        "Test RMSE": lambda model: number(model.test.rmse) if model.test else UNDEFINED,
+        "Test MAE": lambda model: number(model.test.mae) if model.test else UNDEFINED,
+        "Test R-squared": lambda model: _ratio(model.test.r_squared) if model.test else UNDEFINED,
+    }
+    for label, show in figures.items():
+        if set(cells := [show(model) for model in models]) != {UNDEFINED}:
+            rows.append([label, *(f"{cell}   " for cell in cells)])
+    blocks: list[Block] = [
+        Items([f"{model.name}: {model.formula}" for model in models]),
+        Grid(["", *(model.name for model in models)], rows),
+        Paragraph("Standard errors in brackets. p up to: *** 0.001, ** 0.01, * 0.05, . 0.1"),
+    ]
+    if result.f_tests:
+        tests = [
+            (
+                t.smaller,
+                t.larger,
+                f"{t.df:,}",
+                number(t.sum_sq),
+                number(t.f_value),
+                p_value(t.p_value),
+            )
+            for t in result.f_tests
+        ]
+        blocks.append(
+            Grid(("Nested", "Within", "Df", "Sum Sq", "F value", "Pr(>F)"), tests, (0, 1))
+        )
+    return [*blocks, Items(result.notes)]

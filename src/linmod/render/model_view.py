@@ -1,0 +1,146 @@
+"""A fit in the layout of R's summary, and its tables of F tests."""
+
+import math
+import os
+from collections.abc import Sequence
+
+from linmod.errors import printable
+from linmod.model import Fit
+from linmod.model.inference import Anova, Coefficient, coefficients
+from linmod.model.remarks import remarks
+from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph, Typeset
+from linmod.render.numbers import fixed, number, p_value, r_column, r_p_values, stars
+from linmod.render.text import padded, width_of, wrapped
+
+_QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
+_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def summary(fit: Fit) -> list[Block]:
+    table = coefficients(fit)
+    lines = [*_call(fit), "", *_residuals(fit), "", *_coefficients(fit, table), "", *_closing(fit)]
+    otherwise = [Paragraph(fit.provenance.formula), coefficient_grid(table), fit_grid(fit)]
+    criteria = Paragraph(
+        f"Log-likelihood: {fixed(fit.log_likelihood, 2)},  AIC: {fixed(fit.aic, 2)},  "
+        f"BIC: {fixed(fit.bic, 2)}"
+    )
+    return [Typeset([*lines, "", criteria.text], otherwise), Items(remarks(fit))]
+
+
+def _call(fit: Fit) -> list[str]:
+    source = fit.provenance.source
+    data = "data" if source == "the data" else os.path.basename(source)
+    weights = f", weights = {fit.design.weights}" if fit.design.weights else ""
+    call = f"lm(formula = {fit.provenance.formula}, data = {data}{weights})"
+    return ["Call:", *wrapped(call, rest="    ")]
+
+
+def _residuals(fit: Fit) -> list[str]:
+    values = fit.training.residual_quantiles
+    largest = max(map(abs, values))
+    if 0 < largest < math.inf:  # what is small beside the largest is shown as 0
+        values = tuple(round(value, max(0, round(5 - math.log10(largest)))) for value in values)
+    texts = r_column(values, 4)
+    width = max(map(len, (*texts, *_QUANTILES)))
+    rows = ("".join(f"{text:>{width}} " for text in row) for row in (_QUANTILES, texts))
+    return ["Weighted Residuals:" if fit.design.weights else "Residuals:", *rows]
+
+
+def _coefficients(fit: Fit, table: Sequence[Coefficient]) -> list[str]:
+    if not table:
+        return ["No Coefficients"]
+    count = len(table)
+    both = [row.estimate for row in table] + [row.std_error for row in table]
+    smallest = min((abs(value) for value in both if 0 < abs(value) < math.inf), default=1.0)
+    decimals = max(1, 3 - math.floor(math.log10(smallest)))
+    sizes = r_column([round(value, decimals) for value in both], 4)
+    marks = [stars(row.p_value) for row in table]
+    columns = [
+        ["", *(printable(row.name) for row in table)],
+        ["Estimate", *sizes[:count]],
+        ["Std. Error", *sizes[count:]],
+        ["t value", *r_column([round(row.t_value, 3) for row in table], 4)],
+        ["Pr(>|t|)", *r_p_values([row.p_value for row in table], 3)],
+        *([["", *marks]] if any(marks) else []),
+    ]
+    widths = [max(map(width_of, column)) for column in columns]
+    widths[1] = max(widths[1], *map(len, sizes))
+    rows = [
+        " ".join(padded(cell, widths[at], left=at in (0, 5)) for at, cell in enumerate(row))
+        for row in zip(*columns, strict=True)
+    ]
+    title = "Coefficients:"
+    if aliased := len(fit.solution.aliased):
+        title += f" ({aliased} not defined because of singularities)"
+    return [title, *rows, *(["---", _LEGEND] if any(marks) else [])]
+
+
+def _short(value: float) -> str:
+    return f"{value:4.4g}" if math.isfinite(value) else "NA"
+
+
+def _closing(fit: Fit) -> list[str]:
+    sigma = r_column([float(f"{fit.sigma:.4g}")], 7)[0]
+    lines = [f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom"]
+    if fit.df_model:
+        test = fit.overall
+        lines += [
+            f"Multiple R-squared:  {_short(fit.r_squared)},\t"
+            f"Adjusted R-squared:  {_short(fit.adj_r_squared)}",
+            f"F-statistic: {_short(test.statistic):>5} on {test.df} and {test.df_residual} DF,  "
+            f"p-value: {r_p_values([test.p_value], 4)[0]}",
+        ]
+    return lines
+
+
+def coefficient_grid(table: Sequence[Coefficient]) -> Grid:
+    header = ("Coefficient", "Estimate", "Std. error", "t", "p", "", "2.5%", "97.5%")
+    rows = [
+        (
+            row.name,
+            *map(number, (row.estimate, row.std_error)),
+            fixed(row.t_value, 2),
+            p_value(row.p_value),
+            stars(row.p_value),
+            *map(number, (row.conf_low, row.conf_high)),
+        )
+        for row in table
+    ]
+    return Grid(header, rows, left=(0, 5))
+
+
+def fit_grid(fit: Fit) -> Grid:
+    test = fit.overall
+    figures = {
+        "Rows": f"{fit.n:,}",
+        "Residual std. error": number(fit.sigma),
+        "R-squared": fixed(fit.r_squared, 4),
+        "Adjusted R-squared": fixed(fit.adj_r_squared, 4),
+        f"F on {test.df:,} and {test.df_residual:,} df": number(test.statistic),
+        "p of F": p_value(test.p_value),
+        "AIC": fixed(fit.aic, 1),
+        "BIC": fixed(fit.bic, 1),
+    }
+    return Grid(("Fit", ""), list(figures.items()))
+
+
+def anova(table: Anova) -> list[Block]:
+    sequential = table.kind == "sequential"
+    rows = [
+        [
+            row.term,
+            f"{row.df:,}",
+            number(row.sum_sq, 5),
+            number(row.mean_sq, 5) if sequential else fixed(row.aic, 2),
+            number(row.f_value),
+            p_value(row.p_value),
+            stars(row.p_value),
+        ]
+        for row in table.terms
+    ]
+    mean = number(table.rss / table.df_residual, 5) if sequential and table.df_residual else ""
+    rows.append(["Residuals", f"{table.df_residual:,}", number(table.rss, 5), mean, "", "", ""])
+    header = ("Term", "Df", "Sum Sq", "Mean Sq" if sequential else "AIC", "F value", "Pr(>F)", "")
+    how = "each term after those above it" if sequential else "each term dropped from the model"
+    title = Heading(f"F tests for {table.response}: {how}")
+    return [title, Grid(header, rows, left=(0, 6)), Items(table.notes)]

@@ -1,0 +1,154 @@
+"""One self-contained HTML page on a model."""
+
+import io
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from linmod.diagnostics.diagnosis import Diagnosis
+from linmod.errors import counted, printable
+from linmod.evaluation.cross_validation import CrossValidation
+from linmod.evaluation.evaluating import Evaluation
+from linmod.model import Fit
+from linmod.model.inference import coefficients
+from linmod.model.remarks import remarks
+from linmod.render import diagnosis_view, evaluation_view, model_view, selection_view, table_view
+from linmod.render.blocks import Block, Heading, Items, Paragraph
+from linmod.render.markup import to_html
+from linmod.render.numbers import fixed, number
+from linmod.render.plots import POINTS_UP_TO
+from linmod.selection.selecting import Selected
+from linmod.version import VERSION
+
+_PLOTS = {
+    "actual_predicted": (
+        "Actual against predicted",
+        "Points near the dashed line are predicted well; a bend or a fan shows where they are not.",
+    ),
+    "coefficients": (
+        "Coefficients with 95% intervals",
+        "The further from the dashed line, the larger the effect. Grey intervals include zero.",
+    ),
+    "search_path": (
+        "Search path",
+        "Each point is a model, and the orange one was chosen. Where the line is flat, the "
+        "choice matters little.",
+    ),
+    "stability": (
+        "Stability",
+        "Blue terms are in the chosen model. One that few folds chose may be there by luck.",
+    ),
+    "residuals_fitted": (
+        "Residuals against fitted",
+        "The orange line of local means should stay near zero; a curve is a missing term.",
+    ),
+    "qq": (
+        "Normal Q-Q",
+        "Normal residuals follow the dashed line; ends that leave it are heavy tails or skew.",
+    ),
+    "scale_location": (
+        "Scale and location",
+        "A level orange line means errors of one size; a slope means unequal variance.",
+    ),
+    "leverage": (
+        "Residuals against leverage",
+        "Rows far to the right and far from zero steer the fit. A dotted curve, if in view, marks "
+        "a Cook's distance of 0.5.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    fit: Fit
+    evaluation: Evaluation
+    diagnosis: Diagnosis
+    figures: Mapping[str, Figure]
+    selected: Selected | None
+    validation: CrossValidation | None
+    confirmed: Fit | None
+    command: str
+
+
+def _svg(name: str, figure: Figure) -> Markup:
+    buffer = io.StringIO()
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": name}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the reader's browser sets the text
+        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(buffer, format="svg", dpi=170, metadata=blank)
+    svg = buffer.getvalue()
+    # Inline, it needs no prologue or namespaces, and its groups' ids would repeat across plots.
+    start = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
+    assert start is not None
+    body = re.sub(r'<g id="[\w.]+_\d+"', "<g", svg[start.end() :])
+    return Markup(f'<svg {start[1]} role="img" aria-label="{_PLOTS[name][0]}">{body}')
+
+
+def _headline(contents: Contents) -> list[tuple[str, str]]:
+    fit, evaluation = contents.fit, contents.evaluation
+    figures = [("Train RMSE", number(evaluation.train.rmse))]
+    if fit.validated:
+        figures.append(("Validated RMSE", number(fit.validated.rmse)))
+    if evaluation.test:
+        figures.append(("Test RMSE", number(evaluation.test.rmse)))
+    return [*figures, ("Adjusted R²", fixed(fit.adj_r_squared, 3))]
+
+
+def page(contents: Contents) -> str:
+    fit, selected = contents.fit, contents.selected
+
+    def html(*blocks: Block) -> Markup:
+        return Markup(to_html(blocks))
+
+    def plots(*names: str) -> Sequence[tuple[str, Markup, str]]:
+        shown = [name for name in names if name in contents.figures]
+        return [(_PLOTS[n][0], _svg(n, contents.figures[n]), _PLOTS[n][1]) for n in shown]
+
+    validated: list[Block] = []
+    if selected and selected.validation:
+        heading = Heading(f"On unseen rows ({selected.validation.method})")
+        validated = [heading, *selection_view.validated_errors(selected.validation)]
+    elif contents.validation:
+        validated = evaluation_view.cross_validation(contents.validation)
+    confirmed: list[Block] = []
+    if contents.confirmed:
+        heading = Heading("Refitted on the test rows, where the p-values hold")
+        confirmed = [heading, model_view.coefficient_grid(coefficients(contents.confirmed))]
+    caveat = ["These p-values and intervals do not allow for the search."] if fit.searched else []
+    search = (
+        [Paragraph(selection_view.title(selected) + "."), *selection_view.path(selected)]
+        if selected
+        else []
+    )
+
+    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.from_string(template).render(
+        response=printable(fit.design.terms.response.text),
+        formula=printable(fit.provenance.formula),
+        source=printable(f"{counted(fit.n, 'row')} of {fit.provenance.source}"),
+        verdicts=html(evaluation_view.verdict_items(contents.evaluation.verdicts)),
+        findings=html(*diagnosis_view.findings(contents.diagnosis)),
+        headline=_headline(contents),
+        errors=html(*evaluation_view.errors(contents.evaluation), *validated),
+        coefficients=html(
+            model_view.coefficient_grid(coefficients(fit)), Items(caveat), *confirmed
+        ),
+        fit=html(model_view.fit_grid(fit)),
+        search=html(*search),
+        checks=html(*diagnosis_view.checks(contents.diagnosis)),
+        data=html(Items(remarks(fit)), table_view.columns_used(fit.design)),
+        dense=fit.n > POINTS_UP_TO,
+        plots=plots,
+        command=printable(contents.command),
+        version=VERSION,
+    )

@@ -1,0 +1,1 @@
+"""Searching for a model's terms, and saying how good the chosen model really is."""

@@ -1,0 +1,159 @@
+"""A model that a search stands on, and the moves that are open from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.arrays import Floats, Ints, Mask
+from linmod.linalg import Root, Subset
+from linmod.model import distributions
+from linmod.model.fit import adjusted_r_squared, log_likelihood
+from linmod.selection.scope import Scope
+
+_TIE = 1e-10  # candidates this close are equal, and the formula's order decides
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What turns a residual sum of squares and a rank into the figures that a search compares."""
+
+    n: int
+    log_weight: float
+    total: float  # the empty model's residual sum of squares
+    intercept: bool
+
+    def aic(self, rss: float, rank: int) -> float:
+        return 2 * (rank + 1) - 2 * log_likelihood(rss, self.n, self.log_weight)
+
+    def bic(self, rss: float, rank: int) -> float:
+        return self.aic(rss, rank) + (math.log(self.n) - 2) * (rank + 1)
+
+    def adjr2(self, rss: float, rank: int) -> float:
+        return adjusted_r_squared(rss, self.total, self.n, rank, self.intercept)
+
+    def loss(self, by: str, rss: float, rank: int) -> float:
+        """Lower is better. Adjusted R-squared ranks as the residual variance, which keeps digits."""
+        if by == "adjr2":
+            return self.n * math.log(rss / (self.n - rank)) if rss else -math.inf
+        return self.aic(rss, rank) if by == "aic" else self.bic(rss, rank)
+
+
+@dataclass(frozen=True)
+class Move:
+    adding: bool
+    term: int
+    df: int  # the rank gained or lost
+    sum_sq: float
+    rss: float  # after the move, as is the rank
+    rank: int
+    f_value: float
+    log_p: float
+
+
+class Position:
+    def __init__(
+        self, scope: Scope, root: Root, n: int, chosen: Mask, *, growing: bool = True
+    ) -> None:
+        self.scope, self.root, self.n, self.chosen = scope, root, n, chosen.copy()
+        self._growing = growing
+        self.subset = Subset(root, scope.columns(chosen), growing=growing)
+        self.rss = self.subset.rss
+        # A term stays while an interaction holds it, and waits until its margins are in.
+        self._holders = np.array([chosen[t].sum() if t else 0 for t in scope.within], dtype=int)
+        self._lacking = np.array([(~chosen[t]).sum() if t else 0 for t in scope.margins], dtype=int)
+
+    def after(self, term: int) -> Mask:
+        chosen = self.chosen.copy()
+        chosen[term] = not chosen[term]
+        return chosen
+
+    def take(self, move: Move) -> None:
+        term, span = move.term, self.scope.spans[move.term]
+        if self._recodes(term):
+            columns = self.scope.columns(self.after(term))
+            self.subset = Subset(self.root, columns, growing=self._growing)
+        elif move.adding:
+            self.subset.add(span)
+        else:
+            self.subset.remove(span)
+        self.chosen, self.rss = self.after(term), self.subset.rss
+        if margins := self.scope.margins[term]:
+            self._holders[margins] += 1 if move.adding else -1
+        if holders := self.scope.within[term]:
+            self._lacking[holders] -= 1 if move.adding else -1
+
+    def _recodes(self, term: int) -> bool:
+        """Whether moving the term changes any columns but its own in the pool."""
+        if self.scope.stable:
+            return False
+        before, after = (set(self.scope.columns(one)) for one in (self.chosen, self.after(term)))
+        return before ^ after != set(self.scope.spans[term])
+
+    def _refit(self, term: int) -> tuple[int, float, float]:
+        other = Subset(self.root, self.scope.columns(self.after(term)), growing=False)
+        sign = -1 if self.chosen[term] else 1
+        return sign * (other.rank - self.subset.rank), sign * (self.rss - other.rss), other.rss
+
+    def removals(self) -> list[Move]:
+        """The weakest term of each number of degrees of freedom: no other can be the best move."""
+        scope, subset = self.scope, self.subset
+        terms = np.flatnonzero(self.chosen & ~scope.kept & (self._holders == 0))
+        entangled = subset.entangled()
+        simple = scope.single[terms] & scope.stable
+        simple[simple] = ~entangled[scope.firsts[terms[simple]]]
+        df, losses = np.ones(len(terms), dtype=np.intp), np.empty(len(terms))
+        losses[simple] = subset.single_losses(scope.firsts[terms[simple]])
+        for index in np.flatnonzero(~simple):
+            span = scope.spans[terms[index]]
+            if self._recodes(terms[index]):
+                df[index], losses[index], _ = self._refit(terms[index])
+            else:
+                effects = subset.effects(subset.lost_space(span, entangled=entangled[span].any()))
+                df[index], losses[index] = len(effects), effects @ effects
+        idle = (df == 0) & (np.abs(losses) <= _TIE * self.rss)
+        if idle.any():  # a term that adds no rank goes first: the later of two
+            return [Move(False, terms[idle][-1], 0, 0.0, self.rss, subset.rank, math.nan, 0.0)]
+        return [
+            self._move(False, terms[at], int(df[at]), float(losses[at]), self.rss + losses[at])
+            for at in _least_by_group(losses, df)
+        ]
+
+    def additions(self) -> list[Move]:
+        """The strongest of each number of degrees of freedom, of those that leave at least one."""
+        scope, subset = self.scope, self.subset
+        terms = np.flatnonzero(~self.chosen & (self._lacking == 0))
+        simple = scope.single[terms] & scope.stable
+        df, (gains, rests) = np.zeros(len(terms), dtype=np.intp), np.zeros((2, len(terms)))
+        df[simple], gains[simple], rests[simple] = subset.single_gains(scope.firsts[terms[simple]])
+        for index in np.flatnonzero(~simple):
+            term = terms[index]
+            found = self._refit(term) if self._recodes(term) else subset.gain(scope.spans[term])
+            df[index], gains[index], rests[index] = found
+        df[subset.rank + df >= self.n] = 0
+        # Two perfect fits must not be ranked by their rounding noise.
+        rests = np.maximum(rests, (4 * self.root.limits[-1] * self.root.scale[-1]) ** 2)
+        return [
+            self._move(True, terms[at], int(df[at]), float(gains[at]), rests[at])
+            for at in _least_by_group(rests, df)
+        ]
+
+    def _move(self, adding: bool, term: int, df: int, sum_sq: float, rss: float) -> Move:
+        rank = self.subset.rank + (df if adding else -df)
+        larger_rss, df_residual = (rss, self.n - rank) if adding else (self.rss, self.n - rank - df)
+        f = max(sum_sq, 0.0) / df / (larger_rss / df_residual) if larger_rss else math.inf
+        log_p = distributions.f_log_p_value(f, df, df_residual)
+        return Move(adding, int(term), df, sum_sq, float(rss), rank, float(f), log_p)
+
+
+def _least_by_group(values: Floats, groups: Ints) -> list[int]:
+    """In order, the first index of the least value in each positive group."""
+    found = []
+    for group in set(groups.tolist()):
+        if group > 0:
+            own = np.where(groups == group, values, np.inf)
+            least = own.min()
+            found.append(int((own <= least + _TIE * abs(least)).argmax()))
+    return sorted(found)

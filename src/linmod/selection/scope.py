@@ -1,0 +1,94 @@
+"""The terms that a search chooses among, how they depend on each other, and its settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linmod.arrays import Mask
+from linmod.design import Design
+from linmod.design.coding import Containment, coding_of
+from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
+from linmod.formula import parse_expression
+from linmod.formula.nodes import Chain, Name
+
+METHODS = ("backward", "forward", "stepwise", "best")
+CRITERIA = {"p": "p", "aic": "AIC", "bic": "BIC", "adjr2": "adjusted R-squared"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    by: str
+    enter: float = 0.05
+    remove: float = 0.10
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_choice("by", self.by, CRITERIA)
+        check_share("enter", self.enter, closed=True)
+        check_share("remove", self.remove, closed=True)
+        if self.method == "best" and self.by == "p":
+            raise LinmodError("Best subsets are not nested, so have no p. Use aic, bic or adjr2.")
+        if self.method == "stepwise" and self.by == "p" and self.enter > self.remove:
+            raise LinmodError(
+                f"enter ({self.enter:g}) is above remove ({self.remove:g}), so a term could be "
+                "added and removed for ever. Set enter to remove or less."
+            )
+
+    @property
+    def description(self) -> str:
+        name = "best-subset" if self.method == "best" else self.method
+        if self.by != "p":
+            return f"{name} selection by {CRITERIA[self.by]}"
+        rules = [f"enter at p < {self.enter:g}"] * (self.method != "backward")
+        rules += [f"remove at p >= {self.remove:g}"] * (self.method != "forward")
+        return f"{name} selection ({', '.join(rules)})"
+
+
+class Scope:
+    def __init__(self, design: Design, keep: Iterable[str], left_out: Sequence[str] = ()) -> None:
+        self.pool = replace(design, widest=True)  # has the columns of every submodel
+        self.terms, self.labels = design.terms.terms, design.terms.labels
+        self.intercept, self.spans = design.intercept, self.pool.spans
+        containment = Containment(self.terms)
+        self.within = [sorted(containment.holding(t) - {i}) for i, t in enumerate(self.terms)]
+        self.margins: list[list[int]] = [[] for _ in self.terms]
+        for index, holders in enumerate(self.within):
+            for holder in holders:
+                self.margins[holder].append(index)
+        # Whether every term has the same columns in every model that a search can visit.
+        self.stable = not design.factors or (self.intercept and design.coding == self.pool.coding)
+        self.single = np.array([len(span) == 1 for span in self.spans], dtype=bool)
+        self.firsts = np.array([span.start for span in self.spans], dtype=np.intp)
+        self.kept = np.zeros(len(self.terms), dtype=bool)
+        for text in keep:
+            if text not in left_out:
+                index = self._find(text)
+                self.kept[[index, *self.margins[index]]] = True
+
+    def _find(self, text: str) -> int:
+        by_variables = {frozenset(term): index for index, term in enumerate(self.terms)}
+        key = frozenset([Name(str(text)).text])
+        if key not in by_variables:
+            node = parse_expression(str(text))
+            joined = isinstance(node, Chain) and set(node.operators) == {":"}
+            key = frozenset(part.text for part in (node.children if joined else [node]))
+        if key not in by_variables:
+            hint = suggestion(str(text), self.labels, "terms")
+            raise LinmodError(f"keep names {quoted(text)}, which is no term of the formula. {hint}")
+        return by_variables[key]
+
+    def columns(self, chosen: Mask) -> list[int]:
+        """The pool's columns for a set of terms, as a refit would code them."""
+        indices, columns = np.flatnonzero(chosen), [0] if self.intercept else []
+        if self.stable:
+            return columns + [column for index in indices for column in self.spans[index]]
+        terms = [self.terms[index] for index in indices]
+        coded = zip(terms, coding_of(terms, self.pool.factors, self.intercept), strict=True)
+        return columns + [self.pool.keys[key] for one in coded for key in self.pool.keys_of(*one)]
+
+    def design(self, chosen: Mask) -> Design:
+        return self.pool.only(self.terms[index] for index in np.flatnonzero(chosen))

@@ -1,0 +1,156 @@
+"""Backward, forward and stepwise search: one term at a time, by p or by a criterion."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.arrays import Floats, Mask
+from linmod.evaluation.folds import TooFewRows
+from linmod.linalg import Root, Summary
+from linmod.selection.position import Move, Position, Yardstick
+from linmod.selection.scope import CRITERIA, Scope, Settings
+
+
+@dataclass(frozen=True)
+class Step:
+    """A move, with the figures of the model that it leads to."""
+
+    action: str  # add or remove
+    term: str
+    df: int
+    f_value: float
+    p_value: float
+    rss: float
+    adj_r_squared: float
+    aic: float
+    bic: float
+
+
+@dataclass(frozen=True)
+class Stop:
+    term: str | None  # the candidate that was turned down, if there was one
+    action: str | None
+    p_value: float
+    criterion: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    chosen: Mask
+    coefficients: Floats  # on the pool's columns, about the root's origin
+    stopped: Stop
+    start: Step | None = None
+    steps: tuple[Step, ...] = ()
+    visited: tuple[Mask, ...] = ()  # the start, and the model after each step
+
+
+def yardstick_of(scope: Scope, root: Root, summary: Summary) -> Yardstick:
+    left = root.matrix[int(scope.intercept) :, -1] * root.scale[-1]
+    return Yardstick(summary.n, summary.log_weight, float(left @ left), scope.intercept)
+
+
+def check_room(position: Position, method: str) -> None:
+    if position.subset.rank >= position.n:
+        columns = len(position.scope.columns(position.chosen))
+        whole = position.chosen.all()
+        remedy = "Use forward selection (--method forward)" if whole else "Keep fewer terms"
+        raise TooFewRows(
+            f"{method.capitalize()} selection cannot start from {columns:,} columns on "
+            f"{position.n:,} rows, which leave no residual degrees of freedom. {remedy}, or find "
+            "more rows."
+        )
+
+
+def search(scope: Scope, root: Root, yardstick: Yardstick, settings: Settings) -> Outcome:
+    backward = settings.method == "backward"
+    start = np.ones(len(scope.terms), dtype=bool) if backward else scope.kept
+    position = Position(scope, root, yardstick.n, start, growing=not backward)
+    check_room(position, settings.method)
+    first, steps, visited = _step(position, yardstick, None), [], {start.tobytes(): start}
+    while isinstance(move := _next(position, yardstick, settings), Move):
+        following = position.after(move.term)
+        if following.tobytes() in visited:
+            why = f"moving {scope.labels[move.term]} would lead back to a model already visited"
+            move = _turned_down(scope, move, math.nan, why)
+            break
+        position.take(move)
+        visited[following.tobytes()] = following
+        steps.append(_step(position, yardstick, move))
+    path = tuple(steps), tuple(visited.values())
+    return Outcome(position.chosen, position.subset.coefficients, move, first, *path)
+
+
+def _step(position: Position, yardstick: Yardstick, move: Move | None) -> Step:
+    rss, rank = position.rss, position.subset.rank
+    after = rss, yardstick.adjr2(rss, rank), yardstick.aic(rss, rank), yardstick.bic(rss, rank)
+    if move is None:
+        return Step("start", "", 0, math.nan, math.nan, *after)
+    test = (move.f_value, math.exp(move.log_p)) if move.df and rss else (math.nan, math.nan)
+    action = "add" if move.adding else "remove"
+    return Step(action, position.scope.labels[move.term], move.df, *test, *after)
+
+
+def halt(reason: str) -> Stop:
+    return Stop(None, None, math.nan, math.nan, reason)
+
+
+def _turned_down(scope: Scope, move: Move, criterion: float, reason: str) -> Stop:
+    action = "add" if move.adding else "remove"
+    return Stop(scope.labels[move.term], action, math.exp(move.log_p), criterion, reason)
+
+
+def _next(position: Position, yardstick: Yardstick, settings: Settings) -> Move | Stop:
+    removals = position.removals() if settings.method != "forward" else []
+    if removals and not removals[0].df:
+        return removals[0]
+    if not position.rss:
+        hint = "; forward selection finds the terms that it needs" * (settings.method == "backward")
+        return halt(f"the fit is perfect, so any further test would compare rounding noise{hint}")
+    by_p = settings.by == "p"
+    weakest = max(removals, key=lambda move: move.log_p, default=None)
+    if by_p and weakest and math.exp(weakest.log_p) >= settings.remove:
+        return weakest
+    additions = position.additions() if settings.method != "backward" else []
+    if not (removals or additions):
+        if settings.method == "backward":
+            return halt("no term is left to remove")
+        if position.chosen.all():
+            return halt("every term is in the model")
+        return halt("no term that is left adds rank and leaves a residual degree of freedom")
+    if by_p:
+        return _by_p(position.scope, weakest, additions, settings)
+    return _by_criterion(position, yardstick, removals + additions, settings.by)
+
+
+def _by_p(
+    scope: Scope, weakest: Move | None, additions: list[Move], settings: Settings
+) -> Move | Stop:
+    move = min(additions, key=lambda move: move.log_p, default=weakest)
+    assert move is not None
+    p, label = math.exp(move.log_p), scope.labels[move.term]
+    if not move.adding:
+        why = f"the weakest term, {label}, has p = {p:.3g}, which is below {settings.remove:g}"
+    elif p < settings.enter:
+        return move
+    else:
+        why = f"the best candidate, {label}, has p = {p:.3g}, which is not below {settings.enter:g}"
+    return _turned_down(scope, move, math.nan, why)
+
+
+def _by_criterion(
+    position: Position, yardstick: Yardstick, moves: list[Move], by: str
+) -> Move | Stop:
+    rank = position.subset.rank
+    best = min(moves, key=lambda move: yardstick.loss(by, move.rss, move.rank))
+    if yardstick.loss(by, best.rss, best.rank) < yardstick.loss(by, position.rss, rank) - 1e-9:
+        return best
+    measure, digits = getattr(yardstick, by), 5 if by == "adjr2" else 2
+    now, then = measure(position.rss, rank), measure(best.rss, best.rank)
+    why = (
+        f"the best move, {'adding' if best.adding else 'removing'} "
+        f"{position.scope.labels[best.term]}, would take {CRITERIA[by]} from {now:.{digits}f} to "
+        f"{then:.{digits}f}"
+    )
+    return _turned_down(position.scope, best, then, why)

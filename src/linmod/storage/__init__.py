@@ -1,0 +1,1 @@
+"""What linmod writes for keeps: model files and predictions."""

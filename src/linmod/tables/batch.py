@@ -1,0 +1,50 @@
+"""Some rows of a table, and where they stand in their file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from linmod.arrays import Floats, Ints, Mask
+
+
+def place(file: str, row: int) -> str:
+    return f"row {row} of {file}" if file else f"row {row}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame: pl.DataFrame
+    rows: Ints  # as an editor or a spreadsheet counts them; in a frame, from 1
+    file: str  # empty for a frame
+    notes: tuple[str, ...] = ()  # on what was passed over
+    part: int = 0
+    start: int = 0  # how many of the table's rows come before these
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def where(self, index: int) -> str:
+        return place(self.file, int(self.rows[index]))
+
+    def numbers(self, column: str) -> Floats:
+        """NaN where missing. Dates count days since 1970, and TRUE is 1."""
+        series = self.frame.get_column(column)
+        return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+
+    def missing(self, column: str) -> Mask | None:
+        """None where nothing is missing."""
+        series = self.frame.get_column(column)
+        if series.dtype.is_float():
+            values = series.to_numpy()
+            return np.isnan(values) if self.size and np.isnan(values.min()) else None
+        return series.is_null().to_numpy() if series.null_count() else None
+
+    def filter(self, keep: Mask) -> Batch:
+        if keep.all():
+            return self
+        frame = self.frame.filter(keep) if self.frame.width else self.frame
+        return replace(self, frame=frame, rows=self.rows[keep])
