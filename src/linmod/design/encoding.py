@@ -119,7 +119,7 @@ def screen(design: Design, batch: Batch, also: Sequence[Node] = ()) -> list[Faul
             reason, sort = f"{node.text} has a level not seen in training", "unseen"
         else:
             columns = variable.values(evaluator) if variable else [evaluator.number(node)]
-            rows = ~np.isfinite(columns).all(axis=0)
+            rows = np.asarray(~np.isfinite(columns).all(axis=0))
             reason, sort = f"{node.text} is not a finite number", "not finite"
         if rows.any():
             faults.append(Fault(rows, reason, node, sort))
@@ -128,9 +128,10 @@ def screen(design: Design, batch: Batch, also: Sequence[Node] = ()) -> list[Faul
 
 def not_finite(node: Node, batch: Batch, index: int) -> LinmodError:
     if isinstance(node, Name):
+        value = batch.numbers(node.name)[index]
         return LinmodError(
-            f"Column '{node.name}' holds {batch.numbers(node.name)[index]} in {batch.where(index)}. "
-            "Correct it, or declare it missing with --na inf --na -inf (na= in Python)."
+            f"Column '{node.name}' holds {value} in {batch.where(index)}, and a model needs finite "
+            f"numbers. Correct it, or declare it missing with --na={value} (na= in Python)."
         )
     cells = (batch.frame.get_column(name)[index] for name in node.inputs)
     told = [f"{cell:.15g}" if isinstance(cell, float) else repr(cell) for cell in cells]

@@ -57,7 +57,8 @@ def _sums(
         if basis := bases.get(node.text):
             *_, step = basis.steps(x)
             squares = step**2
-            results.append(_Sums(len(x), squares.sum(), squares @ (x - basis.mean), frozenset()))
+            moment = float(squares @ (x - basis.mean))
+            results.append(_Sums(len(x), squares.sum(), moment, frozenset()))
         else:
             needed = (degree_to_learn(node) or 0) + 1
             distinct = np.unique(x[:1000])

@@ -228,7 +228,7 @@ def _check_case(column: Node, counts: Counter[str], rows: Table) -> None:
             raise LinmodError(
                 f"Column {quoted(column.columns[0])} holds {quoted(level)} in {where}, which "
                 f"differs from {quoted(usual[level.lower()])} in case alone. Write "
-                f"tolower({column.text}) to merge them, or factor({column.text}) to keep them apart."
+                f"tolower({column.text}) to merge them, or factor({column.text}) to keep both."
             )
 
 

@@ -144,7 +144,7 @@ def _survey_numeric(result: Survey, node: Node, evaluator: Evaluator) -> None:
     if (bad := ~np.isfinite(present).all(axis=0)).any():
         raise not_finite(node, evaluator.batch, int(bad.argmax()))
     absent = 0 if gaps is None else gaps.sum()
-    result.sums[node.text] = np.array([absent, len(bad) - absent, *present.sum(axis=1)])
+    result.sums[node.text] = np.array([absent, evaluator.batch.size - absent, *present.sum(axis=1)])
     if not isinstance(node, Name):
         changes = [evaluator.inherited_noise(node, name, columns) for name in node.inputs]
         result.noise[node.text] = np.array([(present**2).sum(), *np.square(changes)])

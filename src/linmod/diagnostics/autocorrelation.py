@@ -1,4 +1,4 @@
-"""Residuals that follow their neighbours, in the order of the rows: Durbin and Watson's statistic."""
+"""Residuals that follow their neighbours, in the order of the rows: the Durbin-Watson test."""
 
 import math
 from dataclasses import dataclass

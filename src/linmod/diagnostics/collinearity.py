@@ -8,6 +8,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.diagnostics.finding import Finding
 from linmod.errors import listing
+from linmod.linalg.factor import triangle_of
 from linmod.model import Fit
 
 _MATTERS = 5.0
@@ -25,7 +26,7 @@ class Inflation:
 
 def _log_volume(vectors: Floats, last: int) -> float:
     """The log of the squared volume that the last columns add to those before them."""
-    return 2 * float(np.log(np.abs(np.linalg.qr(vectors, "r").diagonal()[-last:])).sum())
+    return 2 * float(np.log(np.abs(triangle_of(vectors).diagonal()[-last:])).sum())
 
 
 def check(fit: Fit) -> tuple[tuple[Inflation, ...], list[Finding]]:

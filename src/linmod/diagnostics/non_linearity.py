@@ -21,7 +21,7 @@ class Reset:
     p_value: float
 
 
-def _test(df: int, gain: float, rest: float, fit: Fit) -> Reset:
+def _test(fit: Fit, df: int, gain: float, rest: float) -> Reset:
     left = fit.df_residual - df
     f = gain / df / (rest / left) if df and left > 0 and rest else math.nan
     return Reset(f, df, left, distributions.f_p_value(f, df, left))
@@ -30,10 +30,10 @@ def _test(df: int, gain: float, rest: float, fit: Fit) -> Reset:
 def check(fit: Fit, auxiliary: Auxiliary) -> tuple[Reset, list[Finding]]:
     width = auxiliary.width
     subset = Subset(auxiliary.residuals, fit.solution.kept.tolist())
-    reset = _test(*subset.gain([width, width + 1]), fit)
+    reset = _test(fit, *subset.gain([width, width + 1]))
     columns = np.arange(len(auxiliary.squared)) + width + 2
     gains = zip(*(array.tolist() for array in subset.single_gains(columns)), strict=True)
-    tests = [(_test(*gain, fit), term) for gain, term in zip(gains, auxiliary.squared, strict=True)]
+    tests = [(_test(fit, *gain), term) for gain, term in zip(gains, auxiliary.squared, strict=True)]
 
     def share(test: Reset) -> float:
         return test.df * test.statistic / (test.df * test.statistic + test.df_residual)

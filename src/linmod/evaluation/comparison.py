@@ -72,7 +72,7 @@ def check_comparable(fits: Mapping[str, Fit]) -> None:
 
 def compare(fits: Mapping[str, Fit], tested: Sequence[Tested] | None, criteria: bool) -> Comparison:
     entries = []
-    for (name, fit), test in zip(fits.items(), tested or [None] * len(fits), strict=True):
+    for (name, fit), test in itertools.zip_longest(fits.items(), tested or ()):
         entries.append(
             Entry(
                 name=name,

@@ -43,8 +43,8 @@ def summarize(
         accumulate = _precise_products if precise else _fast_products
         products = accumulate(block, response, chunk_weights, chunk, origin) + products
 
-    places = [[0], block.positions, [block.width], *(group.positions for group in block.grouped)]
-    order = np.argsort(np.concatenate(places))
+    dense = np.concatenate([[0], block.positions, [block.width]])
+    order = np.argsort(np.concatenate([dense, *(group.positions for group in block.grouped)]))
     products = products[np.ix_(order, order)]
     origin = np.pad(origin, (0, len(order) - len(origin)))[order]
     weight, sums = products[0, 0], products[0]

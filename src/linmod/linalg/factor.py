@@ -30,6 +30,11 @@ def invert_upper(triangle: Floats) -> Floats:
     return inverse
 
 
+def triangle_of(matrix: Floats) -> Floats:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def factor_fast(gram: Gram, noise: Floats, first: int, n: int) -> tuple[Floats, Floats]:
     """The triangle of the columns from `first` on, and its inverse; or raise Imprecise.
 

@@ -89,7 +89,7 @@ def _columns(fit: Fit) -> Iterator[str]:
     if baselines:
         yield f"Baselines: {', '.join(baselines)}."
     if pooled := [f"{name} ({one.pooled:,})" for name, one in design.factors.items() if one.pooled]:
-        yield f"Rare levels are pooled as {OTHER}, which takes unseen ones too: {', '.join(pooled)}."
+        yield f"Rare and unseen levels are pooled as {OTHER}: {', '.join(pooled)}."
     for is_factor, what in ((True, "is the level"), (False, "takes the mean, and the indicator")):
         names = [
             name
@@ -139,7 +139,7 @@ def _errors(fit: Fit) -> Iterator[str]:
         else:
             yield f"Standard errors and F are robust to unequal variance ({robust.kind})."
         if fit.df_model and fit.solution.rss and math.isnan(fit.overall.statistic):
-            yield "These errors have too low a rank to test all coefficients at once: F is undefined."
+            yield "F is undefined: these errors have too low a rank to test all the coefficients."
         if robust.n_pinned:
             handling = (
                 "The residual variance stands in for theirs."

@@ -1,4 +1,4 @@
-"""Sandwich standard errors, summed in orthonormal coordinates so that conditioning costs nothing."""
+"""Sandwich standard errors, summed in orthonormal coordinates where conditioning costs nothing."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from linmod.design.expressions import Evaluator
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
 from linmod.linalg import Solution
+from linmod.linalg.factor import triangle_of
 from linmod.model.fit import Robust
 from linmod.tables import Batch, Table
 
@@ -41,7 +42,7 @@ class _Scores:
 
 def _reduced(matrix: Floats, labels: pl.Series | None) -> tuple[Floats, pl.Series | None]:
     if labels is None:
-        return np.linalg.qr(matrix, "r"), None
+        return triangle_of(matrix), None
     order = labels.arg_sort()
     labels = labels.gather(order)
     starts = labels.is_first_distinct().arg_true()
@@ -69,7 +70,7 @@ def robust_errors(
                 f"Clustered errors need two clusters or more, and {quoted(cluster)} has one value."
             )
         correction = clusters / (clusters - 1) * (n - 1) / max(n - rank, 1)
-    root = np.linalg.qr(scores.matrix, "r").T * np.sqrt(correction * bool(solution.rss))
+    root = triangle_of(scores.matrix).T * np.sqrt(correction * bool(solution.rss))
     kind = "cluster" if cluster else kind
     root = np.ascontiguousarray(root)
     return Robust(kind, root, cluster, clusters, scores.pinned, scores.n_pinned)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from operator import truediv
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -91,7 +93,7 @@ class Cluster:
         for done in range(len(items)):
             while len(waiting) < ahead and done + len(waiting) < len(items):
                 waiting.append(self._submit(shared, items[done + len(waiting)]))
-            yield self._result(waiting.popleft(), label, lambda done=done: done / len(items))
+            yield self._result(waiting.popleft(), label, partial(truediv, done, len(items)))
 
     def reduce(
         self, task: Callable[[T], R], items: Sequence[T], merge: Callable[[R, R], R], label: str

@@ -19,7 +19,11 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 def summary(fit: Fit) -> list[Block]:
     table = coefficients(fit)
     lines = [*_call(fit), "", *_residuals(fit), "", *_coefficients(fit, table), "", *_closing(fit)]
-    otherwise = [Paragraph(fit.provenance.formula), coefficient_grid(table), fit_grid(fit)]
+    otherwise: list[Block] = [
+        Paragraph(fit.provenance.formula),
+        coefficient_grid(table),
+        fit_grid(fit),
+    ]
     criteria = Paragraph(
         f"Log-likelihood: {fixed(fit.log_likelihood, 2)},  AIC: {fixed(fit.aic, 2)},  "
         f"BIC: {fixed(fit.bic, 2)}"
@@ -76,7 +80,7 @@ def _coefficients(fit: Fit, table: Sequence[Coefficient]) -> list[str]:
 
 
 def _short(value: float) -> str:
-    return f"{value:4.4g}" if math.isfinite(value) else "NA"
+    return f"{value:5.4g}" if math.isfinite(value) else "NA"
 
 
 def _closing(fit: Fit) -> list[str]:
@@ -87,7 +91,7 @@ def _closing(fit: Fit) -> list[str]:
         lines += [
             f"Multiple R-squared:  {_short(fit.r_squared)},\t"
             f"Adjusted R-squared:  {_short(fit.adj_r_squared)}",
-            f"F-statistic: {_short(test.statistic):>5} on {test.df} and {test.df_residual} DF,  "
+            f"F-statistic: {_short(test.statistic)} on {test.df} and {test.df_residual} DF,  "
             f"p-value: {r_p_values([test.p_value], 4)[0]}",
         ]
     return lines

@@ -8,7 +8,7 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 from linmod.errors import LinmodError
 from linmod.linalg import Root, Subset
-from linmod.linalg.factor import invert_upper
+from linmod.linalg.factor import invert_upper, triangle_of
 from linmod.selection.branch_and_bound import MOST_TERMS, Tree
 from linmod.selection.position import Position, Yardstick
 from linmod.selection.scope import CRITERIA, Scope, Settings
@@ -90,11 +90,11 @@ def _invertible(root: Root, first: int) -> Floats:
     whole = Subset(root, range(first, root.matrix.shape[1] - 1), growing=False)
     if not whole.dormant:
         return matrix
-    active = np.linalg.qr(root.matrix[:, np.sort(whole.active)], "r")
+    active = triangle_of(root.matrix[:, np.sort(whole.active)])
     if np.abs(invert_upper(active)).max(initial=0) * _CLEAR_OF_RIDGE > 1:
         raise LinmodError(
             "An exact search cannot rank subsets where some columns are aliased and others nearly "
             "so. Leave out the aliased ones, which `fit` names, or use --method stepwise."
         )
     ridge = _RIDGE * np.eye(len(matrix) - 1, len(matrix))
-    return np.linalg.qr(np.vstack([matrix, ridge]), "r")
+    return triangle_of(np.vstack([matrix, ridge]))

@@ -36,7 +36,7 @@ class _Nodes(NamedTuple):
     fixed: Ints
 
     def pick(self, index: Ints | Mask | slice) -> _Nodes:
-        return _Nodes(*(array[index] for array in self))
+        return _Nodes._make(array[index] for array in self)
 
 
 class Tree:
@@ -145,4 +145,4 @@ class Tree:
         dropping, basis = dropping.pick(viable), basis[viable]
         overlap = dropping.duals @ basis
         dropping.duals[:] -= overlap * basis.mT if width == 1 else overlap @ basis.mT
-        return _Nodes(*(np.concatenate(pair) for pair in zip(fixing, dropping, strict=True)))
+        return _Nodes._make(np.concatenate(pair) for pair in zip(fixing, dropping, strict=True))

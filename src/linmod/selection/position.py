@@ -35,7 +35,7 @@ class Yardstick:
         return adjusted_r_squared(rss, self.total, self.n, rank, self.intercept)
 
     def loss(self, by: str, rss: float, rank: int) -> float:
-        """Lower is better. Adjusted R-squared ranks as the residual variance, which keeps digits."""
+        """Lower is better. Adjusted R-squared ranks as the residual variance does."""
         if by == "adjr2":
             return self.n * math.log(rss / (self.n - rank)) if rss else -math.inf
         return self.aic(rss, rank) if by == "aic" else self.bic(rss, rank)

@@ -49,7 +49,7 @@ def encoded(value: Any) -> Any:
         case Mapping():  # as pairs, since their order matters and JSON does not promise it
             return [[key, encoded(item)] for key, item in value.items()]
     if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
-        return {name: encoded(getattr(value, name)) for name in _fields(type(value))}
+        return {name: encoded(getattr(value, name)) for name in _fields(value.__class__)}
     return [encoded(item) for item in value] if isinstance(value, list | tuple) else value
 
 

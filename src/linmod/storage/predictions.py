@@ -108,7 +108,7 @@ def _write_parts(table: Table, make: Maker, folder: Path) -> Written:
     """The workers write into a scratch folder, which is renamed once all have."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise LinmodError(
-            f"{folder} exists. On a cluster, predictions go to a new folder, a Parquet file per part."
+            f"{folder} exists. On a cluster, name a new folder: it gets a Parquet file per part."
         )
     with replacing(folder) as scratch:
         scratch.mkdir()

@@ -11,7 +11,8 @@ _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. ]|\. )"
     r"(?<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/. ]|[.,] )(?<c>[0-9]{1,4})"
-    r"(?:(?:T|,? )(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
+    r"(?:(?:T|,? )(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)?(?:(?<east>[+-])(?<zh>[0-9]{2}):?(?<zm>[0-9]{2})?)?)?$"
 )
 _MONTH_NAMES = "january february march april may june july august september october november"
@@ -35,8 +36,7 @@ def parse_dates(cells: pl.Series) -> pl.DataFrame:
         return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
 
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (half == "pm"))
+    hour = (number("hour") % 12 + 12 * (half == "pm")).fill_null(number("hour"))
     zone = (number("zh") * 60 + number("zm")) * (1 - 2 * pl.col("east").eq_missing("-"))
     minutes = pl.when(number("hour") <= 24).then(hour * 60 + number("minute") - zone)
 

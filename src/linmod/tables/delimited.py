@@ -40,9 +40,7 @@ def open_delimited(
     usual = [row for row in body if len(row) == width]
     marks = proven_marks([cell for row in usual for cell in row[:200]])
     point = (
-        options.decimal == "."
-        if options.decimal
-        else marks == {"."} or (sep, marks) == (",", set())
+        options.decimal == "." if options.decimal else marks == {"."} or (sep == "," and not marks)
     )
     dialect = Dialect(
         sep=sep,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,7 @@ class Cell(NamedTuple):
 
 @dataclass
 class Evidence:
-    """A filled cell is of one sort: number, date, logical, dash or word. Other keys refine those."""
+    """A filled cell is of one sort: number, date, logical, dash or word. Other keys say more."""
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Cell] = field(default_factory=dict)
@@ -85,7 +85,7 @@ def of_column(batch: Batch, key: str, options: ReadOptions) -> Evidence:
         return typed
     evidence = Evidence()
 
-    def note(sort: str, count: float, example: str) -> None:
+    def note(sort: str, count: SupportsInt, example: str) -> None:
         evidence.counts[sort] += int(count)
         if sort not in evidence.examples:
             where = batch.where(cells.index_of(example) or 0)

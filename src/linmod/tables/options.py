@@ -11,11 +11,15 @@ from typing import Any, TypedDict
 from linmod.errors import LinmodError, check_choice, quoted, suggestion
 
 # "None" is absent on purpose: it is a level of many real factors.
-_MISSING = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "n.a.", "N.A.", "NaN", "nan", "NAN", "NULL")
-_MISSING += ("null", "Null", "(null)", "\\N", "NaT", "?", ".")
+_MISSING = (
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "n.a.", "N.A.", "NaN", "nan", "NAN", "NaT"),
+    *("NULL", "null", "Null", "(null)", "\\N", "?", "."),
+)
 # These are missing among numbers and dates, but can be labels: a rating of "-", the symbol Na.
-MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", "..", "...", "na", "n/a", "n.a.", "nan", "null")
-MISSING_NUMBER += ("missing",)
+MISSING_NUMBER = (
+    *("-", "--", "\u2013", "\u2014", "..", "..."),
+    *("na", "n/a", "n.a.", "nan", "null", "missing"),
+)
 
 
 class ReadArguments(TypedDict, total=False):

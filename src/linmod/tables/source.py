@@ -15,13 +15,14 @@ import polars as pl
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.tables.batch import Batch
 
-PIECE_CELLS = 2**22
+_PIECE_CELLS = 2**22
+MOST_PIECE_ROWS = 2**18
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u202f\u3000\u200b\ufeff"
 
 
 def piece_rows(columns: int) -> int:
-    return max(min(PIECE_CELLS // max(columns, 8), 2**18), PIECE_CELLS >> 10, 1)
+    return min(max(_PIECE_CELLS // max(columns, 1), 4096), MOST_PIECE_ROWS)
 
 
 def tidy_name(name: object) -> str:

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks. A sheet has about a million rows at most, so it is one piece."""
+"""Excel and OpenDocument workbooks. A sheet has at most a million rows, so it is one piece."""
 
 from __future__ import annotations
 
