@@ -51,7 +51,9 @@ def whole_process(command):
 def alternating(commands, rounds):
     """Median seconds and megabytes of each, after a warm-up; taking turns shares any drift."""
     runs = [[whole_process(command) for command in commands] for _ in range(rounds + 1)][1:]
-    return [tuple(map(statistics.median, zip(*own, strict=True))) for own in zip(*runs, strict=True)]
+    return [
+        tuple(map(statistics.median, zip(*own, strict=True))) for own in zip(*runs, strict=True)
+    ]
 
 
 def self_timed(command):

@@ -65,12 +65,12 @@ def process(python):
     small = [str(HERE.parent / "examples" / f"carseats_{part}.csv") for part in ("train", "test")]
     jobs = {
         "fit on a CSV of 2M x 20": {
-            "linmod": [LINMOD, "fit", "y", big],
+            "linmod": [LINMOD, "fit", "y ~ .", big],
             "polars-ds": [python, CONTENDERS, "polars-ds-script", big],
             "R": [RSCRIPT, IN_R, "fread", big],
         },
         "select on Carseats with --test": {
-            "linmod": [LINMOD, "select", "Sales", small[0], "--test", small[1]],
+            "linmod": [LINMOD, "select", "Sales ~ .", small[0], "--test", small[1]],
             "statsmodels": [python, CONTENDERS, "statsmodels-script", *small],
             "R": [RSCRIPT, IN_R, "script", *small],
         },
@@ -80,7 +80,8 @@ def process(python):
         commands = {name: command for name, command in commands.items() if command[0]}
         results = alternating(list(commands.values()), rounds=7)
         told = "; ".join(
-            f"{name} {s:.2f} s, {mb:.0f} MB" for name, (s, mb) in zip(commands, results, strict=True)
+            f"{name} {s:.2f} s, {mb:.0f} MB"
+            for name, (s, mb) in zip(commands, results, strict=True)
         )
         print_row(work, told, *(f"{a / b:.2f}" for a, b in zip(*results[:2], strict=True)))
 

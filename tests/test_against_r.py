@@ -18,7 +18,9 @@ def cases(group):
 
 
 def fitted(case, function=linmod.fit, **options):
-    return function(case["formula"], TRAIN, weights="w" if case.get("weighted") else None, **options)
+    return function(
+        case["formula"], TRAIN, weights="w" if case.get("weighted") else None, **options
+    )
 
 
 @cases("fits")

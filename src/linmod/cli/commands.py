@@ -1,196 +1,119 @@
-"""The commands: each calls the function of the same name, and prints its result."""
+"""What each command does: it calls the function of its name, and prints the result."""
 
 import json
 import shlex
 import sys
-from collections.abc import Sequence
-from typing import Annotated, Any
-
-import typer
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import linmod
-from linmod.cli.options import Fitting, Judging, Output, Reading, grouped, option
 from linmod.cli.progress import progress_bar
-from linmod.errors import LinmodError, check_choice, counted, printable
+from linmod.errors import LinmodError, check_choice, check_count, counted, import_extra, printable
+from linmod.formula import parse_expression
+from linmod.formula.nodes import Name
 from linmod.outputs import check_outputs
+from linmod.tables import ReadArguments, paths_of
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Formula = Annotated[
-    str, typer.Argument(metavar="FORMULA", help='Such as "y ~ a + b". A bare y means "y ~ .".')
-]
-Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Files or globs, as one table; - for input.")
-]
-ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that --save wrote.")]
-
-_FORMATS = ("text", "markdown", "latex", "html")
+Options = dict[str, Any]
 
 
-@app.callback(invoke_without_command=True)
-def _top(
-    context: typer.Context,
-    version: Annotated[bool, option("Print the version.", None, "--version")] = False,
-) -> None:
-    """Linear regression as analysts practise it: fit, judge, select, predict, report.
-
-    Exit status: 0 done, 1 a verdict failed under --strict, 2 refused.
-    """
-    if version or not context.invoked_subcommand:
-        print(f"linmod {linmod.__version__}" if version else context.get_help())
-        raise typer.Exit
-
-
-def _show(result: Any, output: Output, judging: Judging | None = None) -> None:
-    check_choice("--format", output.format, _FORMATS)
-    if output.json:
+def execute(command: str, options: Options, words: Sequence[str]) -> int:
+    """Gives the exit status."""
+    as_json, strict = options.pop("json", False), options.pop("strict", False)
+    form = options.pop("format", "text")
+    check_choice("--format", form, ("text", "markdown", "latex", "html"))
+    printing_rows = command == "predict" and "output" not in options and sys.stdout.isatty()
+    with progress_bar(quiet=printing_rows), _workers(options):
+        if command == "predict":
+            (_predict_as_json if as_json else _predict)(options)
+            return 0
+        result = _result(command, options, words)
+    if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:
-        print(result if output.format == "text" else getattr(result, f"to_{output.format}")())
-    if judging and judging.strict and any(one.status == "fail" for one in result.verdicts):
-        raise typer.Exit(1)
+        print(result if form == "text" else getattr(result, f"to_{form}")())
+    return int(strict and any(verdict.status == "fail" for verdict in result.verdicts))
 
 
-def _train(
-    function: str,
-    formula: str,
-    files: Sequence[str],
-    options: tuple[Fitting, Judging, Output, Reading],
-    **search: Any,
-) -> None:
-    from linmod.tables import paths_of
+@contextmanager
+def _workers(options: Options) -> Iterator[None]:
+    """Turns --workers into the scheduler of a local cluster, for as long as the command runs."""
+    if (count := options.pop("workers", None)) is None:
+        yield
+        return
+    check_count("--workers", count, 1)
+    if "scheduler" in options:
+        raise LinmodError("Give --scheduler or --workers, not both.")
+    import_extra("distributed", "dask", "Running on a cluster")
+    from linmod.passes.cluster import local_cluster
 
-    fitting, judging, output, reading = options
-    check_choice("--format", output.format, _FORMATS)
-    check_outputs([fitting.save, fitting.report], paths_of([*files, *(fitting.test or ())]))
-    if "-" in files and "-" in (fitting.test or ()):
-        raise LinmodError("Standard input can be the training rows or the test rows, not both.")
-    with progress_bar(), reading.arguments() as read:
-        arguments = {**fitting.arguments(), **judging.arguments(), **search, **read}
-        result = getattr(linmod, function)(formula, files, **arguments)
-        if fitting.save:
-            (result.model if function == "select" else result).save(fitting.save)
-        if fitting.report:
-            command = shlex.join(["linmod", *sys.argv[1:]])
-            result.report(fitting.report, files, command=command, **read)
-    _show(result, output, judging)
+    with local_cluster(count) as options["scheduler"]:
+        yield
 
 
-@app.command()
-@grouped
-def fit(
-    formula: Formula,
-    files: Files,
-    fitting: Fitting,
-    judging: Judging,
-    output: Output,
-    reading: Reading,
-) -> None:
-    """Fit a model, and print R's summary of it."""
-    _train("fit", formula, files, (fitting, judging, output, reading))
+def _result(command: str, options: Options, words: Sequence[str]) -> Any:
+    files = options.pop("files", None)
+    match command:
+        case "fit" | "select":
+            return _train(command, files, options, words)
+        case "evaluate" | "diagnose":
+            return getattr(linmod.load(options.pop("model")), command)(files, **options)
+        case "score":
+            return linmod.score(data=files, **options)
+        case "compare":
+            return linmod.compare(_named(options.pop("models")), **options)
+    return linmod.describe(files, **options)
 
 
-@app.command()
-@grouped
-def select(
-    formula: Formula,
-    files: Files,
-    *,
-    method: Annotated[str, option("backward, forward, stepwise or best.", "NAME")] = "backward",
-    by: Annotated[str | None, option("p, aic, bic or adjr2 (p; for best, bic).", "NAME")] = None,
-    enter: Annotated[float, option("Add a term at p below this (0.05).", "P")] = 0.05,
-    remove: Annotated[float, option("Remove a term at p from this up (0.10).", "P")] = 0.10,
-    keep: Annotated[list[str] | None, option("Force terms in; repeatable.", "TERMS")] = None,
-    confirm: Annotated[bool, option("Refit on the test rows.", None, "--confirm")] = False,
-    verbose: Annotated[bool, option("Print each step's summary.", None, "--verbose")] = False,
-    fitting: Fitting,
-    judging: Judging,
-    output: Output,
-    reading: Reading,
-) -> None:
-    """Choose a model's terms, and judge the search in 10 folds."""
-    _train(
-        "select",
-        formula,
-        files,
-        (fitting, judging, output, reading),
-        method=method,
-        by=by,
-        enter=enter,
-        remove=remove,
-        keep=[term for terms in keep or () for term in _split_at_commas(terms)],
-        confirm=confirm,
-        verbose=verbose,
+def _train(command: str, files: Sequence[str], options: Options, words: Sequence[str]) -> Any:
+    save, report, tests = (
+        options.pop("save", None),
+        options.pop("report", None),
+        options.get("test"),
     )
+    check_outputs([save, report], paths_of([*files, *(tests or ())]))
+    if "-" in files and "-" in (tests or ()):
+        raise LinmodError("Standard input can be the training rows or the test rows, not both.")
+    result = getattr(linmod, command)(data=files, **options)
+    if save:
+        (result.model if command == "select" else result).save(save)
+    if report:
+        names = {"scheduler", *ReadArguments.__annotations__} & options.keys()
+        reading = {name: options[name] for name in names}
+        result.report(report, files, command=shlex.join(["linmod", *words]), **reading)
+    return result
 
 
-def _split_at_commas(text: str) -> list[str]:
-    """But not within brackets or backticks, so that poly(x, 2) stays whole."""
-    parts, depth, quoting = [""], 0, False
-    for letter in text:
-        quoting ^= letter == "`"
-        depth += 0 if quoting else (letter == "(") - (letter == ")")
-        if letter == "," and not (depth or quoting):
-            parts.append("")
-        else:
-            parts[-1] += letter
-    return [part.strip() for part in parts]
+def _named(paths: Sequence[str]) -> dict[str, Any]:
+    names = [path.replace("\\", "/").rpartition("/")[2].removesuffix(".json") for path in paths]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {path}" for number, path in enumerate(paths, 1)]
+    return {name: linmod.load(path) for name, path in zip(names, paths, strict=True)}
 
 
-@app.command()
-@grouped
-def evaluate(
-    model: ModelFile, files: Files, judging: Judging, output: Output, reading: Reading
-) -> None:
-    """Judge a saved model on test rows."""
-    with progress_bar(), reading.arguments() as read:
-        result = linmod.load(model).evaluate(files, **judging.arguments(), **read)
-    _show(result, output, judging)
+def _model_for_predicting(options: Options) -> Any:
+    names = [name.strip("`") for name in options.get("keep_columns", ())]
+    options["keep_columns"] = "*" in names or names
+    return linmod.load(options.pop("model"))
 
 
-@app.command()
-@grouped
-def predict(
-    model: ModelFile,
-    files: Files,
-    *,
-    out: Annotated[
-        str, option("A .csv or .parquet file (else printed).", "FILE", "-o", "--output")
-    ] = "-",
-    interval: Annotated[str | None, option("prediction or confidence.", "KIND")] = None,
-    level: Annotated[float, option("Of the interval (0.95).", "P")] = 0.95,
-    keep_columns: Annotated[
-        list[str] | None, option("Copy these columns, as in a,b; with no names, all.", "[NAMES]")
-    ] = None,
-    as_json: Annotated[bool, option("Print the columns as JSON.", None, "--json")] = False,
-    reading: Reading,
-) -> None:
-    """Predict new rows: a row out for each row in."""
-    loaded = linmod.load(model)
-    check_outputs([out], [model])
-    if as_json and out != "-":
-        raise LinmodError("Give --json or -o, not both.")
-    names = [name.strip("`") for given in keep_columns or () for name in _split_at_commas(given)]
-    asked: dict[str, Any] = {
-        "interval": interval,
-        "level": level,
-        "keep_columns": "*" in names or names,
-    }
-    with progress_bar(quiet=out == "-" and sys.stdout.isatty()), reading.arguments() as read:
-        if as_json:
-            table = loaded.predict_table(files, **asked, **read).fill_nan(None)
-            print(json.dumps(table.to_dict(as_series=False), default=str))
-            return
-        written = loaded.write_predictions(files, out, **asked, **read)
-    values, notes = loaded.to_dict(), []
-    if "(" in values["response"]:
+def _predict_as_json(options: Options) -> None:
+    if "output" in options:
+        raise LinmodError("Give --json or --output, not both.")
+    table = _model_for_predicting(options).predict_table(options.pop("files"), **options)
+    print(json.dumps(table.fill_nan(None).to_dict(as_series=False), default=str))
+
+
+def _predict(options: Options) -> None:
+    output = options.pop("output", "-")
+    check_outputs([output], [options["model"]])
+    model = _model_for_predicting(options)
+    written = model.write_predictions(options.pop("files"), output, **options)
+    values, notes = model.to_dict(), []
+    if not isinstance(parse_expression(values["response"]), Name):
         notes.append(f"fit is on the scale of {values['response']}.")
-    if interval == "prediction" and values["weights"]:
+    if options.get("interval") == "prediction" and values["weights"]:
         notes.append(f"The intervals use each row's {values['weights']}, or 1 where it has none.")
     if written.without_value:
         notes.append(
@@ -201,66 +124,3 @@ def predict(
         notes.append(f"Inputs lie outside the training range in {rows}: see outside_range.")
     for note in notes:
         print(printable(note), file=sys.stderr)
-
-
-@app.command()
-@grouped
-def score(
-    files: Files,
-    *,
-    actual: Annotated[str, option("The column of actual values.", "COLUMN")],
-    predicted: Annotated[str, option("The column of predictions.", "COLUMN")],
-    parameters: Annotated[
-        int | None, option("Coefficients besides the intercept, to adjust R-squared.", "K")
-    ] = None,
-    judging: Judging,
-    output: Output,
-    reading: Reading,
-) -> None:
-    """Judge any model's predictions, from two columns of a file."""
-    with progress_bar(), reading.arguments() as read:
-        result = linmod.score(
-            actual, predicted, data=files, parameters=parameters, **judging.arguments(), **read
-        )
-    _show(result, output, judging)
-
-
-@app.command()
-@grouped
-def diagnose(model: ModelFile, files: Files, output: Output, reading: Reading) -> None:
-    """Check a saved model's assumptions on its training rows."""
-    with progress_bar(), reading.arguments() as read:
-        result = linmod.load(model).diagnose(files, **read)
-    _show(result, output)
-
-
-@app.command()
-@grouped
-def compare(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Saved models.")],
-    *,
-    test: Annotated[list[str] | None, option("Also judge them on this file.", "FILE")] = None,
-    no_criteria: Annotated[
-        bool, option("Do without AIC, BIC and F tests.", None, "--no-criteria")
-    ] = False,
-    output: Output,
-    reading: Reading,
-) -> None:
-    """Show saved models side by side."""
-    short = [path.replace("\\", "/").rpartition("/")[2].removesuffix(".json") for path in models]
-    names = (
-        short if len(set(short)) == len(short) else [f"{at}: {p}" for at, p in enumerate(models, 1)]
-    )
-    loaded = {name: linmod.load(path) for name, path in zip(names, models, strict=True)}
-    with progress_bar(), reading.arguments() as read:
-        result = linmod.compare(loaded, test, criteria=not no_criteria, **read)
-    _show(result, output)
-
-
-@app.command()
-@grouped
-def describe(files: Files, output: Output, reading: Reading) -> None:
-    """Show what linmod reads in a file, a line per column."""
-    with progress_bar(), reading.arguments() as read:
-        result = linmod.describe(files, **read)
-    _show(result, output)

@@ -1,5 +1,6 @@
 """Runs a command, and turns every way that it can end into a line and an exit status."""
 
+import gc
 import io
 import os
 import signal
@@ -8,10 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-import typer
-
-from linmod.cli.commands import app
-from linmod.errors import LinmodError, first_line, printable, quoted
+from linmod.cli.arguments import parse
+from linmod.errors import LinmodError, first_line, printable
 
 REFUSED = 2
 
@@ -22,17 +21,17 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")  # any name prints in any locale
     # Unwind on SIGTERM as on Ctrl-C, so that no half-written file is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # spares the collector a walk through every library as Python exits
+    sys.exit(status)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(words: Sequence[str]) -> int:
     try:
-        status = _invoke(arguments)
+        status = _invoke(words)
         sys.stdout.flush()
     except LinmodError as error:
         return _refuse(str(error))
-    except typer.TyperException as error:
-        return _refuse(_usage(error))
     except MemoryError:
         return _refuse("Out of memory. Use fewer columns, levels or folds.")
     except KeyboardInterrupt:
@@ -46,31 +45,11 @@ def run(arguments: Sequence[str]) -> int:
     return status
 
 
-def _invoke(arguments: Sequence[str]) -> int:
-    command = typer.main.get_command(app)
-    try:
-        with command.make_context("linmod", _completed(arguments)) as context:
-            command.invoke(context)
-    except typer.Exit as stop:
-        return stop.exit_code
-    return 0
+def _invoke(words: Sequence[str]) -> int:
+    command, options = parse(words)
+    from linmod.cli.commands import execute  # only now do the numeric libraries load
 
-
-def _completed(arguments: Sequence[str]) -> list[str]:
-    """A bare --keep-columns means all of them, and Typer has no option with an optional value."""
-    words = []
-    for word, following in zip(arguments, [*arguments[1:], "-"], strict=False):
-        words += [word, "*"] if word == "--keep-columns" and following.startswith("-") else [word]
-    return words
-
-
-def _usage(error: typer.TyperException) -> str:
-    context = getattr(error, "ctx", None)
-    see = f"See `{context.command_path if context else 'linmod'} --help`."
-    if close := getattr(error, "possibilities", None):
-        return f"{error.message}. Did you mean {quoted(close[0])}?"
-    message = " ".join(error.format_message().split())
-    return message if message.endswith("?") else f"{message.rstrip('.')}. {see}"
+    return execute(command, vars(options), words)
 
 
 def _refuse(message: str) -> int:

@@ -134,7 +134,9 @@ class Split:
                 effects -= average
             coefficients[0] += (effects - coefficients[span]) @ (origin[span] - shares)
             coefficients[span] = effects
-        return self.held.squared_error(coefficients, origin)
+        # Where float64 was enough to fit on the other folds, it is enough to score this one.
+        held = self.held if self.root.inverse is None else self.held.in_float64()
+        return held.squared_error(coefficients, origin)
 
     def fit(self, columns: Sequence[int]) -> tuple[Floats, int]:
         """The coefficients and rank of these columns, fitted on the other folds."""
@@ -152,8 +154,8 @@ class Split:
     def error_of_mean(self) -> float:
         """Of predicting the other folds' mean (of the response less any offset)."""
         ends = np.array([0, self.design.width])
-        train = self.train.take(ends)
-        return self.held.take(ends).squared_error(rounded(train.mean)[1:], train.origin)
+        train = self.train.take(ends).in_float64()
+        return self.held.take(ends).in_float64().squared_error(train.mean[1:], train.origin)
 
 
 def pooled(errors: Floats, weights: Floats) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from linmod.linalg.doubled import Doubled
 
 Rows = slice | Ints
 
-_CACHE_ROWS = 32_768  # a few vectors of this length stay in a core's cache
+_CACHE_ROWS = 2**17  # a few vectors of this length stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Block:
 
     def column(self, index: int, rows: Rows) -> Floats:
         first, *others = self.dense[index]
-        values = first[rows]
+        values = first[rows] if isinstance(rows, slice) else first.take(rows)
         for other in others:
             values = values * other[rows]
         return values
@@ -71,7 +71,7 @@ class Block:
         """As `combine`, for where the terms are far larger than their sum."""
         total = Doubled(np.empty(self.size))
         constant = coefficients[0] - (coefficients * origin).sum()
-        for rows in self.chunks(_CACHE_ROWS // 4):
+        for rows in self.chunks(_CACHE_ROWS // 16):
             part = constant + np.zeros(rows.stop - rows.start)
             for index, position in enumerate(self.positions):
                 part = part + coefficients[position] * self.column(index, rows)

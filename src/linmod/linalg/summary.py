@@ -80,6 +80,10 @@ class Summary:
             magnitude=self.magnitude[columns],
         )
 
+    def in_float64(self) -> Summary:
+        weight, mean, products = map(rounded, (self.weight, self.mean, self.products))
+        return replace(self, weight=weight, mean=mean, products=products)
+
     def gram(self, intercept: bool) -> Gram:
         """With an intercept, columns that lie far from zero are measured from their means."""
         origin = np.zeros(len(self.origin))

@@ -17,7 +17,7 @@ from linmod.passes import progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_THREADS = 16  # past this, the parts in flight cost more memory than the cores save time
+_MOST_THREADS = 8  # past this, the parts in flight cost more memory than the cores save time
 
 
 def _cores() -> int:

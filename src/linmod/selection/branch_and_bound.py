@@ -1,9 +1,13 @@
 """The subset of terms with the least residual sum of squares, for every size.
 
 A node is a model whose terms are each fixed or still free. It branches on its strongest free term:
-one child drops it, the other fixes it. Dropping any k free terms costs at least the k-th smallest
-cost of dropping one, which bounds each size below the node. A node's state is the dual vectors of
-its free columns, so all nodes of one depth have one shape, and thousands are worked on at once.
+one child drops it, the other fixes it. A node's state is the dual vectors of its free columns, so
+all nodes of one depth have one shape, and thousands are worked on at once.
+
+Two bounds hold for the cost of dropping any k free terms. It is at least the k-th smallest cost of
+dropping one. And it is b' inv(V) b, for their coefficients b and their duals' cross-products V;
+duals only shrink on the way down, so it is at least |b|^2 over the largest eigenvalue of the full
+model's V. The first bound is the sharp one for collinear terms, the second for all others.
 """
 
 from __future__ import annotations
@@ -19,7 +23,7 @@ from linmod.passes import progress
 
 MOST_TERMS = 62  # a set of terms is the bits of one integer
 BUDGET = 10_000_000_000  # entries of dual vectors worked on: about a minute
-_BATCH_CELLS = 2**18
+_BATCH_CELLS = 2**19
 
 
 class OverBudget(LinmodError):  # noqa: N818 (reads as the reason that it is)
@@ -47,13 +51,15 @@ class Tree:
         """
         self._response, self._holders = response, holders
         self._best, self._dropped = best, dropped
-        self._work = 0
+        self._work, self._eigenvalue = 0, np.inf
 
     def explore(self, duals: Sequence[Floats], free: Sequence[int], rss: float) -> None:
         """From the full model: `duals` are those of each free term."""
         if not free:
             return
-        losses = [np.sum((self._response @ np.linalg.qr(one.T).Q) ** 2) for one in duals]
+        duals = [np.linalg.qr(one.T).Q.T for one in duals]
+        self._eigenvalue = float(np.linalg.norm(np.vstack(duals), 2)) ** 2
+        losses = [np.sum((one @ self._response) ** 2) for one in duals]
         order = sorted(range(len(free)), key=lambda i: (len(duals[i]) == 1, -losses[i]))
         count = len(self._holders)
         fixed = sum(1 << term for term in set(range(count)) - set(free))
@@ -63,9 +69,9 @@ class Tree:
 
     def _descend(self, nodes: _Nodes, widths: list[int]) -> None:
         self._spend(nodes)
-        losses = self._losses(nodes.duals, widths)
+        losses, squares = self._losses(nodes.duals, widths)
         self._record(nodes, losses)
-        alive = self._promising(nodes, losses)
+        alive = self._promising(nodes, losses, squares)
         if not alive.any():
             return
         # Terms of several columns are taken in one order by all nodes, to keep their shapes alike.
@@ -86,16 +92,18 @@ class Tree:
                 "minute of work. Use fewer terms, fix some with keep, or use --method stepwise."
             )
 
-    def _losses(self, duals: Floats, widths: list[int]) -> Floats:
-        """Per node and free term, the rise in the residual sum of squares on dropping it alone."""
-        losses, start = [], 0
+    def _losses(self, duals: Floats, widths: list[int]) -> tuple[Floats, Floats]:
+        """Per node and free term: the cost of dropping it alone, and its squared coefficients."""
+        each = np.einsum("ijk,k->ij", duals, self._response) ** 2
+        losses, squares, start = [], [], 0
         for width in widths:
             basis = np.linalg.qr(duals[:, start : start + width].mT).Q
             losses.append(((self._response @ basis) ** 2).sum(axis=1, keepdims=True))
+            squares.append(each[:, start : start + width].sum(axis=1, keepdims=True))
             start += width
-        singles = duals[:, start:]
-        losses.append((singles @ self._response) ** 2 / np.einsum("ijk,ijk->ij", singles, singles))
-        return np.hstack(losses)
+        singles, each = duals[:, start:], each[:, start:]
+        losses.append(each / np.einsum("ijk,ijk->ij", singles, singles))
+        return np.hstack(losses), np.hstack([*squares, each])
 
     def _record(self, nodes: _Nodes, losses: Floats) -> None:
         """Every subset is some node less one free term."""
@@ -110,9 +118,10 @@ class Tree:
             if rss[node, term] < self._best[size]:
                 self._best[size], self._dropped[size] = rss[node, term], dropped[node, term]
 
-    def _promising(self, nodes: _Nodes, losses: Floats) -> Mask:
+    def _promising(self, nodes: _Nodes, losses: Floats, squares: Floats) -> Mask:
         """Whether dropping two or more free terms could beat the best of that size."""
-        bounds = np.sort(losses, axis=1)[:, 1:]
+        summed = np.sort(squares, axis=1).cumsum(axis=1) / self._eigenvalue
+        bounds = np.maximum(np.sort(losses, axis=1), summed)[:, 1:]
         if nodes.orphans.any():
             doomed = (nodes.orphans[:, None] >> nodes.free) & 1
             bounds = np.maximum(bounds, (losses * doomed).max(axis=1, keepdims=True))

@@ -100,22 +100,23 @@ class Position:
     def removals(self) -> list[Move]:
         """The weakest term of each number of degrees of freedom: no other can be the best move."""
         scope, subset = self.scope, self.subset
-        terms = np.flatnonzero(self.chosen & ~scope.kept & (self._holders == 0))
+        terms = (self.chosen & ~scope.kept & (self._holders == 0)).nonzero()[0]
         entangled = subset.entangled()
         simple = scope.single[terms] & scope.stable
-        simple[simple] = ~entangled[scope.firsts[terms[simple]]]
+        if subset.dormant:
+            simple[simple] = ~entangled[scope.firsts[terms[simple]]]
         df, losses = np.ones(len(terms), dtype=np.intp), np.empty(len(terms))
         losses[simple] = subset.single_losses(scope.firsts[terms[simple]])
-        for index in np.flatnonzero(~simple):
+        for index in (~simple).nonzero()[0]:
             span = scope.spans[terms[index]]
             if self._recodes(terms[index]):
                 df[index], losses[index], _ = self._refit(terms[index])
             else:
                 effects = subset.effects(subset.lost_space(span, entangled=entangled[span].any()))
                 df[index], losses[index] = len(effects), effects @ effects
-        idle = (df == 0) & (np.abs(losses) <= _TIE * self.rss)
-        if idle.any():  # a term that adds no rank goes first: the later of two
-            return [Move(False, terms[idle][-1], 0, 0.0, self.rss, subset.rank, math.nan, 0.0)]
+        idle = [] if df.all() else terms[(df == 0) & (np.abs(losses) <= _TIE * self.rss)]
+        if len(idle):  # a term that adds no rank goes first: the later of two
+            return [Move(False, idle[-1], 0, 0.0, self.rss, subset.rank, math.nan, 0.0)]
         return [
             self._move(False, terms[at], int(df[at]), float(losses[at]), self.rss + losses[at])
             for at in _least_by_group(losses, df)
@@ -128,7 +129,7 @@ class Position:
         simple = scope.single[terms] & scope.stable
         df, (gains, rests) = np.zeros(len(terms), dtype=np.intp), np.zeros((2, len(terms)))
         df[simple], gains[simple], rests[simple] = subset.single_gains(scope.firsts[terms[simple]])
-        for index in np.flatnonzero(~simple):
+        for index in (~simple).nonzero()[0]:
             term = terms[index]
             found = self._refit(term) if self._recodes(term) else subset.gain(scope.spans[term])
             df[index], gains[index], rests[index] = found
@@ -150,10 +151,10 @@ class Position:
 
 def _least_by_group(values: Floats, groups: Ints) -> list[int]:
     """In order, the first index of the least value in each positive group."""
-    found = []
-    for group in set(groups.tolist()):
+    found, distinct = [], set(groups.tolist())
+    for group in distinct:
         if group > 0:
-            own = np.where(groups == group, values, np.inf)
-            least = own.min()
+            own = np.where(groups == group, values, np.inf) if len(distinct) > 1 else values
+            least = float(own[own.argmin()])
             found.append(int((own <= least + _TIE * abs(least)).argmax()))
     return sorted(found)

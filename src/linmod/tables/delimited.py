@@ -17,8 +17,8 @@ from linmod.tables.records import Dialect, TextPiece, records
 from linmod.tables.source import Header, Piece, Source, tidy_name
 from linmod.tables.text_bytes import Bytes, not_text, utf8_bytes
 
-PIECE_BYTES = 2**23
-_SNIFF_CHARACTERS = 4000  # the sniffer is slow on wide files
+PIECE_BYTES = 2**24
+_SNIFF_CHARACTERS = 1000  # the sniffer is slow on wide files
 
 
 def open_delimited(

@@ -44,9 +44,12 @@ class _Job:
         return self.piece.read(keys, [self.keys[name] for name in self.as_text])
 
     def named(self, batch: Batch) -> Batch:
-        frame = batch.frame
-        columns = [frame.get_column(key).alias(name) for name, key in self.keys.items()]
-        return replace(batch, frame=pl.DataFrame(columns))
+        frame, names = batch.frame.clone(), {key: name for name, key in self.keys.items()}
+        if len(self.keys) == len(names) and names.keys() == set(frame.columns):
+            frame.columns = [names[key] for key in frame.columns]  # far quicker on a wide table
+        else:
+            frame = pl.DataFrame({name: frame.get_column(key) for name, key in self.keys.items()})
+        return replace(batch, frame=frame)
 
     def load(self) -> Batch:
         return self.named(self.read(self.keys))

@@ -15,7 +15,7 @@ import polars as pl
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.tables.batch import Batch
 
-_PIECE_CELLS = 2**22
+_PIECE_CELLS = 2**23
 MOST_PIECE_ROWS = 2**18
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u202f\u3000\u200b\ufeff"

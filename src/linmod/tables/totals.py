@@ -68,13 +68,11 @@ def check(table: Table, marked: Sequence[Sequence[Marked]]) -> None:
 
 def _last_row_towers(columns: Sequence[str], batch: Batch) -> bool:
     """A cheap sign of a total without a label, which spares most tables a pass."""
-    for name in columns:
-        values = batch.numbers(name)
-        last = abs(values[-1])
-        if last > np.abs(values[-200:-1]).max(initial=0) or np.isnan(values[-200:-1]).any():
-            rest = values[:-1]
-            if last > np.nanmax(np.abs(rest), initial=0) and last >= 0.99 * abs(np.nansum(rest)):
-                return True
+    sizes = np.abs(batch.frame.tail(200).select(columns).to_numpy())
+    highest = np.nan_to_num(sizes[:-1]).max(axis=0, initial=0)
+    for index in np.flatnonzero(sizes[-1] > highest):
+        if sizes[-1, index] >= 0.99 * abs(np.nansum(batch.numbers(columns[index])[:-1])):
+            return True
     return False
 
 

@@ -1,0 +1,200 @@
+"""The commands and their options.
+
+They stand on argparse, because Typer with what it imports took a sixth of a small job's time.
+"""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from linmod.errors import LinmodError, check_choice, nearest, quoted
+from linmod.version import VERSION
+
+_COMMANDS = {
+    "fit": "Fit a model, and print R's summary of it.",
+    "select": "Choose a model's terms, and judge the search in 10 folds.",
+    "evaluate": "Judge a saved model on test rows.",
+    "predict": "Predict new rows: a row out for each row in.",
+    "score": "Judge any model's predictions, from two columns of a file.",
+    "diagnose": "Check a saved model's assumptions on its training rows.",
+    "compare": "Show saved models side by side.",
+    "describe": "Show what linmod reads in a file, a line per column.",
+}
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+        self.flags = ["--help"]
+
+    def error(self, message: str) -> NoReturn:
+        raise LinmodError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+class _Group:
+    """Options under one heading. One that is not given is absent, so the library's default holds."""
+
+    def __init__(self, parser: _Parser, title: str) -> None:
+        self._parser, self._group = parser, parser.add_argument_group(title)
+
+    def add(self, flags: str, metavar: str | None, text: str, **settings: Any) -> None:
+        self._parser.flags += flags.split()
+        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
+        self._group.add_argument(*flags.split(), help=text.replace("%", "%%"), **kind | settings)
+
+
+def parse(words: Sequence[str]) -> tuple[str, Namespace]:
+    """The command and its arguments. Help and the version are printed here, and end the run."""
+    if not words or words[0] in ("-h", "--help", "--version"):
+        _overview().parse_args(words[:1] or ["--help"])
+    check_choice("The command", words[0], _COMMANDS)
+    parser = _command(words[0])
+    for word in words[1 : words.index("--") if "--" in words else None]:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and len(flag) > 2 and flag not in parser.flags:
+            close = nearest(flag, parser.flags)
+            hint = f"Did you mean {close}?" if close else f"See `{parser.prog} --help`."
+            raise LinmodError(f"{words[0]} has no option {quoted(flag)}. {hint}")
+    return words[0], parser.parse_intermixed_args(words[1:])
+
+
+def _overview() -> _Parser:
+    parser = _Parser(
+        prog="linmod",
+        description="Linear regression as analysts practise it.",
+        epilog="Exit status: 0 done, 1 a verdict failed under --strict, 2 refused.",
+    )
+    parser.add_argument("--version", action="version", version=f"linmod {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, text in _COMMANDS.items():
+        commands.add_parser(name, help=text)
+    return parser
+
+
+def _command(name: str) -> _Parser:
+    parser = _Parser(prog=f"linmod {name}", description=_COMMANDS[name], argument_default=SUPPRESS)
+    inputs = ["MODEL..."] if name == "compare" else ["FILE..."]
+    if name in ("fit", "select"):
+        inputs.insert(0, "FORMULA")
+        parser.add_argument("formula", metavar="FORMULA", help='"y ~ a + b"; a bare y is "y ~ ."')
+    if name in ("evaluate", "predict", "diagnose"):
+        inputs.insert(0, "MODEL")
+        parser.add_argument("model", metavar="MODEL", help="a file that --save wrote")
+    if name == "compare":
+        parser.add_argument("models", metavar="MODEL", nargs="+", help="files that --save wrote")
+    else:
+        text = "files or globs, read as one table; - is standard input"
+        parser.add_argument("files", metavar="FILE", nargs="+", help=text)
+    parser.usage = f"linmod {name} {' '.join(inputs)} [options]"
+    groups = {
+        "fit": (_fitting, _judging),
+        "select": (_searching, _fitting, _judging),
+        "evaluate": (_judging,),
+        "predict": (_predicting,),
+        "score": (_scoring, _judging),
+        "compare": (_comparing,),
+    }
+    for add in (*groups.get(name, ()), _reading):
+        add(parser)
+    output = _Group(parser, "output")
+    output.add("--json", None, "print the result as JSON")
+    if name != "predict":
+        output.add("--format", "NAME", "text (the default), markdown, latex or html")
+    return parser
+
+
+def _names(text: str) -> list[str]:
+    """Split at commas, but not within brackets or backticks, so that poly(x, 2) stays whole."""
+    parts, depth, quoting = [""], 0, False
+    for letter in text:
+        quoting ^= letter == "`"
+        depth += 0 if quoting else (letter == "(") - (letter == ")")
+        if letter == "," and not (depth or quoting):
+            parts.append("")
+        else:
+            parts[-1] += letter
+    return [part.strip() for part in parts]
+
+
+def _folds(text: str) -> int | str | None:
+    if text.lower() in ("none", "0"):
+        return None
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def _percentage(text: str) -> float:
+    try:
+        value = float(text.strip().removesuffix("%"))
+    except ValueError:
+        raise ArgumentTypeError(f"write it like 40% or 0.4, not {quoted(text)}") from None
+    return value / 100 if "%" in text or value > 1 else value
+
+
+def _searching(parser: _Parser) -> None:
+    add = _Group(parser, "search").add
+    add("--method", "NAME", "backward (the default), forward, stepwise or best")
+    add("--by", "NAME", "p (the default; for best, bic), aic, bic or adjr2")
+    add("--enter", "P", "add a term at p below this (0.05)", type=float)
+    add("--remove", "P", "remove a term at p from this up (0.10)", type=float)
+    add("--keep", "TERMS", "force these in, as in a,b", type=_names, action="extend")
+    add("--confirm", None, "refit the chosen terms on the test rows, for valid p-values")
+    add("--verbose", None, "print the whole summary before each step")
+
+
+def _fitting(parser: _Parser) -> None:
+    add = _Group(parser, "model").add
+    add("--test", "FILE", "judge the model on these rows; repeatable", action="append")
+    add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
+    add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=_folds)
+    add("--seed", "N", "for the holdout and the folds (0)", type=int)
+    add("--weights", "COLUMN", "precision weights")
+    add("--se", "KIND", "classical (the default), HC0, HC1, HC2 or HC3")
+    add("--cluster", "COLUMN", "cluster the standard errors")
+    add("--missing", "HOW", "drop rows with gaps (the default), or indicate the gaps")
+    add("--lump", "N", "pool levels with fewer rows than this", type=int)
+    add("--save", "FILE", "write the model, as JSON")
+    add("--report", "FILE", "write a report, as HTML")
+
+
+def _judging(parser: _Parser) -> None:
+    add = _Group(parser, "verdicts").add
+    add("--alpha", "P", "the level of their tests (0.05)", type=float)
+    add("--max-relative-rmse", "LIMIT", "the error that is acceptable (40%)", type=_percentage)
+    add("--strict", None, "exit with 1 if one fails")
+
+
+def _predicting(parser: _Parser) -> None:
+    add = _Group(parser, "predictions").add
+    add("-o --output", "FILE", "write CSV or Parquet here, and not to standard output")
+    add("--interval", "KIND", "prediction or confidence")
+    add("--level", "P", "of the interval (0.95)", type=float)
+    text = "copy these columns, as in a,b; with no names, all"
+    add("--keep-columns", "NAMES", text, type=_names, action="extend", nargs="?", const=["*"])
+
+
+def _scoring(parser: _Parser) -> None:
+    add = _Group(parser, "columns").add
+    add("--actual", "COLUMN", "the actual values (required)", required=True)
+    add("--predicted", "COLUMN", "the predictions (required)", required=True)
+    add("--parameters", "K", "coefficients besides the intercept, to adjust R-squared", type=int)
+
+
+def _comparing(parser: _Parser) -> None:
+    add = _Group(parser, "comparison").add
+    add("--test", "FILE", "judge the models on these rows; repeatable", action="append")
+    text = "do without AIC, BIC and F, so that rows or responses may differ"
+    add("--no-criteria", None, text, dest="criteria", action="store_false")
+
+
+def _reading(parser: _Parser) -> None:
+    add = _Group(parser, "reading").add
+    add("--na", "TEXT", "read this as missing too; repeatable", action="append")
+    text = "keep NA, NULL and the like as labels"
+    add("--no-default-na", None, text, dest="default_na", action="store_false")
+    add("--decimal", "MARK", "the decimal mark: . or ,")
+    add("--sep", "CHAR", "the separator, such as ; or tab")
+    add("--encoding", "NAME", "such as cp1252")
+    add("--date-format", "FORMAT", "such as %d/%m/%Y")
+    add("--sheet", "NAME", "a workbook's sheet, by name or number")
+    add("--scheduler", "ADDRESS", "run on this Dask scheduler")
+    add("--workers", "N", "run on a local Dask cluster of N workers", type=int)
