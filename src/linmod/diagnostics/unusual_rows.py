@@ -34,7 +34,7 @@ def _rows(scan: Scan, condition: pl.Expr, by: pl.Expr) -> tuple[UnusualRow, ...]
         .sort(by, descending=True, maintain_order=True)
     )
     fields = frame.select("file", "row", "studentized", "leverage", "cooks_distance")
-    return tuple(UnusualRow(*row) for row in fields.fill_null(math.nan).iter_rows())
+    return tuple(UnusualRow(*row) for row in fields.fill_null(math.nan, matches_supertype=False).iter_rows())
 
 
 def _named(rows: Sequence[UnusualRow], count: int, figures: Sequence[str]) -> str:

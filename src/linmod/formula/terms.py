@@ -72,7 +72,7 @@ class _Expansion:
     def terms(self, node: Node, *, adding: bool) -> _Sets:
         match node:
             case Dot():
-                self._spend(3 * len(self._dot))
+                self._spend(20 * len(self._dot))
                 return self._checked(dict.fromkeys(self._variable(Name(n)) for n in self._dot))
             case Constant(value=float(value)) if value in (0, 1):
                 self.intercept = (value == 1) == adding

@@ -1,0 +1,129 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import CARSEATS, TEST, TRAIN, assert_holds, gaussian, refusal
+from scipy import signal
+
+import linmod
+
+
+def simulated(fault, rows, seed):
+    random = np.random.default_rng(seed)
+    a, b, c, e = random.normal(size=(4, rows))
+    group = random.integers(3, size=rows)
+    match fault:
+        case "curve":
+            e += 0.35 * c**2
+        case "exponential":
+            e += np.exp((a + b) / 2)
+        case "fan":
+            e *= np.exp(0.35 * a)
+        case "bow tie":
+            e *= 0.2 + np.abs(b)
+        case "skew":
+            e = random.exponential(size=rows)
+        case "heavy tails":
+            e = random.standard_t(3, rows)
+        case "serial":
+            e = signal.lfilter([1], [1, -0.35], e)
+        case "twins":
+            c = a + 0.3 * c
+        case "slip":
+            e[17] = 10
+        case "slight":
+            e = random.standard_t(40, rows) * np.exp(0.03 * a) + 0.03 * c**2
+    y = 20 + a + b + group + e
+    if fault == "lever":
+        a[17] += 2 * rows**0.5
+    return {"y": y, "a": a, "b": b, "c": c, "g": pl.Series(list("uvw")).gather(group)}
+
+
+def checks(data, formula="y", **options):
+    return [finding.check for finding in linmod.fit(formula, data, **options).diagnose(data).findings]
+
+
+SIZES = pytest.mark.parametrize(("rows", "runs"), [(200, 100), (100_000, 10)])
+
+
+@SIZES
+def test_clean_models_seldom_get_a_finding(rows, runs):
+    assert sum(bool(checks(simulated(None, rows, seed))) for seed in range(2 * runs)) <= runs / 5
+
+
+@SIZES
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        ("curve", "non_linearity"),
+        ("exponential", "non_linearity"),
+        ("fan", "unequal_variance"),
+        ("bow tie", "unequal_variance"),
+        ("skew", "non_normality"),
+        ("heavy tails", "non_normality"),
+        ("serial", "autocorrelation"),
+        ("twins", "collinearity"),
+        ("slip", "outliers"),
+        ("lever", "influence"),
+    ],
+)
+def test_planted_faults_are_found(fault, check, rows, runs):
+    assert sum(check in checks(simulated(fault, rows, seed)) for seed in range(runs)) >= 0.9 * runs
+
+
+def test_significant_but_slight_faults_are_no_findings():
+    data = simulated("slight", 300_000, 0)
+    diagnosis = linmod.fit("y", data).diagnose(data)
+    assert max(diagnosis.breusch_pagan.p_value, diagnosis.normality.p_value) < 1e-6
+    assert diagnosis.findings == ()
+
+
+def test_carseats_is_clean():
+    assert checks(CARSEATS, "Sales") == []
+
+
+def test_remedies_work_when_typed():
+    data = simulated("curve", 2000, 0)
+    assert "poly(c, 2)" in linmod.fit("y", data).diagnose(data).findings[0].remedy
+    assert checks(data, "y ~ a + b + g + poly(c, 2)") == []
+    data = simulated("fan", 2000, 0)
+    assert "unequal_variance" not in checks(data, se="HC3")
+    assert checks(data | {"w": np.exp(-0.7 * data["a"])}, weights="w") == []
+
+
+def test_own_powers_and_interactions_are_not_collinearity():
+    data = simulated(None, 500, 0)
+    data["a"] += 50
+    vif = linmod.fit("y ~ a * b + I(a^2) + g", data).diagnose(data).vif
+    assert max(row.gvif for row in vif) > 1000
+    assert max(row.adjusted for row in vif) < 1.1
+
+
+def test_rows_are_named_as_in_the_file(tmp_path, either_path):
+    path = tmp_path / "slip.csv"
+    path.write_text("A title\n\n" + pl.DataFrame(simulated("slip", 200, 0)).write_csv())
+    diagnosis = linmod.fit("y", path).diagnose(path)
+    assert diagnosis.outliers[0].row == 21
+    assert f"row 21 of {path}" in diagnosis.findings[0].sentence
+
+
+@pytest.mark.parametrize("se", ["HC0", "HC3"])
+def test_a_row_of_leverage_one(se):
+    data = gaussian(30, 1) | {"g": ["a"] * 29 + ["b"]}
+    model = linmod.fit("y", data, se=se)
+    assert model.coefficients["std_error"].is_finite().all()
+    assert_holds(" ".join(model.notes), "Leverage is 1", "row 30")
+    assert model.influence(data).select("leverage", "cooks_distance").row(29) == (1.0, None)
+    assert "leverage_one" in checks(data)
+
+
+def test_standardised_coefficients_are_those_of_scaled_columns():
+    got = linmod.fit("y ~ x + z", TRAIN).coefficients["standardized"][1:]
+    want = linmod.fit("scale(y) ~ scale(x) + scale(z)", TRAIN).coefficients["estimate"][1:]
+    assert got.to_list() == pytest.approx(want.to_list())
+
+
+def test_other_data_is_refused():
+    model = linmod.fit("y ~ x", TRAIN)
+    assert "48 usable rows" in refusal(model.diagnose, TEST)
+    changed = pl.read_csv(TRAIN).with_columns(pl.col("y") + 1)
+    assert "other residuals" in refusal(model.influence, changed)
