@@ -55,7 +55,9 @@ def test_predictions_intervals_and_leverages_of_a_cubic_survive_saving(tmp_path,
 def test_every_step_of_a_search_on_hard_columns(either_path):
     data = years(80)
     data |= {name: values + 1e9 for name, values in gaussian(80, 3).items() if name != "y"}
-    columns = dict(zip(["year", "I(year^2)", "I(year^3)"], powers(data["year"], 3)[1:], strict=True))
+    columns = dict(
+        zip(["year", "I(year^2)", "I(year^3)"], powers(data["year"], 3)[1:], strict=True)
+    )
     columns |= {name: data[name] for name in ("x0", "x1", "x2")}
     steps = linmod.select("y ~ " + " + ".join(columns), data, remove=0, folds=None).steps
     assert len(steps) == 6

@@ -39,7 +39,9 @@ def simulated(fault, rows, seed):
 
 
 def checks(data, formula="y", **options):
-    return [finding.check for finding in linmod.fit(formula, data, **options).diagnose(data).findings]
+    return [
+        finding.check for finding in linmod.fit(formula, data, **options).diagnose(data).findings
+    ]
 
 
 SIZES = pytest.mark.parametrize(("rows", "runs"), [(200, 100), (100_000, 10)])

@@ -107,10 +107,14 @@ def test_held_out_rows_are_never_seen(either_path):
     held = chosen.model.influence(data)["leverage"].is_null().to_numpy()
     assert held.sum() == chosen.evaluation.test.n == 60
     frame = pl.DataFrame(data)
-    apart = linmod.select("y ~ poly(x0, 2) + x1 + x2", frame.filter(~held), test=frame.filter(held), seed=5)
+    apart = linmod.select(
+        "y ~ poly(x0, 2) + x1 + x2", frame.filter(~held), test=frame.filter(held), seed=5
+    )
     assert chosen.validation.mse == pytest.approx(apart.validation.mse)
     assert chosen.evaluation.test.mse == pytest.approx(apart.evaluation.test.mse)
-    assert linmod.fit("y", data, holdout=0.3, seed=6).sigma != linmod.fit("y", data, holdout=0.3).sigma
+    assert (
+        linmod.fit("y", data, holdout=0.3, seed=6).sigma != linmod.fit("y", data, holdout=0.3).sigma
+    )
 
 
 def test_rows_that_cannot_be_scored_are_counted():

@@ -65,7 +65,9 @@ def test_a_factor_of_too_many_levels_is_refused_and_can_be_lumped():
     rows = 300_000
     data = gaussian(rows, 0) | {"g": [f"g{i % 100_000 if i % 7 else 0}" for i in range(rows)]}
     assert_holds(refusal(linmod.fit, "y ~ g", data), "5,000 levels", "lump")
-    assert linmod.fit("y ~ lump(g, 10)", data).to_dict()["levels"] == {"lump(g, 10)": ["g0", "(other)"]}
+    assert linmod.fit("y ~ lump(g, 10)", data).to_dict()["levels"] == {
+        "lump(g, 10)": ["g0", "(other)"]
+    }
 
 
 def test_awkward_names():
@@ -73,7 +75,9 @@ def test_awkward_names():
     data = dict(zip(["unit sales", "a`b", "^x.*$", "2024", "größe"], base.values(), strict=True))
     model = linmod.fit("unit sales", data)
     assert model.terms == [r"`a\`b`", "`^x.*$`", "`2024`", "größe"]
-    assert (linmod.fit(model.formula, data).predict(data) == linmod.fit("y", base).predict(base)).all()
+    assert (
+        linmod.fit(model.formula, data).predict(data) == linmod.fit("y", base).predict(base)
+    ).all()
 
 
 def test_dot_leaves_out_roles_row_numbers_and_identifiers():
@@ -90,7 +94,9 @@ def test_a_column_that_is_taken_away_is_not_judged_and_drops_no_row():
 
 def test_order_of_levels():
     def levels(values, formula="y ~ g"):
-        return list(linmod.fit(formula, gaussian(12, 0) | {"g": values}).to_dict()["levels"].values())
+        return list(
+            linmod.fit(formula, gaussian(12, 0) | {"g": values}).to_dict()["levels"].values()
+        )
 
     assert levels(["b", "C", "a"] * 4) == [["a", "b", "C"]]
     assert levels([10, 9, 100] * 4, "y ~ factor(g)") == [["9", "10", "100"]]
@@ -112,7 +118,9 @@ def test_negative_weights_are_refused():
 
 
 TOKENS = "x z f flag gap . 0 1 2 0.5 'a' TRUE + - * : / ^ ( ) , %in% %% > == & ! = ~ `".split()
-TOKENS += [f"{name}(" for name in "I log poly factor scale mean lump relevel offset tolower".split()]
+TOKENS += [
+    f"{name}(" for name in "I log poly factor scale mean lump relevel offset tolower".split()
+]
 
 
 @settings(max_examples=400)

@@ -94,11 +94,18 @@ def test_a_model_does_not_change_with_its_data():
 def test_gaps_are_indicated_as_by_hand():
     frame = pl.read_csv(TRAIN, null_values="NA").with_columns(pl.col("f").replace("b", None))
     by_hand = frame.with_columns(
-        pl.col("f").fill_null("z"), pl.col("gap").fill_null(strategy="mean"), m=pl.col("gap").is_null()
+        pl.col("f").fill_null("z"),
+        pl.col("gap").fill_null(strategy="mean"),
+        m=pl.col("gap").is_null(),
     )
-    model, want = linmod.fit("y ~ f + gap", frame, missing="indicate"), linmod.fit("y ~ f + gap + m", by_hand)
+    model, want = (
+        linmod.fit("y ~ f + gap", frame, missing="indicate"),
+        linmod.fit("y ~ f + gap + m", by_hand),
+    )
     assert model.coefficients["name"].to_list()[2:] == ["f(missing)", "gap", "gap(missing)"]
-    assert model.coefficients["estimate"].to_list() == pytest.approx(want.coefficients["estimate"].to_list())
+    assert model.coefficients["estimate"].to_list() == pytest.approx(
+        want.coefficients["estimate"].to_list()
+    )
     assert model.predict(frame) == pytest.approx(want.predict(by_hand))
     assert model.drop1().terms[1].df == 2
 

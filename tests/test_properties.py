@@ -33,7 +33,9 @@ def table(seed, rows=70):
     f, g = random.integers(4, size=rows), random.integers(2, size=rows)
     y = np.array([a, b, c, f == 1, g, a * g]).T @ random.normal(0, 0.5, 6) + noise
     labels = {"f": [f"f{k}" for k in f], "g": [f"g{k}" for k in g], "h": [f"h{k % 2}" for k in f]}
-    return pl.DataFrame({"y": y, "a": a, "b": b + a, "c": c, **labels, "w": random.uniform(1, 3, rows)})
+    return pl.DataFrame(
+        {"y": y, "a": a, "b": b + a, "c": c, **labels, "w": random.uniform(1, 3, rows)}
+    )
 
 
 @given(seeds, st.integers(1, 5), st.booleans(), st.booleans(), st.booleans())
@@ -42,7 +44,9 @@ def test_exact_arithmetic(seed, count, intercept, weighted, streamed):
     rows = count + int(random.integers(3, 50))
     common = random.normal(size=rows) * 10 ** random.uniform(0, 4)
     units, offsets = 10 ** random.uniform(-9, 9, count), 10 ** random.uniform(0, 7, count)
-    columns = [(random.normal(size=rows) + common + o) * u for o, u in zip(offsets, units, strict=True)]
+    columns = [
+        (random.normal(size=rows) + common + o) * u for o, u in zip(offsets, units, strict=True)
+    ]
     y = random.normal(size=rows) * 10 ** random.uniform(-4, 0) + columns[0] / units[0]
     weights = 10 ** random.uniform(-3, 3, rows) if weighted else np.ones(rows)
     data = {"y": y, "w": weights, **{f"x{i}": column for i, column in enumerate(columns)}}
@@ -112,7 +116,9 @@ def test_summaries_merge_in_any_order(seed, order, precise):
     block, y, w = Block(70, 3, np.array([1, 2]), columns, ()), *data["y", "w"].to_numpy().T
     pieces = np.split(np.arange(70), [1, 3, 30, 31])
     parts = [summarize(block, y, w, pieces[index], precise=precise) for index in order]
-    merged = functools.reduce(Summary.merge, parts[:2]).merge(functools.reduce(Summary.merge, parts[2:]))
+    merged = functools.reduce(Summary.merge, parts[:2]).merge(
+        functools.reduce(Summary.merge, parts[2:])
+    )
     solution = solve(merged, True, np.full(4, 2.0**-52))
     exact = Exact([np.ones(70), *(column for (column,) in columns)], y, w)
     assert solution.estimates == pytest.approx(exact.estimates, rel=1e-14 if precise else 1e-10)

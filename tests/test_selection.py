@@ -31,7 +31,9 @@ def test_noise_is_not_flattered():
         chosen = linmod.select("y", frame[:100])
         validated.append(chosen.validation.mse)
         naive.append(chosen.validation.naive_mse)
-        fresh.append(np.mean((frame["y"][100:].to_numpy() - chosen.model.predict(frame[100:])) ** 2))
+        fresh.append(
+            np.mean((frame["y"][100:].to_numpy() - chosen.model.predict(frame[100:])) ** 2)
+        )
         called += bool({"significant", "better"} & set(answers(chosen).values()))
     assert np.mean(validated) == pytest.approx(np.mean(fresh), rel=0.1)
     assert np.mean(naive) < 0.85 * np.mean(fresh)
@@ -83,7 +85,9 @@ def test_keep_forces_a_term_and_its_margins(method):
 
 
 def test_bad_settings_are_refused():
-    assert_holds(refusal(linmod.select, "y", TRAIN, method="stepwise", enter=0.2), "enter", "remove")
+    assert_holds(
+        refusal(linmod.select, "y", TRAIN, method="stepwise", enter=0.2), "enter", "remove"
+    )
     assert "'backward'" in refusal(linmod.select, "y", TRAIN, method="backwards")
     assert "'method'" in refusal(linmod.select, "y", TRAIN, metod="forward")
     assert "aic" in refusal(linmod.select, "y", TRAIN, method="best", by="p")
@@ -93,7 +97,9 @@ def test_terms_are_ranked_where_p_underflows():
     data = gaussian(400, 3)
     data = {"y": data["y"], "rough": data["y"] + 1e-4 * data["x0"], "g": list("ab") * 200}
     data["fine"] = data["y"] + 1e-6 * gaussian(400, 1, seed=1)["x0"]
-    assert linmod.select("y ~ poly(rough, 2) + fine", data, method="forward").steps[0].term == "fine"
+    assert (
+        linmod.select("y ~ poly(rough, 2) + fine", data, method="forward").steps[0].term == "fine"
+    )
 
 
 def test_the_later_of_two_equal_terms_goes_first():
@@ -113,7 +119,9 @@ def test_too_few_rows_still_give_the_model():
 def test_a_wide_search_matches_refits():
     data = gaussian(400, 160)
     chosen = linmod.select("y", data, folds=None)
-    assert chosen.steps[-1].aic == pytest.approx(linmod.fit(chosen.model.formula, data).aic, rel=1e-12)
+    assert chosen.steps[-1].aic == pytest.approx(
+        linmod.fit(chosen.model.formula, data).aic, rel=1e-12
+    )
     assert chosen.stopped.p_value == pytest.approx(chosen.model.coefficients["p_value"][1:].max())
 
 
@@ -161,7 +169,11 @@ def test_best_subsets_of_correlated_columns(seed):
     data = {"y": y, **{f"x{i}": x[:, i] for i in range(12)}}
     x, y = x - x.mean(axis=0), y - y.mean()
     want = [
-        {"rss": min(np.linalg.lstsq(x[:, s], y)[1][0] for s in itertools.combinations(range(12), size))}
+        {
+            "rss": min(
+                np.linalg.lstsq(x[:, s], y)[1][0] for s in itertools.combinations(range(12), size)
+            )
+        }
         for size in range(1, 13)
     ]
     assert_matches(linmod.select("y", data, method="best").to_dict()["best_by_size"], want)

@@ -100,7 +100,8 @@ class LinmodRegressor(RegressorMixin, _Searching):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return self.model_.predict(self._columns(X, reset=False))
+        # A selector that keeps nothing leaves a frame of no columns, which still has rows.
+        return self.model_.predict(self._columns(X, reset=False) or {_RESPONSE: np.zeros(len(X))})
 
 
 class LinmodSelector(SelectorMixin, _Searching):  # type: ignore[misc]

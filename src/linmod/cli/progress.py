@@ -8,7 +8,7 @@ from typing import Any
 
 from linmod.passes import progress
 
-_PATIENCE_SECONDS = 1.5
+PATIENCE_SECONDS = 1.5
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def progress_bar(*, quiet: bool = False) -> Iterator[None]:
 
     def listen(label: str, share_done: float) -> None:
         nonlocal bar
-        if bar is None and time.monotonic() - began > _PATIENCE_SECONDS:
+        if bar is None and time.monotonic() - began > PATIENCE_SECONDS:
             bar = stack.enter_context(_new_bar())
             bar.add_task(label, total=1.0)
         if bar is not None:

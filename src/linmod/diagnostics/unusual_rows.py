@@ -8,14 +8,13 @@ import polars as pl
 
 from linmod.diagnostics.finding import Finding
 from linmod.diagnostics.scan import Scan, outlier_limit
-from linmod.errors import counted, listing
+from linmod.errors import counted
 from linmod.model import Fit
-from linmod.tables.batch import place
+from linmod.tables.batch import places
 
 _SHARE_MATTERS = 0.02  # of the residual sum of squares
 _GROSS = 8.0  # standard errors: such a row is worth a look in a table of any size
 _COOK_MATTERS = 0.5
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,14 @@ def _rows(scan: Scan, condition: pl.Expr, by: pl.Expr) -> tuple[UnusualRow, ...]
         .sort(by, descending=True, maintain_order=True)
     )
     fields = frame.select("file", "row", "studentized", "leverage", "cooks_distance")
-    return tuple(UnusualRow(*row) for row in fields.fill_null(math.nan, matches_supertype=False).iter_rows())
+    return tuple(
+        UnusualRow(*row) for row in fields.fill_null(math.nan, matches_supertype=False).iter_rows()
+    )
 
 
 def _named(rows: Sequence[UnusualRow], count: int, figures: Sequence[str]) -> str:
-    pairs = zip(rows[:_NAMED], figures, strict=False)
-    named = [place(row.file, row.row) + figure for row, figure in pairs]
-    return listing(named + [f"{count - len(named):,} more"] * (count > len(named)))
+    pairs = zip(rows, figures, strict=True)
+    return places([(row.file, row.row, figure) for row, figure in pairs], count)
 
 
 def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
@@ -52,11 +52,9 @@ def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[F
     severity = max(share / _SHARE_MATTERS, min(abs(rows[0].studentized), 100) / _GROSS)
     if severity < 1:
         return rows, []
-    named = _named(
-        rows, scan.outliers, [f" ({row.studentized:+.1f} standard errors)" for row in rows]
-    )
+    named = _named(rows, scan.outliers, [f" ({row.studentized:+.1f})" for row in rows])
     sentence = (
-        f"The model misses {counted(scan.outliers, 'row')} by far more than chance allows: "
+        f"The model misses {counted(scan.outliers, 'row')} by far, in standard errors: "
         f"{named}. That is {share:.1%} of its squared error."
     )
     remedy = "Check for slips in typing; to fit without a row, give it a weight of 0 (--weights)."
@@ -80,7 +78,7 @@ def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
         )
     if pinned:
         sentence = (
-            f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * _NAMED)}: a coefficient rests "
+            f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * len(pinned))}: a coefficient rests "
             "on that row alone, so its error cannot be checked."
         )
         remedy = "Pool rare levels with lump(x, 10) or --lump 10, or drop the term."

@@ -7,6 +7,7 @@ from linmod.errors import counted, listing
 from linmod.evaluation.testing import BadRow, Tested
 from linmod.evaluation.verdicts import FAIL, PASS, UNKNOWN, Verdict, figure, undecided
 from linmod.model import Fit, distributions
+from linmod.tables.batch import places
 
 _ALLOWED = 1.1
 _RULED_OUT = 1.5  # a model is called balanced only if the ratio is significantly below this
@@ -37,17 +38,20 @@ def balance(fit: Fit, tested: Tested, alpha: float) -> Verdict:
     seen = [one.mse_variance / one.mse / one.mse if one.mse else 0.0 for one in (train, test)]
     z = float(distributions.normal_quantile(1 - alpha))
     reach = math.exp(z * math.sqrt(sum(map(max, least, seen))) / 2)
-    told += f" ({ratio / reach:.2f} to {ratio * reach:.2f} by chance)"
+    told += f" ({1 - 2 * alpha:.0%} interval {ratio / reach:.2f} to {ratio * reach:.2f})"
 
+    overfit = ratio / reach > _ALLOWED
     if ratio > _ALLOWED and (culprits := _culprits(tested)):
-        rest = test.mse - sum(row.squared_error for row in culprits)
-        rest = max(rest, 0.0) / (1 - sum(row.weight for row in culprits))
+        # Wild rows widen the interval, so the other rows are judged alone.
+        squares = max(test.mse - sum(row.squared_error for row in culprits), 0.0)
+        without = math.sqrt(squares / (1 - sum(row.weight for row in culprits)) / train.mse)
         narrow = math.exp(z * math.sqrt(max(least[0], seen[0]) + least[1]) / 2)
-        if math.sqrt(rest / train.mse) / narrow <= _ALLOWED:
-            sentence = _blame(culprits, test.mse, ratio, math.sqrt(rest / train.mse))
+        overfit = without / narrow > _ALLOWED
+        if not overfit:
+            sentence = _blame(culprits, test.mse, ratio, without)
             return Verdict("balance", UNKNOWN, "a few rows", ratio, sentence)
-        reach = min(reach, ratio / _ALLOWED * 0.999)  # the other rows are bad enough alone
-    if ratio / reach > _ALLOWED:
+        told += f", and {without:.2f} times without its {counted(len(culprits), 'worst row')}"
+    if overfit:
         return Verdict("balance", FAIL, "overfit", ratio, f"The model is overfit: {told}.")
     if ratio * reach <= _RULED_OUT:
         return Verdict("balance", PASS, "balanced", ratio, f"The model is balanced: {told}.")
@@ -69,15 +73,15 @@ def _culprits(tested: Tested) -> list[BadRow]:
 
 def _blame(rows: Sequence[BadRow], mse: float, ratio: float, without: float) -> str:
     share = sum(row.squared_error for row in rows) / mse
-    named = listing(
-        (
-            row.where
-            + (f" ({listing(row.outside_range, 3)} outside the training range)" if row.outside_range
-               else " (within the training range)")
-            for row in rows
-        ),
-        5,
-    )  # fmt: skip
+    remarks = [
+        f" ({listing(row.outside_range, 3)} outside the training range)"
+        if row.outside_range
+        else " (within the training range)"
+        for row in rows
+    ]
+    named = places(
+        [(r.file, r.row, text) for r, text in zip(rows, remarks, strict=True)], len(rows)
+    )
     one = len(rows) == 1
     return (
         f"{counted(len(rows), 'test row')} {'makes' if one else 'make'} {share:.0%} of the squared "

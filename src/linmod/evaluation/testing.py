@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ _PLOTTED_ROWS = 100_000
 
 @dataclass(frozen=True)
 class BadRow:
-    where: str
+    file: str
     row: int
     squared_error: float  # times the weight, as a share of the sum of the weights
     weight: float  # as a share of their sum
@@ -91,11 +91,10 @@ def score_fits(fits: Sequence[Fit], table: Table) -> list[Tested]:
 
 def _tested(found: _Found, skipped: dict[str, int], notes: tuple[str, ...]) -> Tested:
     own, baseline, *original = (tally.accuracy() for tally in found.tallies)
+    total = found.weight
     worst = tuple(
-        BadRow(
-            r.where, r.row, r.squared_error / found.weight, r.weight / found.weight, r.outside_range
-        )
-        for r in found.worst
+        replace(row, squared_error=row.squared_error / total, weight=row.weight / total)
+        for row in found.worst
     )
     actual, predicted = joined(found.actual), joined(found.predicted)
     step = len(actual) // _PLOTTED_ROWS + 1
@@ -164,7 +163,7 @@ def _errors(
     picks = np.sort(np.argpartition(-squares, count - 1)[:count])
     worst = [
         BadRow(
-            batch.where(index),
+            batch.file,
             int(batch.rows[index]),
             float(squares[index]),
             float(w[index]),

@@ -26,8 +26,9 @@ def checks(result: Diagnosis) -> list[Block]:
     blocks: list[Block] = [Grid(("Check", "Test", "Statistic", "p"), rows, left=(0, 1))]
     if result.vif:
         vif = [(r.term, f"{r.df:,}", fixed(r.gvif, 2), fixed(r.adjusted, 2)) for r in result.vif]
-        blocks.append(Grid(("Term", "Df", "GVIF", "Per df, unrelated terms only"), vif))
-    return [*blocks, Items(result.notes)]
+        blocks.append(Grid(("Term", "Df", "GVIF", "Adjusted"), vif))
+    meaning = "Adjusted is the VIF per column, without a term's own powers and interactions."
+    return [*blocks, Items([*[meaning] * bool(result.vif), *result.notes])]
 
 
 def diagnosis(result: Diagnosis) -> list[Block]:

@@ -14,6 +14,7 @@ from linmod.arrays import Floats
 from linmod.diagnostics.scan import Scan
 from linmod.errors import printable
 from linmod.evaluation.testing import Tested
+from linmod.formula.nodes import Name
 from linmod.model import Fit, distributions
 from linmod.model.inference import coefficients
 from linmod.selection.selecting import Selected
@@ -40,6 +41,12 @@ def figures(
         made["scale_location"] = _scale_location(fit, scan)
         made["leverage"] = _leverage(fit, scan)
     return made
+
+
+def title_of(fit: Fit) -> str:
+    """The response, without the backticks that only a formula needs."""
+    response = fit.design.terms.response
+    return response.name if isinstance(response, Name) else response.text
 
 
 def _label(text: str, most: int = 40) -> str:
@@ -107,7 +114,7 @@ def _rows(axes: Axes, scan: Scan, x: str, y: Any, by: str = "studentized") -> No
 
 
 def _actual_predicted(fit: Fit, scan: Scan, tested: Tested | None) -> Figure:
-    response = fit.design.terms.response.text
+    response = title_of(fit)
     figure, axes = _axes(f"Predicted {response}", f"Actual {response}")
     fitted, actual = (scan.sample[name].to_numpy() for name in ("fitted", "actual"))
     _cloud(axes, fitted, actual, label="Train")
@@ -183,7 +190,7 @@ def _stability(selected: Selected) -> Figure:
 
 def _residuals(fit: Fit, scan: Scan) -> Figure:
     label = "Weighted residual" if fit.design.weights else "Residual"
-    figure, axes = _axes(f"Fitted {fit.design.terms.response.text}", label)
+    figure, axes = _axes(f"Fitted {title_of(fit)}", label)
     _rows(axes, scan, "fitted", lambda rows: rows["residual"].to_numpy())
     _trend(axes, scan.sample["fitted"].to_numpy(), scan.sample["residual"].to_numpy())
     axes.axhline(0, color=_GREY, lw=1, ls="--")
@@ -197,10 +204,11 @@ def _qq(fit: Fit, scan: Scan) -> Figure:
     if len(values) > POINTS_UP_TO:
         # The middle from the sample; each end from the most extreme of all the rows.
         ends, tail = np.sort(scan.extremes["standardized"].drop_nans().to_numpy()), np.arange(20)
-        edge = -distributions.normal_quantile(20 / len(values))
+        edge = -distributions.normal_quantile(5 / len(values))
         picks = np.searchsorted(
             distributions.normal_quantile(shares), np.linspace(-edge, edge, 300)
         )
+        picks = picks[np.minimum(shares, 1 - shares)[picks] > len(tail) / fit.n]
         values = np.concatenate([ends[tail], values[picks], ends[-1 - tail]])
         shares = np.concatenate([(tail + 0.5) / fit.n, shares[picks], 1 - (tail + 0.5) / fit.n])
     _cloud(axes, distributions.normal_quantile(shares), values)
@@ -212,9 +220,7 @@ def _scale_location(fit: Fit, scan: Scan) -> Figure:
     def root(rows: Any) -> Floats:
         return np.asarray(np.sqrt(np.abs(rows["standardized"].to_numpy())))
 
-    figure, axes = _axes(
-        f"Fitted {fit.design.terms.response.text}", "Root of |standardised residual|"
-    )
+    figure, axes = _axes(f"Fitted {title_of(fit)}", "Root of |standardised residual|")
     _rows(axes, scan, "fitted", root)
     _trend(axes, scan.sample["fitted"].to_numpy(), root(scan.sample))
     axes.set_ylim(bottom=0)
@@ -226,6 +232,8 @@ def _leverage(fit: Fit, scan: Scan) -> Figure:
     _rows(axes, scan, "leverage", lambda rows: rows["standardized"].to_numpy(), "cooks_distance")
     axes.axhline(0, color=_GREY, lw=1, ls="--")
     axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(axis="x", style="plain")
     axes.set_ylim(axes.get_ylim())
     leverage = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
     contour = np.sqrt(0.5 * fit.solution.rank * (1 - leverage) / leverage)  # Cook's distance 0.5

@@ -23,7 +23,7 @@ from linmod.render import diagnosis_view, evaluation_view, model_view, selection
 from linmod.render.blocks import Block, Heading, Items, Paragraph
 from linmod.render.markup import to_html
 from linmod.render.numbers import fixed, number
-from linmod.render.plots import POINTS_UP_TO
+from linmod.render.plots import POINTS_UP_TO, title_of
 from linmod.selection.selecting import Selected
 from linmod.version import VERSION
 
@@ -128,25 +128,28 @@ def page(contents: Contents) -> str:
         else []
     )
 
+    rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
+
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     return environment.from_string(template).render(
-        response=printable(fit.design.terms.response.text),
+        response=printable(title_of(fit)),
         formula=printable(fit.provenance.formula),
         source=printable(f"{counted(fit.n, 'row')} of {fit.provenance.source}"),
         verdicts=html(evaluation_view.verdict_items(contents.evaluation.verdicts)),
         findings=html(*diagnosis_view.findings(contents.diagnosis)),
         headline=_headline(contents),
-        errors=html(*evaluation_view.errors(contents.evaluation), *validated),
+        errors=html(*evaluation_view.errors(contents.evaluation)),
+        validated=html(*validated),
         coefficients=html(
             model_view.coefficient_grid(coefficients(fit)), Items(caveat), *confirmed
         ),
         fit=html(model_view.fit_grid(fit)),
         search=html(*search),
         checks=html(*diagnosis_view.checks(contents.diagnosis)),
-        data=html(Items(remarks(fit)), table_view.columns_used(fit.design)),
+        data=html(Items([*rows_note, *remarks(fit)]), table_view.columns_used(fit.design)),
         dense=fit.n > POINTS_UP_TO,
         plots=plots,
         command=printable(contents.command),

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats, Ints, Mask
+from linmod.errors import listing
 
 
 def place(file: str, row: int) -> str:
     return f"row {row} of {file}" if file else f"row {row}"
+
+
+def places(rows: Sequence[tuple[str, int, str]], count: int) -> str:
+    """The first few of `count` rows, each as (file, row, remark). One file is named once."""
+    shown = rows[:5]
+    files = {file for file, _, _ in shown}
+    shared = files.pop() if len(files) == 1 and len(shown) > 1 else ""
+    named = [place("" if shared else file, row) + remark for file, row, remark in shown]
+    more = [f"{count - len(shown):,} more"] * (count > len(shown))
+    return listing(named + more) + f" in {shared}" * bool(shared)
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def _of_pandas(values: Any) -> pl.Series:
     if hasattr(values, "categories"):
         levels = [_label(level) for level in values.categories]
         codes = pl.Series(values.codes.astype(np.int64))
-        return pl.Series(levels, dtype=pl.Enum(dict.fromkeys(levels))).gather(
+        return pl.Series(levels, dtype=pl.Enum(list(dict.fromkeys(levels)))).gather(
             codes.set(codes < 0, None)
         )
     if getattr(values, "tz", None) is not None:

@@ -99,7 +99,7 @@ def _labelled(chunks: Memo[_Chunks], index: int, keys: Sequence[str]) -> pl.Data
     for key, labels in chunks().factors.items():
         levels = dict.fromkeys(labels[code] for code in sorted(labels, key=_code_order))
         texts = [labels.get(code) for code in frame[key]]
-        frame = frame.with_columns(pl.Series(key, texts, dtype=pl.Enum(levels)))
+        frame = frame.with_columns(pl.Series(key, texts, dtype=pl.Enum(list(levels))))
     return frame
 
 

@@ -114,12 +114,19 @@ def _sheets(path: str, file: str) -> list[str]:
 
 
 def _grid(path: str, file: str, sheet: str, rows: int | None = None) -> Grid:
+    merges = not path.lower().endswith(".ods")  # calamine finds them in Excel's formats only
     try:
         with open(path, "rb") as stream:
-            cells = calamine.CalamineWorkbook.from_filelike(stream).get_sheet_by_name(sheet)
-            return cells.to_python(skip_empty_area=False, nrows=rows, preserve_errors=True)
+            book = calamine.CalamineWorkbook.from_filelike(stream)
+            cells = book.get_sheet_by_name(sheet, load_merged_cells=merges)
+            grid: Grid = cells.to_python(skip_empty_area=False, nrows=rows, preserve_errors=True)
     except calamine.CalamineError as error:
         raise _damaged(file, error) from None
+    # A cell that is merged down a column is that column's value in each of the rows.
+    for (top, left), (bottom, right) in (merges and cells.merged_cell_ranges) or ():
+        for row in grid[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
 
 
 def _named(sheets: Sequence[str], wanted: str | int | None, file: str) -> str | None:

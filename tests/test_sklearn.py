@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CARSEATS, gaussian
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import linmod
+from linmod.sklearn import LinmodRegressor, LinmodSelector
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("estimator", [LinmodRegressor(), LinmodSelector()], ids=repr)
+def test_check_estimator(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert {
+        r["check_name"]: str(r["exception"])[:300] for r in results if r["status"] == "failed"
+    } == {}
+
+
+def test_coefficients_are_least_squares():
+    y, *columns = gaussian(100, 4).values()
+    x, weights = np.transpose(columns), np.arange(1.0, 101)
+    ours, theirs = (one.fit(x, y, weights) for one in (LinmodRegressor(), LinearRegression()))
+    assert [ours.intercept_, *ours.coef_] == pytest.approx([theirs.intercept_, *theirs.coef_])
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected")
+def test_in_a_pipeline_and_a_grid_search():
+    frame = pd.read_csv(CARSEATS)
+    x, y = frame.drop(columns="Sales"), frame["Sales"]
+    pipeline = Pipeline([("choose", LinmodSelector()), ("fit", LinmodRegressor())])
+    search = GridSearchCV(
+        pipeline.set_output(transform="pandas"),
+        {"choose__remove": [1e-60, 0.1]},
+        cv=3,
+        error_score="raise",
+    )
+    best = search.fit(x, y).best_estimator_
+    want = linmod.select("Sales", frame).model
+    assert list(best["choose"].get_feature_names_out()) == want.terms
+    assert best.predict(x) == pytest.approx(want.predict(frame))
+    assert (LinmodRegressor(method="backward").fit(x, y).predict(x) == want.predict(frame)).all()
