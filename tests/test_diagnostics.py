@@ -2,74 +2,22 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import CARSEATS, TEST, TRAIN, assert_holds, gaussian, refusal
-from scipy import signal
+from simulations import FAULTS, checks, share_found, simulated
 
 import linmod
-
-
-def simulated(fault, rows, seed):
-    random = np.random.default_rng(seed)
-    a, b, c, e = random.normal(size=(4, rows))
-    group = random.integers(3, size=rows)
-    match fault:
-        case "curve":
-            e += 0.35 * c**2
-        case "exponential":
-            e += np.exp((a + b) / 2)
-        case "fan":
-            e *= np.exp(0.35 * a)
-        case "bow tie":
-            e *= 0.2 + np.abs(b)
-        case "skew":
-            e = random.exponential(size=rows)
-        case "heavy tails":
-            e = random.standard_t(3, rows)
-        case "serial":
-            e = signal.lfilter([1], [1, -0.35], e)
-        case "twins":
-            c = a + 0.3 * c
-        case "slip":
-            e[17] = 10
-        case "slight":
-            e = random.standard_t(40, rows) * np.exp(0.03 * a) + 0.03 * c**2
-    y = 20 + a + b + group + e
-    if fault == "lever":
-        a[17] += 2 * rows**0.5
-    return {"y": y, "a": a, "b": b, "c": c, "g": pl.Series(list("uvw")).gather(group)}
-
-
-def checks(data, formula="y", **options):
-    return [
-        finding.check for finding in linmod.fit(formula, data, **options).diagnose(data).findings
-    ]
-
 
 SIZES = pytest.mark.parametrize(("rows", "runs"), [(200, 100), (100_000, 10)])
 
 
 @SIZES
 def test_clean_models_seldom_get_a_finding(rows, runs):
-    assert sum(bool(checks(simulated(None, rows, seed))) for seed in range(2 * runs)) <= runs / 5
+    assert share_found(None, rows, 2 * runs) <= 0.1
 
 
 @SIZES
-@pytest.mark.parametrize(
-    ("fault", "check"),
-    [
-        ("curve", "non_linearity"),
-        ("exponential", "non_linearity"),
-        ("fan", "unequal_variance"),
-        ("bow tie", "unequal_variance"),
-        ("skew", "non_normality"),
-        ("heavy tails", "non_normality"),
-        ("serial", "autocorrelation"),
-        ("twins", "collinearity"),
-        ("slip", "outliers"),
-        ("lever", "influence"),
-    ],
-)
-def test_planted_faults_are_found(fault, check, rows, runs):
-    assert sum(check in checks(simulated(fault, rows, seed)) for seed in range(runs)) >= 0.9 * runs
+@pytest.mark.parametrize("fault", FAULTS)
+def test_planted_faults_are_found(fault, rows, runs):
+    assert share_found(fault, rows, runs) >= 0.9
 
 
 def test_significant_but_slight_faults_are_no_findings():

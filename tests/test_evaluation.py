@@ -1,10 +1,9 @@
-from collections import Counter
-
 import numpy as np
 import polars as pl
 import pytest
 from helpers import TEST, TRAIN, assert_holds, assert_matches, gaussian, refusal
 from scipy import stats
+from simulations import balance_answers
 
 import linmod
 from linmod.model import fitting, tally
@@ -39,22 +38,14 @@ def test_metrics_by_their_definitions(either_path):
     assert_matches(model.evaluate(TEST).to_dict(), want)
 
 
-def balance_answers(rows, columns, effects, runs):
-    answers = Counter()
-    for seed in range(runs):
-        frame = pl.DataFrame(gaussian(rows + 120, columns, seed, effects))
-        answers[verdict(linmod.fit("y", frame[:rows], test=frame[rows:]), "balance").answer] += 1
-    return answers
-
-
 def test_correct_models_are_seldom_called_overfit():
-    answers = balance_answers(280, 11, None, 300)
+    answers = balance_answers(280, np.arange(11) % 2, 300)
     assert answers["overfit"] <= 15
     assert answers["balanced"] >= 240
 
 
 def test_fitted_noise_is_called_overfit():
-    assert balance_answers(60, 40, np.zeros(40), 200)["overfit"] >= 180
+    assert balance_answers(60, np.zeros(40), 200)["overfit"] >= 180
 
 
 def test_a_few_bad_rows_are_named_and_not_called_overfitting():

@@ -15,34 +15,21 @@ from helpers import (
     gaussian,
     refusal,
 )
+from simulations import answers, searches_of_noise, share_significant_with_one_real_predictor
 
 import linmod
 from linmod.selection import branch_and_bound
 
 
-def answers(result):
-    return {verdict.name: verdict.answer for verdict in result.verdicts}
-
-
 def test_noise_is_not_flattered():
-    validated, naive, fresh, called = [], [], [], 0
-    for seed in range(200):
-        frame = pl.DataFrame(gaussian(2100, 30, seed, np.zeros(30)))
-        chosen = linmod.select("y", frame[:100])
-        validated.append(chosen.validation.mse)
-        naive.append(chosen.validation.naive_mse)
-        fresh.append(
-            np.mean((frame["y"][100:].to_numpy() - chosen.model.predict(frame[100:])) ** 2)
-        )
-        called += bool({"significant", "better"} & set(answers(chosen).values()))
-    assert np.mean(validated) == pytest.approx(np.mean(fresh), rel=0.1)
-    assert np.mean(naive) < 0.85 * np.mean(fresh)
-    assert called <= 20
+    means = searches_of_noise()
+    assert means["validated"] == pytest.approx(means["fresh"], rel=0.1)
+    assert means["naive"] < 0.85 * means["fresh"]
+    assert means["called good"] <= 0.1
 
 
 def test_one_real_predictor_is_called_significant():
-    runs = (linmod.select("y", gaussian(50, 3, seed, np.array([0.6, 0, 0]))) for seed in range(200))
-    assert sum(answers(chosen)["significance"] == "significant" for chosen in runs) >= 170
+    assert share_significant_with_one_real_predictor() >= 0.85
 
 
 def test_carseats_gets_both_verdicts():

@@ -98,5 +98,6 @@ def _figures(fit: Fit) -> Conditions:
         sizes = (accuracy.mse, accuracy.variance, accuracy.mean_size, accuracy.mse_variance)
         yield "the errors", accuracy.n == fit.n and not any(size < 0 for size in sizes)
     yield "the holdout", holdout is None or 0 < holdout[0] < 1
-    yield "the clusters", not fit.robust or fit.robust.clusters is None or fit.robust.clusters > 1
+    if robust := fit.robust:
+        yield "the clusters", (robust.clusters or 0) > 1 if robust.cluster else not robust.clusters
     fit.provenance.options.updated({})  # refuses options that make no sense
