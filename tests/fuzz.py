@@ -20,9 +20,32 @@ from linmod.storage.model_file import checksum
 ROWS = pl.read_csv(TRAIN, null_values="NA")
 ODD_VALUES = [None, True, -1, 0, 1, 7, 10**30, 0.0, -1.5, 1e308, 1e-320, "nan", "inf", "", "x", "f"]
 ODD_VALUES += ["log(f)", "poly(x, 3)", "y ~ x", ".", "text", "date", "exec('1')", [], {}, [[]], [0]]
-ATOMS = ["x", "z", "u", "v", "f", "g", "flag", "gap", "site", "y", "0", "1", "2", "0.5", "1e308", "'a'", "TRUE", ".", "`x`"]
+ATOMS = [
+    "x",
+    "z",
+    "u",
+    "v",
+    "f",
+    "g",
+    "flag",
+    "gap",
+    "site",
+    "y",
+    "0",
+    "1",
+    "2",
+    "0.5",
+    "1e308",
+    "'a'",
+    "TRUE",
+    ".",
+    "`x`",
+]
 OPERATORS = ["+", "+", "+", "-", "*", ":", "/", "^", "%in%", "%%", "%/%", ">", "==", "!=", "&", "|"]
-CALLS = [f"{name}(@)" for name in ["I", "log", "exp", "sqrt", "abs", "scale", "factor", "offset", "mean", "tolower"]]
+CALLS = [
+    f"{name}(@)"
+    for name in ["I", "log", "exp", "sqrt", "abs", "scale", "factor", "offset", "mean", "tolower"]
+]
 CALLS += ["(@)", "-@", "!@", "poly(@, 2)", "poly(@, 3, raw = T)", "lump(@, 9)", "relevel(@, 2)"]
 
 

@@ -297,7 +297,8 @@ def test_open_document(tmp_path):
     def cell(value):
         kind = {float: 'float" office:value="{}', datetime.date: 'date" office:date-value="{}'}
         typed = kind.get(type(value), "string").format(value)
-        return f'<table:table-cell office:value-type="{typed}"><text:p>{value}</text:p></table:table-cell>'
+        inner = f"<text:p>{value}</text:p>"
+        return f'<table:table-cell office:value-type="{typed}">{inner}</table:table-cell>'
 
     rows = "".join(
         f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in GRID[2:-2]

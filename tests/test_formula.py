@@ -117,9 +117,52 @@ def test_negative_weights_are_refused():
     assert_holds(refusal(linmod.fit, "y", data, weights="w"), "'w'", "negative", "row 3")
 
 
-TOKENS = ["x", "z", "f", "flag", "gap", ".", "0", "1", "2", "0.5", "'a'", "TRUE", "+", "-", "*", ":", "/", "^", "(", ")", ",", "%in%", "%%", ">", "==", "&", "!", "=", "~", "`"]
+TOKENS = [
+    "x",
+    "z",
+    "f",
+    "flag",
+    "gap",
+    ".",
+    "0",
+    "1",
+    "2",
+    "0.5",
+    "'a'",
+    "TRUE",
+    "+",
+    "-",
+    "*",
+    ":",
+    "/",
+    "^",
+    "(",
+    ")",
+    ",",
+    "%in%",
+    "%%",
+    ">",
+    "==",
+    "&",
+    "!",
+    "=",
+    "~",
+    "`",
+]
 TOKENS += [
-    f"{name}(" for name in ["I", "log", "poly", "factor", "scale", "mean", "lump", "relevel", "offset", "tolower"]
+    f"{name}("
+    for name in [
+        "I",
+        "log",
+        "poly",
+        "factor",
+        "scale",
+        "mean",
+        "lump",
+        "relevel",
+        "offset",
+        "tolower",
+    ]
 ]
 
 

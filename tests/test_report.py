@@ -27,7 +27,7 @@ def browser():
 
 
 def opened(browser, path, width):
-    """The page's text, once it is known to have run nothing, fetched nothing and fitted the width."""
+    """The text of a page that has run nothing, fetched nothing and fitted the width."""
     page, events = browser.new_page(viewport={"width": width, "height": 800}), []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda happening: events.append(happening))

@@ -12,11 +12,8 @@ import polars as pl
 from linmod.api import predicting
 from linmod.api.judged import Judged, Trial
 from linmod.api.opening import Scheduler, opening
-from linmod.api.results import Anova, CrossValidation, Diagnosis, frame_of
+from linmod.api.results import Anova, CrossValidation, frame_of
 from linmod.arrays import Floats
-from linmod.diagnostics.diagnosis import diagnose
-from linmod.diagnostics.rows import influence, training_rows
-from linmod.diagnostics.scan import scan
 from linmod.model import inference
 from linmod.model.prediction import Interval
 from linmod.model.remarks import remarks
@@ -24,10 +21,11 @@ from linmod.outputs import StrPath, check_outputs
 from linmod.render import evaluation_view, model_view
 from linmod.render.blocks import Block
 from linmod.render.values import model_values, plain
-from linmod.storage import model_file, predictions
+from linmod.storage import predictions
 from linmod.tables import Data, ReadArguments, paths_of
 
 if TYPE_CHECKING:
+    from linmod.api.diagnosing import Diagnosis
     from linmod.api.reporting import Subject
 
 
@@ -185,18 +183,23 @@ class Model(Judged):
         self, data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
     ) -> Diagnosis:
         """Tests, VIF and findings. `data` is what the model was fitted on."""
+        from linmod.api.diagnosing import diagnose
+
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            rows = training_rows(self._fit, opener(data, self._columns)).used
-            return Diagnosis._of(diagnose(self._fit, rows, scan(self._fit, rows, plotted=False)))
+            return diagnose(self._fit, opener(data, self._columns))
 
     def influence(
         self, data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
     ) -> pl.DataFrame:
         """A row for each row of the training data, with nulls where the fit did not use it."""
+        from linmod.api.diagnosing import influence
+
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            return influence(self._fit, training_rows(self._fit, opener(data, self._columns)))
+            return influence(self._fit, opener(data, self._columns))
 
     def save(self, path: StrPath) -> None:
+        from linmod.storage import model_file
+
         check_outputs([path], self._sources)
         model_file.save(self._fit, path)
 

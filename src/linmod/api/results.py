@@ -6,11 +6,9 @@ from typing import Any, Self
 
 import polars as pl
 
-from linmod.diagnostics import diagnosis
 from linmod.evaluation import comparison, cross_validation, evaluating, verdicts
 from linmod.model import inference
 from linmod.render import (
-    diagnosis_view,
     evaluation_view,
     markup,
     model_view,
@@ -88,11 +86,6 @@ class Comparison(Result, comparison.Comparison):
 class Validation(Result, validation.Validation):
     def _blocks(self) -> list[Block]:
         return selection_view.validation(self)
-
-
-class Diagnosis(Result, diagnosis.Diagnosis):
-    def _blocks(self) -> list[Block]:
-        return diagnosis_view.diagnosis(self)
 
 
 class Description(Result, description.Description):

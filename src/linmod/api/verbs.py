@@ -22,7 +22,6 @@ from linmod.model import Errors, finish, fit_sample
 from linmod.outputs import StrPath
 from linmod.selection import selecting
 from linmod.selection.scope import Settings
-from linmod.storage import model_file
 from linmod.tables import Data, ReadArguments, Want, description, paths_of
 
 
@@ -213,4 +212,6 @@ def describe(
 
 def load(path: StrPath) -> Model:
     """A model that `save` wrote. It predicts bit for bit as it did."""
+    from linmod.storage import model_file
+
     return Model(model_file.load(path))

@@ -32,7 +32,7 @@ class _Parser(ArgumentParser):
 
 
 class _Group:
-    """Options under one heading. One that is not given is absent, so the library's default holds."""
+    """Options under one heading. One not given is absent, so the library's default holds."""
 
     def __init__(self, parser: _Parser, title: str) -> None:
         self._parser, self._group = parser, parser.add_argument_group(title)

@@ -21,8 +21,11 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")  # any name prints in any locale
     # Unwind on SIGTERM as on Ctrl-C, so that no half-written file is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Loading the libraries makes many objects and no garbage, so the collector's walks through
+    # them, as they load and as Python exits, would be a tenth of a small job.
+    gc.set_threshold(200_000)
     status = run(sys.argv[1:])
-    gc.freeze()  # spares the collector a walk through every library as Python exits
+    gc.freeze()
     sys.exit(status)
 
 

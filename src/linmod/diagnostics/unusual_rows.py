@@ -78,8 +78,8 @@ def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
         )
     if pinned:
         sentence = (
-            f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * len(pinned))}: a coefficient rests "
-            "on that row alone, so its error cannot be checked."
+            f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * len(pinned))}: a coefficient "
+            "rests on that row alone, so its error cannot be checked."
         )
         remedy = "Pool rare levels with lump(x, 10) or --lump 10, or drop the term."
         findings.append(

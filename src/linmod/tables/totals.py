@@ -70,7 +70,7 @@ def _last_row_towers(columns: Sequence[str], batch: Batch) -> bool:
     """A cheap sign of a total without a label, which spares most tables a pass."""
     sizes = np.abs(batch.frame.tail(200).select(columns).to_numpy())
     highest = np.nan_to_num(sizes[:-1]).max(axis=0, initial=0)
-    for index in np.flatnonzero(sizes[-1] > highest):
+    for index in np.flatnonzero(sizes[-1] > highest).tolist():
         if sizes[-1, index] >= 0.99 * abs(np.nansum(batch.numbers(columns[index])[:-1])):
             return True
     return False

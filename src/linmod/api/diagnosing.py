@@ -1,0 +1,25 @@
+"""Runs the checks of a model. A job that asks for none does not load them."""
+
+import polars as pl
+
+from linmod.api.results import Result
+from linmod.diagnostics import diagnosis, rows
+from linmod.diagnostics.scan import scan
+from linmod.model import Fit
+from linmod.render import diagnosis_view
+from linmod.render.blocks import Block
+from linmod.tables import Dataset
+
+
+class Diagnosis(Result, diagnosis.Diagnosis):
+    def _blocks(self) -> list[Block]:
+        return diagnosis_view.diagnosis(self)
+
+
+def diagnose(fit: Fit, train: Dataset) -> Diagnosis:
+    used = rows.training_rows(fit, train).used
+    return Diagnosis._of(diagnosis.diagnose(fit, used, scan(fit, used, plotted=False)))
+
+
+def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
+    return rows.influence(fit, rows.training_rows(fit, train))
