@@ -179,3 +179,29 @@ def test_sizes_that_cannot_be_squared_are_refused(size):
     data = gaussian(20, 1)
     assert "x0" in refusal(linmod.fit, "y", {**data, "x0": data["x0"] * size})
     assert "x0^2" in refusal(linmod.fit, "y ~ I(x0^2)", {**data, "x0": data["x0"] * size**0.5})
+
+
+@pytest.mark.parametrize("typo", [99999.0, 999999999.0])
+def test_a_leverage_just_below_one_is_not_one(typo, either_path):
+    data = gaussian(30, 1, effects=np.ones(1))
+    data["x0"][3] = typo
+    rows, errors, changes = np.array([np.ones(30), data["x0"]]), [], []
+    whole = Exact(rows, data["y"])
+    for index in range(30):
+        others = Exact(np.delete(rows, index, 1), np.delete(data["y"], index))
+        errors.append(data["y"][index] - others.predict(rows[:, index]))
+        changes.append(float(whole.beta[1] - others.beta[1]))
+    loo = linmod.cross_validate("y", data, folds="loo")
+    assert loo.mse == pytest.approx(np.mean(np.square(errors)), rel=1e-6)
+    # HC3 is the root of the summed squared changes on leaving each row out.
+    got = linmod.fit("y", data, se="HC3").coefficients["std_error"][1]
+    assert got == pytest.approx(np.linalg.norm(changes), rel=1e-6)
+    assert linmod.fit("y", data).diagnose(data).findings[0].check == "influence"
+
+
+def test_powers_and_products_of_float32_columns_are_not_aliased():
+    base = gaussian(200, 2)
+    single = {name: (40.7 + base[name] / 100).astype(np.float32) for name in base}
+    x, z, y = (single[name].astype(float) for name in ("x0", "x1", "y"))
+    exact = Exact([np.ones(200), x, z, x**2, x * z], y)
+    exact.check(linmod.fit("y ~ x0 * x1 + I(x0^2)", single), 1e-10)

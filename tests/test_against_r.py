@@ -66,7 +66,8 @@ def test_diagnostic_tests(case, either_path):
 @cases("influence")
 def test_influence(case, either_path):
     got = fitted(case).influence(TRAIN).to_dict(as_series=False)
-    assert_matches({**case, **got}, case, 1e-8)
+    want = {key: case[key] for key in ("leverage", "studentized", "cooks_distance")}
+    assert_matches(got, want, 1e-8)
 
 
 @cases("searches")

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -72,6 +73,11 @@ def test_a_mistake_gets_one_line(cli, words, said):
     assert_holds(message, *said)
 
 
+def test_every_file_after_test_is_a_test_file(cli):
+    got = json.loads(cli("fit", "y ~ x", TRAIN, "--test", TEST, TRAIN, "--json"))
+    assert (got["n"], got["evaluation"]["test"]["n"]) == (180, 228)
+
+
 def test_strict(cli):
     words = ["fit", "Sales", CARSEATS_TRAIN, "--test", CARSEATS_TEST]
     cli(*words, "--strict")
@@ -114,7 +120,7 @@ def test_no_command_overwrites_an_input(cli, tmp_path):
         ["predict", "model.json", "data.csv", "-o", "data.csv"],
         ["predict", "model.json", "data.csv", "-o", "model.json"],
     ):
-        cli(*words, status=2)
+        assert re.search("is an input|both named", cli(*words, status=2))
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

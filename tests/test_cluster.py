@@ -107,8 +107,9 @@ def test_a_dask_data_frame(client):
         got = linmod.select("y", lazy, scheduler=scheduler)
         assert_matches(figures(got.model), figures(want.model), 1e-10)
         assert got.validation.mse == pytest.approx(want.validation.mse, rel=1e-10)
-    with client.as_current():
-        assert linmod.fit("y", client.persist(lazy), scheduler=client).n == 400
+    with distributed.Client(client.scheduler.address), distributed.get_task_stream() as stream:
+        assert linmod.fit("y", lazy.persist()).n == 400
+    assert any(str(task["key"]).startswith("_run") for task in stream.data)
 
 
 def test_workers_write_the_predictions(client, files, tmp_path):

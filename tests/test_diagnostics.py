@@ -77,3 +77,15 @@ def test_other_data_is_refused():
     assert "48 usable rows" in refusal(model.diagnose, TEST)
     changed = pl.read_csv(TRAIN).with_columns(pl.col("y") + 1)
     assert "other residuals" in refusal(model.influence, changed)
+
+
+def test_errors_that_cancel_within_clusters_are_undefined():
+    model = linmod.fit("Sales ~ US", CARSEATS, cluster="US")
+    assert (model.coefficients["std_error"].null_count(), model.f_statistic) == (2, None)
+
+
+def test_a_missing_intercept_is_found_and_is_no_autocorrelation():
+    data = simulated(None, 500, 0)
+    (finding,) = linmod.fit("y ~ 0 + a + b", data).diagnose(data).findings[:1]
+    assert "intercept" in finding.remedy
+    assert "autocorrelation" not in checks(data, "y ~ 0 + a + b")

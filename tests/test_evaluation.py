@@ -6,7 +6,7 @@ from scipy import stats
 from simulations import balance_answers
 
 import linmod
-from linmod.model import fitting, tally
+from linmod.model import residuals, tally
 
 
 def verdict(result, name):
@@ -117,7 +117,7 @@ def test_rows_that_cannot_be_scored_are_counted():
 def test_past_the_limit_ranks_come_from_a_labelled_sample(monkeypatch):
     data = gaussian(40_000, 2)
     whole = linmod.fit("y", data)
-    for module in (tally, fitting):
+    for module in (tally, residuals):
         monkeypatch.setattr(module, "ALL_ROWS_UP_TO", 30_000)
     monkeypatch.setattr(tally, "SAMPLE_ROWS", 10_000)
     model = linmod.fit("y", data)
@@ -176,3 +176,40 @@ def test_comparison_tests_nested_models_only():
     result = linmod.compare(models, test=TEST)
     assert [(test.smaller, test.larger) for test in result.f_tests] == [("x", "x + z")]
     assert result.models[1].test.rmse == models["z + f"].evaluate(TEST).test.rmse
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "nested"),
+    [
+        ("x", "f / x", True),
+        ("x + I(x^2)", "poly(x, 3)", True),
+        ("f", "0 + f + x", True),
+        ("u + scale(x)", "factor(u) + x", True),
+        ("x:z", "scale(x):z + v + f", False),
+        ("0 + x", "0 + poly(x, 2) + z", False),
+        ("0 + poly(x, 1)", "0 + x + z", False),
+    ],
+)
+def test_nesting_is_of_columns_and_not_of_spelling(small, large, nested):
+    models = [linmod.fit(f"y ~ {terms}", TRAIN) for terms in (small, large)]
+    assert len(linmod.compare(models).f_tests) == nested
+
+
+def test_a_comparison_follows_robust_errors():
+    small, large = (linmod.fit(formula, TRAIN, se="HC3") for formula in ("y ~ x", "y ~ x + f"))
+    assert linmod.compare([small, large]).f_tests[0].f_value == large.drop1().terms[1].f_value
+
+
+def test_other_rows_are_told_apart_by_more_than_their_response():
+    data = gaussian(40, 2) | {"y": np.arange(40) % 2}
+    data["x0"][0] = data["x1"][2] = np.nan
+    models = [linmod.fit(f"y ~ {term}", data) for term in ("x0", "x1")]
+    assert "different rows" in refusal(linmod.compare, models)
+
+
+def test_an_unseen_level_in_an_interaction_does_not_depend_on_coding():
+    data = gaussian(90, 1, effects=np.ones(1)) | {"g": [*"abc"] * 30, "site": [*"abc"] * 30}
+    formulas = ["x0 * g", "I(x0 + 2000) * g", "x0 * relevel(g, 'c')", "g / x0", "0 + g + g:x0"]
+    errors = [linmod.cross_validate(f"y ~ {terms}", data, folds="site").mse for terms in formulas]
+    assert errors == pytest.approx([errors[0]] * 5)
+    assert errors[0] < 1.5

@@ -98,7 +98,13 @@ SAME = {
     "padded quotes": each_line(lambda _, line: ", ".join(f'"{cell}"' for cell in line.split(","))),
     "capitals": with_line(1, str.upper),
     "pandas index": TABLE.to_pandas().to_csv(),
-    "write.table": each_line(lambda index, line: f'"{index}",{line}' if index else line),
+    "write.table": each_line(
+        lambda index, line: f'"{index}",{line}' if index else line.replace("rent", '"rent"')
+    ),
+    "SAS dates": text(since=lambda v: v.strftime("%d%b%Y").upper()),
+    "titles with commas": "Bericht, Teil 1, Stand 2024\n" * 6 + text(";"),
+    "a labelled footer": CLEAN + "Source: the town hall, 2024\nExported by:,Ann,,,\n",
+    "a huge cell": each_line(lambda i, line: f"{line},{'x' * 200_000 if i == 3 else f'n{i}'}"),
     "notes with quotes": each_line(
         lambda index, line: line + (f',"a ""{index}"",\nb"' if index else ",note")
     ),
@@ -126,6 +132,7 @@ def test_same_model_and_predictions(name, tmp_path, either_path):
 
 
 SUMS = f"{TABLE['rent'].sum():.2f},{TABLE['change'].sum():.1f},{TABLE['share'].sum():.2f}"
+MEANS = ",".join(f"{TABLE[name].mean():.2f}" for name in ("rent", "change", "share"))
 REFUSED = {
     "a word": (with_cell(80, "rent", "on request"), ["'rent'", "'on request'", "row 80 ", "--na"]),
     "a word below a title": ("Title\n\n" + with_cell(5, "share", "?!"), ["row 7 "]),
@@ -152,6 +159,15 @@ REFUSED = {
     "totals": (CLEAN + f"{SUMS},Total,\n", ["totals", "row 92 "]),
     "totals without a label": (CLEAN + f"{SUMS},Köln,2024-01-01\n", ["totals", "row 92 "]),
     "totals on top": (with_line(1, lambda line: f"{line}\n{SUMS},Total,2024-01-01"), ["row 2 "]),
+    "means": (CLEAN + f"\n{MEANS},Mean,\n1,2,0.3,Std dev,\n", ["totals", "row 93 "]),
+    "totals on top without a label": (
+        with_line(1, lambda line: f"{line}\n{SUMS},World,2024-01-01"),
+        ["totals", "row 2 "],
+    ),
+    "split values": ("id,rent,x\n1,10,1,5\n2,20,2,5\n3,31,3,2\n", ["Row 2 ", "4 fields"]),
+    "stray quotes": (with_cell(6, "town", '"', with_cell(12, "town", '"')), ["row 6 ", "quote"]),
+    "cut off in a name": ("town,rent\nUlm,1\nBonn,2\nNew Yo", ["cut off"]),
+    "a negative among percentages": (with_cell(4, "share", "-42", SAME["percent"]), ["4200%"]),
     "a repeated name": (with_line(1, lambda line: line.replace("share", "change")), ["both named"]),
     "a long row": (with_line(75, lambda line: line + ",5"), ["Row 75 ", "6 fields"]),
     "a short row": (with_line(75, lambda line: line.partition(",")[2]), ["Row 75 ", "4 fields"]),
@@ -183,10 +199,11 @@ def test_options_settle_what_cannot_be_known(tmp_path):
     assert fit("two-way numbers", "rent ~ 1", decimal=".").coefficients["estimate"][
         0
     ] == pytest.approx(983.734 / 3)
-    assert (
-        fit("two-way dates", date_format="%d/%m/%Y").sigma
-        != fit("two-way dates", date_format="%m/%d/%Y").sigma
-    )
+    for date_format, day in (("%d/%m/%Y", 31), ("%m/%d/%Y", 1)):
+        model = linmod.fit("t ~ 1", {"t": ["01/02/1970"]}, date_format=date_format)
+        assert model.coefficients["estimate"][0] == day
+    typo = {"t": ["01/03/2024", "02/03/2024", "04/13/2024"]}
+    assert "row 3" in refusal(linmod.fit, "t ~ 1", typo, date_format="%d/%m/%Y")
     assert fit("case", "rent ~ tolower(town)").df_residual == 87
     assert fit("case", "rent ~ factor(town)").df_residual == 86
     polish = saved(tmp_path, text(":").replace("Köln", "Łódź").replace("ã", "a").encode("cp1250"))
@@ -220,6 +237,34 @@ def test_a_row_of_gaps_is_still_a_row_to_predict(tmp_path):
     assert np.isnan(got).tolist() == [False, True, False, True]
 
 
+@pytest.mark.parametrize(
+    "content", ["id,change\na,1\n,\nc,\n", "id,change\n1,1\n2,\nA1234,\n", 'change\n1\n\n""\n']
+)
+def test_gaps_at_the_end_are_rows_to_predict(content, tmp_path):
+    got = linmod.fit("rent ~ change", TABLE).predict(saved(tmp_path, content))
+    assert np.isnan(got).tolist() == [False, True, True]
+
+
+def test_only_columns_of_numbers_settle_the_decimal_mark(tmp_path):
+    path = saved(tmp_path, 'y,x,sizes\n1,1.101,"1,2"\n2,2.102,a\n3,3.303,b\n')
+    assert linmod.describe(path).columns[1].maximum == 3.303
+    german = linmod.fit("rent ~ change", saved(tmp_path, SAME["German"]))
+    assert "two ways" in refusal(german.predict, saved(tmp_path, "change\n2.500\n"))
+
+
+def test_a_column_with_a_role_is_still_judged_as_a_predictor():
+    data = {"y": TABLE["rent"], "year": ["20O1", *map(str, np.arange(89) % 9 + 2000)]}
+    assert "20O1" in refusal(linmod.fit, "y ~ year", data, cluster="year")
+    ids = pd.DataFrame({"y": TABLE["rent"], "id": 1234567890123456700 + np.arange(90) % 12})
+    assert "(12 clusters)" in " ".join(linmod.fit("y ~ 1", ids, cluster="id").notes)
+
+
+def test_zero_and_one_stand_for_a_logical_column(tmp_path):
+    model = linmod.fit("y", {"y": [1, 2, 5, 6], "ok": [False, False, True, True]})
+    for new in (saved(tmp_path, "ok\n1\n0\n"), {"ok": [1, 0]}):
+        assert model.predict(new).tolist() == [5.5, 1.5]
+
+
 def test_few_short_labels_are_a_factor():
     model = linmod.fit("rent", {"rent": TABLE["rent"], "drive": ["4", "f", "r"] * 30})
     assert model.to_dict()["levels"] == {"drive": ["4", "f", "r"]}
@@ -228,6 +273,8 @@ def test_few_short_labels_are_a_factor():
 
 def test_a_level_named_total_is_no_totals_row():
     assert linmod.fit("rent", TABLE.with_columns(pl.col("town").replace("Köln", "Total"))).n == 90
+    works = {"year": [2019, 2020, 2021], "y": [1, 7, 4], "note": ["", "total refit", ""]}
+    assert linmod.fit("y ~ year", works).n == 3
 
 
 def test_subtotals_are_refused_though_their_label_is_not_used(tmp_path, either_path):
@@ -323,6 +370,16 @@ def test_value_labels(suffix, tmp_path, either_path):
     assert linmod.fit("rent", path).to_dict()["levels"] == {"town": list(codes)}
 
 
+def test_labelled_codes_can_be_missing_or_the_response(tmp_path):
+    frame = pl.DataFrame({"y": [1.0, 2, 2, 3, 1], "g": [1.0, 1, 2, 2, 9]})
+    labels = {"y": {1: "low", 2: "mid", 3: "high"}, "g": {1: "a", 2: "b", 9: "refused"}}
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=labels)
+    model = linmod.fit("y", tmp_path / "a.sav", na=9)
+    assert model.coefficients["name", "estimate"].rows() == [("(Intercept)", 1.5), ("gb", 1.0)]
+    pyreadstat.write_sav(frame[:0], tmp_path / "b.sav")
+    assert "no rows" in refusal(linmod.fit, "y", tmp_path / "b.sav")
+
+
 def test_sas_transport(tmp_path):
     frame = TABLE.select("rent", "change")
     pyreadstat.write_xport(frame, tmp_path / "a.xpt")
@@ -333,7 +390,7 @@ def test_sas_transport(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow", "xlsx", "sav", "dta"])
 def test_a_damaged_file_is_named(suffix, tmp_path):
-    assert f"a.{suffix}" in refusal(
+    assert f"a.{suffix} is cut off" in refusal(
         linmod.fit, "rent", saved(tmp_path, b"PAR1\0" * 40, f"a.{suffix}")
     )
 

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 from fuzz import mutated_model, try_model
 from helpers import ROOT, TEST, TRAIN, assert_holds, assert_matches, gaussian, refusal
@@ -52,6 +53,10 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_file_of_every_format_version_opens_whole(name, version):
     old = linmod.load(SAVED / f"{name}-v{version}.json")
+    # Beside each file are the predictions of the version that wrote it.
+    then = pl.read_csv(SAVED / f"{name}-v{version}.csv").to_dict(as_series=False)
+    now = old.predict_table(TEST, interval="prediction").head(12).to_dict(as_series=False)
+    assert_matches(now, then, 1e-12)
     assert_matches(behaviour(old), behaviour(MODELS[name]()), 1e-8)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import linmod
 from linmod.linalg import Block, Summary, solve, summarize
 from linmod.passes import Threads
-from linmod.tables import sources
+from linmod.tables import dataset
 
 seeds = st.integers(0, 2**32)
 FORMULAS = [
@@ -60,9 +60,11 @@ def test_batch_size_row_order_and_threads_change_nothing(seed, formula, rows, th
     data = table(seed)
     whole = linmod.select(formula, data, weights="w", folds=4)
     with streaming(rows), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "Threads", functools.partial(Threads, threads))
+        patch.setattr(dataset, "Threads", functools.partial(Threads, threads))
         streamed = linmod.select(formula, data, weights="w", folds=4)
         shuffled = linmod.fit(formula, data.sample(fraction=1, shuffle=True, seed=1), weights="w")
+        patch.setattr(dataset, "Threads", functools.partial(Threads, 1))
+        assert linmod.select(formula, data, weights="w", folds=4).to_dict() == streamed.to_dict()
     assert_matches(figures(shuffled), figures(whole.full_model), 1e-8)
     assert_matches(figures(streamed.model), figures(whole.model), 1e-8)
     assert streamed.validation.mse == pytest.approx(whole.validation.mse, rel=1e-9)

@@ -126,15 +126,15 @@ def test_best_subsets_equal_enumeration(terms, keep, monkeypatch):
     # Without the greedy paths' bounds, the tree must find every subset itself.
     start = branch_and_bound.Tree.__init__
 
-    def unseeded(self, response, holders, best, dropped):
-        best[:-1], dropped[:] = np.inf, 0
-        start(self, response, holders, best, dropped)
+    def unseeded(self, response, holders, best, costs):
+        start(self, response, holders, np.full(len(best), np.inf), costs)
 
     frame, options = pl.read_csv(TRAIN), {"method": "best", "keep": keep, "folds": None}
     seeded = linmod.select(f"y ~ {terms}", frame, **options)
     monkeypatch.setattr(branch_and_bound.Tree, "__init__", unseeded)
     chosen = linmod.select(f"y ~ {terms}", frame, **options)
     full, lead = chosen.full_model, "0 + " * terms.startswith("0")
+    criteria = []
     for row, other in zip(chosen.best_by_size, seeded.best_by_size, strict=True):
         subsets = (
             subset
@@ -142,10 +142,11 @@ def test_best_subsets_equal_enumeration(terms, keep, monkeypatch):
             if {*keep, *(part for term in subset for part in term.split(":"))} <= set(subset)
         )
         fits = [linmod.fit(f"y ~ {lead}{' + '.join(subset)}", frame) for subset in subsets]
+        criteria += [fit.bic for fit in fits]
         rss = min(fit.anova().rss for fit in fits)
         assert [row.rss, other.rss] == pytest.approx([rss, rss], rel=1e-9)
         assert row.cp == pytest.approx(rss / full.sigma**2 - 180 + 2 * row.rank)
-    assert chosen.model.bic == pytest.approx(min(row.bic for row in chosen.best_by_size))
+    assert chosen.model.bic == pytest.approx(min(criteria))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -170,3 +171,15 @@ def test_best_subsets_stop_at_their_budget(monkeypatch):
     assert "62" in refusal(linmod.select, "y", gaussian(200, 70), method="best")
     monkeypatch.setattr(branch_and_bound, "BUDGET", 100_000)
     assert "budget" in refusal(linmod.select, "y", gaussian(200, 20), method="best")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_best_subset_has_the_best_criterion_of_all(seed):
+    random = np.random.default_rng(seed)
+    data = gaussian(60, 3, seed, np.full(3, 0.4)) | {n: random.integers(9, size=60) for n in "gh"}
+    data["y"] += random.normal(0, 0.5, 9)[data["g"]]
+    terms = ["x0", "x1", "x2", "factor(g)", "factor(h)"]
+    subsets = (one for size in range(6) for one in itertools.combinations(terms, size))
+    want = min(linmod.fit(f"y ~ {' + '.join(['1', *one])}", data).bic for one in subsets)
+    chosen = linmod.select(f"y ~ {' + '.join(terms)}", data, method="best", folds=None)
+    assert chosen.model.bic == pytest.approx(want)

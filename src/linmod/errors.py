@@ -65,7 +65,11 @@ def check_share(option: str, value: object, *, closed: bool = False) -> None:
 
 
 def check_count(option: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+    if (
+        isinstance(value, bool)
+        or not hasattr(value, "__index__")
+        or not least <= value.__index__() < 2**62
+    ):
         raise LinmodError(f"{option} must be a whole number from {least} up, not {quoted(value)}.")
 
 

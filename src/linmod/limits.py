@@ -1,4 +1,4 @@
-"""What linmod refuses to attempt. docs/reference.md lists these with their reasons."""
+"""What linmod refuses to attempt. docs/reference.md lists these."""
 
 FORMULA_LENGTH = 100_000
 FORMULA_DEPTH = 40

@@ -52,9 +52,13 @@ def write_text(path: StrPath, text: str) -> None:
         os.fsync(file.fileno())
 
 
+def _located(path: StrPath) -> Path:
+    return Path("/dev/stdin" if path == "-" else path).expanduser()
+
+
 def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath]) -> None:
     """Refuse, before any work, an output that is an input, another output or has no folder."""
-    sources = [path for path in (Path(path).expanduser() for path in inputs) if path.is_file()]
+    sources = [path for path in map(_located, inputs) if path.is_file()]
     seen: set[Path] = set()
     for output in outputs:
         if output is None:

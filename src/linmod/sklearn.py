@@ -1,5 +1,6 @@
 """A regressor and a feature selector for scikit-learn. They come with the extra `sklearn`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from linmod import api
 from linmod.arrays import Floats, Mask
 from linmod.formula.nodes import quote_name
 from linmod.tables.frames import series_of
+from linmod.tables.source import tidy_name
 
 __all__ = ["LinmodRegressor", "LinmodSelector"]
 
@@ -38,7 +40,7 @@ class _Searching(BaseEstimator):  # type: ignore[misc]
     @property
     def _names(self) -> list[str]:
         numbered = (f"x{index}" for index in range(self.n_features_in_))
-        return list(getattr(self, "feature_names_in_", numbered))
+        return list(map(tidy_name, getattr(self, "feature_names_in_", numbered)))
 
     def _fit(self, terms: str, X: Any, y: Any, sample_weight: Any) -> api.Model:
         if y is None:
@@ -101,7 +103,12 @@ class LinmodRegressor(RegressorMixin, _Searching):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
         # A selector that keeps nothing leaves a frame of no columns, which still has rows.
-        return self.model_.predict(self._columns(X, reset=False) or {_RESPONSE: np.zeros(len(X))})
+        values = self.model_.predict(self._columns(X, reset=False) or {_RESPONSE: np.zeros(len(X))})
+        if count := np.isnan(values).sum():
+            warnings.warn(
+                f"{count} rows have no prediction: model_.predict_table says why.", stacklevel=2
+            )
+        return values
 
 
 class LinmodSelector(SelectorMixin, _Searching):  # type: ignore[misc]

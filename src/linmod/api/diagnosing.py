@@ -4,6 +4,7 @@ import polars as pl
 
 from linmod.api.results import Result
 from linmod.diagnostics import diagnosis, rows
+from linmod.diagnostics.influence import influence as influence_of
 from linmod.diagnostics.scan import scan
 from linmod.model import Fit
 from linmod.render import diagnosis_view
@@ -22,4 +23,4 @@ def diagnose(fit: Fit, train: Dataset) -> Diagnosis:
 
 
 def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
-    return rows.influence(fit, rows.training_rows(fit, train))
+    return influence_of(fit, rows.training_rows(fit, train))

@@ -39,6 +39,7 @@ class Model(Judged):
 
     validation: CrossValidation | None = None  # where `fit` was given folds
     _sources: tuple[str, ...] = ()  # files that saving must not overwrite
+    _file: str = ""  # that it was loaded from
 
     @property
     def formula(self) -> str:
@@ -159,7 +160,7 @@ class Model(Judged):
 
         On a cluster, `path` is a new folder, which gets a Parquet file per part.
         """
-        check_outputs([path], [*paths_of(new), *self._sources])
+        check_outputs([path], [*paths_of(new), *self._sources, self._file])
         asked = None if interval is None else Interval(interval, level)
         with opening(new, scheduler, reading, self._fit.provenance.options) as opener:
             table, make = predicting.prepared(self._fit, opener, new, asked, keep_columns)

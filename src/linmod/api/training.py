@@ -1,23 +1,19 @@
 """The steps that fit, select and cross_validate begin with: read, set rows aside, learn."""
 
-import inspect
-import os
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from linmod.api.opening import Opener
 from linmod.design import Plan, Roles, Sample, learn, load_for, plan
-from linmod.errors import LinmodError, check_count, quoted, suggestion
+from linmod.errors import LinmodError, check_count
 from linmod.formula import parse
 from linmod.model import Errors, Fit, fit_sample
 from linmod.model.fit import Provenance
 from linmod.model.fitting import provenance_of
-from linmod.tables import Data, Dataset, ReadArguments, Table
+from linmod.tables import Data, Dataset, Table
 
 
 @dataclass(frozen=True)
-class Training:
+class Prepared:
     sample: Sample
     provenance: Provenance
     roles: Roles
@@ -44,7 +40,7 @@ def begin(
     test: Data = None,
     holdout: float | None = None,
     seed: int = 0,
-) -> Training:
+) -> Prepared:
     if test is not None and holdout is not None:
         raise LinmodError("Give a test set or a holdout, not both.")
     check_count("seed", seed, 0)
@@ -58,28 +54,4 @@ def begin(
         planned = replace(planned, table=train)
     sample = learn(planned)
     split = None if holdout is None else (float(holdout), int(seed))
-    return Training(sample, provenance_of(sample, parsed.text, call, split), roles, held)
-
-
-def call_text(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
-    """The call that makes a result again. Refuses an option that the function does not have."""
-    parameters = inspect.signature(function).parameters
-    known = [*list(parameters)[2:-1], *ReadArguments.__annotations__]
-    for name in arguments["reading"]:
-        if name not in known:
-            hint = suggestion(name, known, "options")
-            raise LinmodError(f"{function.__name__} has no option {quoted(name)}. {hint}")
-
-    def spelled(name: str, value: Any) -> str:
-        if isinstance(value, list | tuple) and all(isinstance(v, str | os.PathLike) for v in value):
-            return repr([os.fspath(item) for item in value])
-        if isinstance(value, os.PathLike):
-            return repr(os.fspath(value))
-        return repr(value) if isinstance(value, str | int | float | None) else name
-
-    words = [spelled(name, arguments[name]) for name in ("formula", "data")]
-    for name, value in {**arguments, **arguments["reading"]}.items():
-        default = parameters[name].default if name in parameters else None
-        if name in known and name != "scheduler" and spelled(name, value) != spelled(name, default):
-            words.append(f"{name}={spelled(name, value)}")
-    return f"linmod.{function.__name__}({', '.join(words)})"
+    return Prepared(sample, provenance_of(sample, parsed.text, call, split), roles, held)

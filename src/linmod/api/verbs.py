@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+from linmod.api.calls import call_text
 from linmod.api.judged import try_on
 from linmod.api.model import Model
 from linmod.api.opening import Scheduler, opening
 from linmod.api.results import Comparison, CrossValidation, Description, Score
 from linmod.api.selection import Selection
-from linmod.api.training import begin, call_text
+from linmod.api.training import begin
 from linmod.design import Roles
 from linmod.errors import LinmodError, check_count
 from linmod.evaluation import comparison, cross_validation, evaluating
 from linmod.evaluation.folds import Folds
-from linmod.evaluation.metrics import score_columns
+from linmod.evaluation.scoring import score_columns
 from linmod.evaluation.testing import load_test, score_fits
 from linmod.evaluation.verdicts import Standards
 from linmod.model import Errors, finish, fit_sample
@@ -107,7 +108,8 @@ def select(
     errors, standards = Errors(se, cluster), Standards(alpha, max_relative_rmse)
     scheme = None if folds is None else Folds(folds, seed)
     roles = Roles(weights, cluster, scheme.column if scheme else None, missing, lump)
-    kept = [keep] if isinstance(keep, str) else list(keep or ())
+    keep = keep or ()
+    kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if confirm and test is None and holdout is None:
         raise LinmodError("confirm needs rows that the search never saw: give --test or --holdout.")
     with opening(data, scheduler, reading) as opener:
@@ -214,4 +216,4 @@ def load(path: StrPath) -> Model:
     """A model that `save` wrote. It predicts bit for bit as it did."""
     from linmod.storage import model_file
 
-    return Model(model_file.load(path))
+    return Model(model_file.load(path), _file=os.path.abspath(path))

@@ -3,6 +3,7 @@
 They stand on argparse, because Typer with what it imports took a sixth of a small job's time.
 """
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -47,11 +48,11 @@ def parse(words: Sequence[str]) -> tuple[str, Namespace]:
     """The command and its arguments. Help and the version are printed here, and end the run."""
     if not words or words[0] in ("-h", "--help", "--version"):
         _overview().parse_args(words[:1] or ["--help"])
-    check_choice("The command", words[0], _COMMANDS)
+    check_choice("The command", words[0], [*_COMMANDS, "--help", "--version"])
     parser = _command(words[0])
     for word in words[1 : words.index("--") if "--" in words else None]:
         flag = word.partition("=")[0]
-        if flag.startswith("--") and len(flag) > 2 and flag not in parser.flags:
+        if re.match(r"--[a-z]|-(?!o|inf)[a-z]{2}", flag) and flag not in parser.flags:
             close = nearest(flag, parser.flags)
             hint = f"Did you mean {close}?" if close else f"See `{parser.prog} --help`."
             raise LinmodError(f"{words[0]} has no option {quoted(flag)}. {hint}")
@@ -117,8 +118,8 @@ def _names(text: str) -> list[str]:
 
 
 def _folds(text: str) -> int | str | None:
-    if text.lower() in ("none", "0"):
-        return None
+    if text.lower() in ("none", "0", "loo"):
+        return "loo" if text.lower() == "loo" else None
     return int(text) if text.removeprefix("-").isdecimal() else text
 
 
@@ -143,7 +144,7 @@ def _searching(parser: _Parser) -> None:
 
 def _fitting(parser: _Parser) -> None:
     add = _Group(parser, "model").add
-    add("--test", "FILE", "judge the model on these rows; repeatable", action="append")
+    add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
     add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=_folds)
     add("--seed", "N", "for the holdout and the folds (0)", type=int)
@@ -181,7 +182,7 @@ def _scoring(parser: _Parser) -> None:
 
 def _comparing(parser: _Parser) -> None:
     add = _Group(parser, "comparison").add
-    add("--test", "FILE", "judge the models on these rows; repeatable", action="append")
+    add("--test", "FILE", "judge the models on these rows", nargs="+", action="extend")
     text = "do without AIC, BIC and F, so that rows or responses may differ"
     add("--no-criteria", None, text, dest="criteria", action="store_false")
 

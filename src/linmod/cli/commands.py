@@ -72,6 +72,8 @@ def _train(command: str, files: Sequence[str], options: Options, words: Sequence
         options.pop("report", None),
         options.get("test"),
     )
+    if {save, report} & {"", "-"}:
+        raise LinmodError("--save and --report need the name of a file.")
     check_outputs([save, report], paths_of([*files, *(tests or ())]))
     if "-" in files and "-" in (tests or ()):
         raise LinmodError("Standard input can be the training rows or the test rows, not both.")
@@ -110,7 +112,7 @@ def _predict(options: Options) -> None:
     check_outputs([output], [options["model"]])
     model = _model_for_predicting(options)
     written = model.write_predictions(options.pop("files"), output, **options)
-    values, notes = model.to_dict(), []
+    values, notes = model.to_dict(), list(written.notes)
     if not isinstance(parse_expression(values["response"]), Name):
         notes.append(f"fit is on the scale of {values['response']}.")
     if options.get("interval") == "prediction" and values["weights"]:

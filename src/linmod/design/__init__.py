@@ -1,8 +1,10 @@
 """Terms and data to named columns: what is learned at training, and how any row is then coded."""
 
 from linmod.design.design import Design
-from linmod.design.encoding import Encoded, encode, screen
-from linmod.design.preparing import Plan, Roles, Sample, learn, load_for, plan
+from linmod.design.encoding import Encoded, encode
+from linmod.design.planning import Plan, Roles, load_for, plan
+from linmod.design.preparing import Sample, learn
+from linmod.design.screening import screen
 
 __all__ = [
     "Design",

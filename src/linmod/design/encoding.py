@@ -2,18 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints, Mask
+from linmod.arrays import Floats, Ints
 from linmod.design.design import Design
 from linmod.design.expressions import Evaluator
 from linmod.design.variables import Factor
-from linmod.errors import LinmodError, listing
-from linmod.formula.nodes import Name, Node
 from linmod.linalg import Block, Grouped
 from linmod.tables import Batch
 
@@ -33,14 +32,12 @@ class Encoded:
         assert self.actual is not None
         return self.actual if self.offset is None else self.actual - self.offset
 
+    @cached_property
+    def root_weights(self) -> Floats:
+        return np.ones(self.block.size) if self.weights is None else np.sqrt(self.weights)
 
-class Fault(NamedTuple):
-    """Rows that the design cannot code, and why."""
-
-    rows: Mask
-    reason: str
-    variable: Node
-    sort: str  # "missing", "unseen" or "not finite"
+    def with_offset(self, fitted: Floats) -> Floats:
+        return fitted if self.offset is None else fitted + self.offset
 
 
 def encode(design: Design, batch: Batch) -> Encoded:
@@ -86,7 +83,11 @@ def encode(design: Design, batch: Batch) -> Encoded:
 def _cells(
     design: Design, choices: Mapping[str, range], span: range, values: Mapping[str, Any]
 ) -> Iterator[tuple[Ints, Ints | None, tuple[Floats, ...]]]:
-    """Per product of numbers: a column for each cell of the factors, and each row's cell."""
+    """Per product of numbers: a column for each cell of the factors, and each row's cell.
+
+    In x:f:g, the one product is x, and a row's cell is its pair of levels. A row at a baseline
+    that has no column gets the code after the last cell.
+    """
     factors = [name for name in choices if name in design.factors]
     numerics = [name for name in choices if name not in design.factors]
     grid = np.reshape(span, [len(picks) for picks in choices.values()], order="F")
@@ -100,43 +101,3 @@ def _cells(
     for picks in itertools.product(*(choices[name] for name in numerics)):
         arrays = tuple(values[name][pick] for name, pick in zip(numerics, picks, strict=True))
         yield np.ravel(grid[picks]), codes, arrays
-
-
-def screen(design: Design, batch: Batch, also: Sequence[Node] = ()) -> list[Fault]:
-    """What keeps rows of new data from being coded. `also` are numbers that they must have too."""
-    evaluator, faults = Evaluator(batch, design.kinds, design.bases), []
-    variables = [(one.node, one) for one in design.variables.values()]
-    for node, variable in [*variables, *((node, None) for node in (*design.terms.offsets, *also))]:
-        if not (variable and variable.takes_gaps):
-            gaps = ((name, batch.missing(name)) for name in node.inputs)
-            faults += [
-                Fault(rows, f"{name} is missing", node, "missing")
-                for name, rows in gaps
-                if rows is not None
-            ]
-        if isinstance(variable, Factor):
-            rows = variable.codes(evaluator) < 0
-            reason, sort = f"{node.text} has a level not seen in training", "unseen"
-        else:
-            columns = variable.values(evaluator) if variable else [evaluator.number(node)]
-            rows = np.asarray(~np.isfinite(columns).all(axis=0))
-            reason, sort = f"{node.text} is not a finite number", "not finite"
-        if rows.any():
-            faults.append(Fault(rows, reason, node, sort))
-    return faults
-
-
-def not_finite(node: Node, batch: Batch, index: int) -> LinmodError:
-    if isinstance(node, Name):
-        value = batch.numbers(node.name)[index]
-        return LinmodError(
-            f"Column '{node.name}' holds {value} in {batch.where(index)}, and a model needs finite "
-            f"numbers. Correct it, or declare it missing with --na={value} (na= in Python)."
-        )
-    cells = (batch.frame.get_column(name)[index] for name in node.inputs)
-    told = [f"{cell:.15g}" if isinstance(cell, float) else repr(cell) for cell in cells]
-    inputs = listing(f"{name} is {cell}" for name, cell in zip(node.inputs, told, strict=True))
-    return LinmodError(
-        f"{node.text} is not a finite number in {batch.where(index)}"
-        f"{inputs and ', where ' + inputs}. Change the transform, or remove or correct such rows."
-    )

@@ -1,9 +1,9 @@
-"""From a formula and a dataset to a design and the rows that it is fitted on."""
+"""From a plan to a design, and the rows that it is fitted on."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,45 +11,15 @@ import polars as pl
 
 from linmod import limits
 from linmod.design.design import Design
-from linmod.design.kinds import LABELLING, variable_kind, wrappers
+from linmod.design.kinds import variable_kind, wrappers
 from linmod.design.learning import learn_bases
+from linmod.design.planning import Plan, Roles
 from linmod.design.survey import Brief, Survey, survey, usable
-from linmod.design.variables import Factor, Numeric, Variable, factor_of, ordered
-from linmod.errors import LinmodError, check_choice, check_count, listing, quoted
-from linmod.formula import Formula, Terms, expand
-from linmod.formula.nodes import Call, Dot, Name, Node
-from linmod.tables import Dataset, Kind, Table, Want
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns with a job outside the formula, and how gaps and rare levels are handled."""
-
-    weights: str | None = None
-    cluster: str | None = None
-    folds: str | None = None
-    missing: str = "drop"
-    lump: int | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("missing", self.missing, ("drop", "indicate"))
-        if self.lump is not None:
-            check_count("lump", self.lump, 1)
-        for role in ("weights", "cluster"):
-            if not isinstance(getattr(self, role), str | None):
-                raise LinmodError(f"{role} must be a column's name. Add the values to the data.")
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(name for name in (self.weights, self.cluster, self.folds) if name)
-
-
-@dataclass(frozen=True)
-class Plan:
-    terms: Terms
-    roles: Roles
-    table: Table
-    left_out: Mapping[str, str]  # with the reason for each
+from linmod.design.variables import Factor, Numeric, Variable, degree_of, factor_of, ordered
+from linmod.errors import LinmodError, listing, quoted
+from linmod.formula import Terms
+from linmod.formula.nodes import Call, Name, Node
+from linmod.tables import Kind, Table
 
 
 @dataclass(frozen=True)
@@ -59,54 +29,9 @@ class Sample:
     n_dropped: int
     gaps: Mapping[str, int]  # how many of the dropped rows lack each column
     weightless: int
+    dropped_key: int  # the same for the same dropped rows
     left_out: Mapping[str, str]
     fold_labels: tuple[str, ...]
-
-
-def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
-    """Expand the formula and read the columns that it uses."""
-    header = dataset.header
-    has_dot = any(isinstance(node, Dot) for node in formula.predictors.walk())
-    # A column goes by the formula's spelling of it, where there is one.
-    spelling: dict[int, str] = {}
-    for name in (*formula.columns, *roles.columns):
-        if spelling.setdefault(header.position(name), name) != name:
-            raise LinmodError(
-                f"{quoted(spelling[header.position(name)])} and {quoted(name)} name the same "
-                "column. Spell it one way."
-            )
-    taken = {*formula.response.columns, *roles.columns}
-    names = [spelling.get(position, name) for position, name in enumerate(header.names)]
-    dot = [name for name in names if has_dot and name not in taken]
-    left_out = {name: "it has no name" for name in dot if name in header.unnamed}
-    terms = expand(formula, [name for name in dot if name not in left_out])
-
-    as_labels = _labelled(terms.nodes) | {roles.cluster, roles.folds}
-    table = dataset.load({n: Want(labels=n in as_labels) for n in (*terms.columns, *roles.columns)})
-    for name in dot:
-        if name in table.readings and table.readings[name].identifier:
-            left_out[name] = "an identifier: its text differs in nearly every row"
-    if left_out:
-        terms = expand(formula, [name for name in dot if name not in left_out])
-    left_out = {name: why for name, why in left_out.items() if name not in formula.columns}
-    return Plan(terms, roles, table, left_out)
-
-
-def _labelled(nodes: Collection[Node]) -> set[str | None]:
-    """The columns that the formula itself calls labels."""
-    calls = [n for node in nodes for n in node.walk() if isinstance(n, Call)]
-    wrapped = [call.operand for call in calls if call.function in (*LABELLING, "tolower")]
-    bare = {node.name for node in nodes if isinstance(node, Name)}
-    return {node.name for node in wrapped if isinstance(node, Name) and node.name not in bare}
-
-
-def load_for(
-    kinds: Mapping[str, Kind], dataset: Dataset, needed: Collection[str], optional: Collection[str],
-    *, observations: bool = True,
-) -> Table:  # fmt: skip
-    """New data, with each column read as the kind that it was at training."""
-    names = [*needed, *filter(dataset.has, optional)]
-    return dataset.load({name: Want(kinds.get(name)) for name in names}, observations=observations)
 
 
 def learn(plan: Plan) -> Sample:
@@ -118,7 +43,7 @@ def learn(plan: Plan) -> Sample:
     found = table.reduce(partial(survey, brief), partial(Survey.merge, brief=brief), "Surveying")
     if not sum(found.used):
         raise _no_rows(found, table)
-    _check_sizes(found.ranges)
+    _check_sizes(found.ranges, table)
     rows = table.filter(partial(usable, list(found.gaps), roles.weights), found.used)
 
     variables = {text: _variable(node, found, plan, rows) for text, node in terms.variables.items()}
@@ -142,6 +67,7 @@ def learn(plan: Plan) -> Sample:
         n_dropped=table.height - rows.height,
         gaps=dict(found.gaps.most_common()),
         weightless=found.weightless,
+        dropped_key=found.dropped_key,
         left_out={**plan.left_out, **lone},
         fold_labels=tuple(ordered(found.levels[Name(roles.folds).text])) if roles.folds else (),
     )
@@ -177,8 +103,12 @@ def _brief(plan: Plan, kinds: Mapping[str, Kind]) -> Brief:
     strict = terms.nodes if roles.missing == "drop" else (terms.response, *terms.offsets)
     required = dict.fromkeys([*(name for node in strict for name in node.inputs), *roles.columns])
     bases = learn_bases(terms.nodes, plan.table, kinds)
-    float32 = frozenset(name for name in kinds if plan.table.readings[name].float32)
-    return Brief(numerics, factors, kinds, bases, list(required), roles.weights, float32)
+    # A column's rounding cancels in a relation among its own powers and products, so only a
+    # predictor that stands once counts as float32.
+    variables = (terms.variables[text] for term in terms.terms for text in term)
+    uses = Counter(name for node in variables for name in node.inputs * degree_of(node))
+    float32 = {n for n, count in uses.items() if count == 1 and plan.table.readings[n].float32}
+    return Brief(numerics, factors, kinds, bases, list(required), roles.weights, frozenset(float32))
 
 
 def _no_rows(found: Survey, table: Table) -> LinmodError:
@@ -192,12 +122,13 @@ def _no_rows(found: Survey, table: Table) -> LinmodError:
     )
 
 
-def _check_sizes(ranges: Mapping[str, tuple[float, float]]) -> None:
-    for name, (low, high) in ranges.items():
-        size = max(abs(low), abs(high))
-        if size > limits.LARGEST_VALUE or 0 < size < limits.SMALLEST_VALUE:
+def _check_sizes(ranges: Mapping[str, tuple[float, float]], table: Table) -> None:
+    for name, ends in ranges.items():
+        value = max(ends, key=abs)
+        if abs(value) > limits.LARGEST_VALUE or 0 < abs(value) < limits.SMALLEST_VALUE:
+            where = table.locate(pl.selectors.by_name(name).as_expr() == value)
             raise LinmodError(
-                f"Column {quoted(name)} reaches {size:.3g}, and sizes must lie between "
+                f"Column {quoted(name)} reaches {value:.3g} in {where}, and sizes must lie between "
                 f"{limits.SMALLEST_VALUE:g} and {limits.LARGEST_VALUE:g}. Change its units or, if "
                 "the value marks a gap, declare it with --na."
             )

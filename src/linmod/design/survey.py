@@ -11,14 +11,16 @@ import numpy as np
 from linmod import limits
 from linmod.arrays import EPS, Floats, Mask
 from linmod.design.basis import Basis
-from linmod.design.encoding import not_finite
 from linmod.design.expressions import Evaluator
+from linmod.design.screening import not_finite
 from linmod.design.variables import MISSING
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Name, Node
+from linmod.passes import dealing
 from linmod.tables import Batch, Kind
 
-FLOAT32_EPS = 2.0**-23
+# A quarter of float32's spacing: with the rank rule's margin, a few units in the last place.
+FLOAT32_EPS = 2.0**-25
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Survey:
     used: list[int]  # rows per part
     gaps: Counter[str] = field(default_factory=Counter)  # dropped rows that lack each column
     weightless: int = 0
+    dropped_key: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     inexact: frozenset[str] = frozenset()  # float32 columns that hold more than whole numbers
     levels: dict[str, Counter[str]] = field(default_factory=dict)
@@ -59,6 +62,7 @@ class Survey:
             self.used + other.used,
             self.gaps + other.gaps,
             self.weightless + other.weightless,
+            self.dropped_key + other.dropped_key,
             ranges,
             self.inexact | other.inexact,
             levels,
@@ -103,21 +107,11 @@ def survey(brief: Brief, batch: Batch) -> Survey:
         gaps = {name: batch.missing(name) for name in suspects}
         result.gaps = Counter({n: int(rows.sum()) for n, rows in gaps.items() if rows is not None})
         result.weightless = int((batch.numbers(brief.weights) == 0).sum()) if brief.weights else 0
+        hashes = dealing.uniform(batch.start + np.flatnonzero(~keep), 0) * 2**24
+        result.dropped_key = int(hashes.astype(np.int64).sum())
         batch = batch.filter(keep)
         result.used, ranges = [batch.size], _ranges(brief, batch)
-
-    for name, (low, high) in ranges.items():
-        values = batch.numbers(name) if np.isnan(low) or name in brief.float32 else None
-        if values is not None:
-            values = values[~np.isnan(values)]
-            low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-            if name in brief.float32 and ((values % 1 != 0) | (np.abs(values) > 2**24)).any():
-                result.inexact |= {name}
-        if low <= high:
-            if np.isinf(low) or np.isinf(high):
-                raise not_finite(Name(name), batch, int(np.isinf(batch.numbers(name)).argmax()))
-            result.ranges[name] = (float(low), float(high))
-
+    _record_ranges(result, ranges, brief, batch)
     evaluator = Evaluator(batch, brief.kinds, brief.bases)
     required = set(brief.required)
     for node in brief.numerics:
@@ -136,6 +130,22 @@ def _ranges(brief: Brief, batch: Batch) -> dict[str, tuple[float, float]]:
             values = batch.numbers(name)
             ranges[name] = (values.min(initial=np.inf), values.max(initial=-np.inf))
     return ranges
+
+
+def _record_ranges(
+    result: Survey, ranges: Mapping[str, tuple[float, float]], brief: Brief, batch: Batch
+) -> None:
+    for name, (low, high) in ranges.items():
+        values = batch.numbers(name) if np.isnan(low) or name in brief.float32 else None
+        if values is not None:
+            values = values[~np.isnan(values)]
+            low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+            if name in brief.float32 and ((values % 1 != 0) | (np.abs(values) > 2**24)).any():
+                result.inexact |= {name}
+        if low <= high:
+            if np.isinf(low) or np.isinf(high):
+                raise not_finite(Name(name), batch, int(np.isinf(batch.numbers(name)).argmax()))
+            result.ranges[name] = (float(low), float(high))
 
 
 def _survey_numeric(result: Survey, node: Node, evaluator: Evaluator) -> None:

@@ -20,8 +20,9 @@ OTHER = "(other)"
 
 
 def degree_of(node: Node) -> int:
-    is_poly = isinstance(node, Call) and node.function == "poly"
-    return int(node.setting("degree", 1)) if isinstance(node, Call) and is_poly else 1
+    if isinstance(node, Call) and node.function == "poly":
+        return int(node.setting("degree", 1))
+    return 1
 
 
 @dataclass(frozen=True)

@@ -14,23 +14,22 @@ _MATTERS = 0.15
 class DurbinWatson:
     statistic: float
     autocorrelation: float
-    p_value: float  # two-sided, from the normal approximation
 
 
 def check(fit: Fit, scan: Scan) -> tuple[DurbinWatson, list[Finding]]:
-    statistic = scan.steps / float(scan.powers[1])
-    rho = 1 - statistic / 2
+    total, squares = scan.powers[:2].tolist()
+    # Without an intercept the residuals need not sum to zero, and their mean is no correlation.
+    rho = 1 - scan.steps / (squares - total**2 / fit.n or math.nan) / 2
+    test = DurbinWatson(scan.steps / squares, rho)
     # Fitting itself makes neighbours differ: by up to rank / df where the rows are sorted by group.
     lean = fit.solution.rank / fit.df_residual if rho < 0 else 0.0
-    z = max(abs(rho) - lean, 0) * math.sqrt(fit.n)
-    test = DurbinWatson(statistic, rho, 2 * distributions.normal_tail(z))
-    clustered = fit.robust and fit.robust.cluster
-    if abs(rho) < _MATTERS or test.p_value >= LEVEL or clustered:
+    significant = 2 * distributions.normal_tail((abs(rho) - lean) * math.sqrt(fit.n)) < LEVEL
+    if not (significant and abs(rho) >= _MATTERS) or (fit.robust and fit.robust.cluster):
         return test, []
     sentence = (
         f"Each residual {'follows' if rho > 0 else 'opposes'} the one before it (correlation "
-        f"{rho:.2f}, Durbin-Watson {statistic:.2f}). If the rows are in order of time or group, "
-        "standard errors are off; if they are sorted by the response, this means nothing."
+        f"{rho:.2f}, Durbin-Watson {test.statistic:.2f}). If the rows are in order of time or "
+        "group, standard errors are off; if sorted by the response, this means nothing."
     )
     remedy = "Add the time or the group to the formula, or use --cluster COLUMN."
     return test, [Finding("autocorrelation", 1.5 * abs(rho) / _MATTERS, sentence, remedy)]

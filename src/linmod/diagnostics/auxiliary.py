@@ -18,12 +18,12 @@ import numpy as np
 from linmod.arrays import EPS
 from linmod.design import encode
 from linmod.design.variables import Numeric
-from linmod.diagnostics.rows import residuals_of
 from linmod.formula.nodes import Name
 from linmod.linalg import Root, Summary, root_of, summarize
 from linmod.model import Fit
 from linmod.model.fitting import with_enough_digits
 from linmod.model.prediction import Predictor
+from linmod.model.tally import merge_all
 from linmod.tables import Batch, Table
 
 _MOST_SQUARES = 200
@@ -48,17 +48,13 @@ class Auxiliary:
 def auxiliary(fit: Fit, table: Table) -> Auxiliary:
     design, solution, curves = fit.design, fit.solution, _curves(fit)
     accuracy, width = fit.training.accuracy, design.width
-    centre = (
-        solution.origin[-1] + solution.effects[0] / solution.triangle[0, 0]
-        if design.intercept
-        else 0
-    )
+    centre = float(solution.means[-1])
     scale = math.sqrt(fit.total_squares / solution.weight) or accuracy.mean_size
     eps = np.concatenate([design.eps[:-1], np.full(len(curves) + 3, EPS)])
 
     def attempt(precise: bool) -> Auxiliary:
         task = partial(_summaries, Predictor.of(fit), curves, centre, scale, precise)
-        first, second = table.reduce(task, _merge, "Diagnosing")
+        first, second = table.reduce(task, merge_all, "Diagnosing")
         roots = root_of(first, design.intercept, eps), root_of(second, True, eps)
         return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second)
 
@@ -68,15 +64,14 @@ def auxiliary(fit: Fit, table: Table) -> Auxiliary:
 def _curves(fit: Fit) -> list[_Curve]:
     """Numeric main effects with more than two values, whose curvature the model does not have."""
     design, solution, curves = fit.design, fit.solution, []
+    means = solution.means
     uses = Counter(name for one in design.variables.values() for name in one.node.inputs)
     for term, span in zip(design.terms.terms, design.spans, strict=True):
         variable = design.variables[term[0]]
         if len(term) > 1 or len(span) != 1 or not isinstance(variable, Numeric):
             continue
         column = solution.triangle[:, span.start]
-        centre = solution.origin[span.start] + (
-            column[0] / solution.triangle[0, 0] if design.intercept else 0
-        )
+        centre = means[span.start]
         variance = float(np.sum(column[int(design.intercept) :] ** 2)) / solution.weight
         if isinstance(variable.node, Name):
             low, high = design.ranges[variable.node.name]
@@ -85,10 +80,6 @@ def _curves(fit: Fit) -> list[_Curve]:
         if variance and all(uses[name] == 1 for name in variable.node.inputs):
             curves.append(_Curve(term[0], span.start, centre, math.sqrt(variance)))
     return curves[:_MOST_SQUARES]
-
-
-def _merge(left: Sequence[Summary], right: Sequence[Summary]) -> list[Summary]:
-    return [a.merge(b) for a, b in zip(left, right, strict=True)]
 
 
 def _summaries(
@@ -101,7 +92,7 @@ def _summaries(
 ) -> list[Summary]:
     encoded = encode(model.design, batch)
     block, weights = encoded.block, encoded.weights
-    fitted, residuals = residuals_of(model, encoded)
+    fitted, residuals = model.solution.fitted(block, encoded.response)
     z = (fitted - centre) / scale
     added: list[tuple[np.ndarray, ...]] = [(z, z), (z, z, z)]
     places = {position: index for index, position in enumerate(block.positions.tolist())}
@@ -115,8 +106,7 @@ def _summaries(
         dense=(*block.dense, *added),
     )
     scaled = residuals / model.sigma
-    plain = scaled if weights is None else scaled / np.sqrt(weights)
     return [
-        summarize(wide, plain, weights, precise=precise),
-        summarize(wide, scaled**2, None, precise=precise),
+        summarize(wide, scaled, weights, precise=precise),
+        summarize(wide, (scaled * encoded.root_weights) ** 2, None, precise=precise),
     ]

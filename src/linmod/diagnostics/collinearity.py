@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.design.coding import Containment
 from linmod.diagnostics.finding import Finding
 from linmod.errors import listing
 from linmod.linalg.factor import triangle_of
@@ -63,6 +64,11 @@ def check(fit: Fit) -> tuple[tuple[Inflation, ...], list[Finding]]:
         f"{math.sqrt(worst.adjusted):,.1f} times what it would be without them. Predictions are "
         "not harmed."
     )
-    remedy = f"To read the coefficients, drop or combine one: add - {worst.term} to the formula."
+    # A main effect must stay while its interaction does.
+    containment, terms = Containment(design.terms.terms), design.terms
+    free = {terms.labels[i] for i, one in enumerate(terms.terms) if containment.holding(one) == {i}}
+    spare = next((row.term for row in high if row.term in free), None)
+    remedy = "To read the coefficients, drop or combine one"
+    remedy += f": add - {spare} to the formula." if spare else ", with its interactions."
     severity = 1 + math.log(worst.adjusted / _MATTERS)
     return tuple(table), [Finding("collinearity", severity, sentence, remedy)]

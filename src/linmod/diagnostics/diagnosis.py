@@ -41,13 +41,13 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
             non_linearity.Reset(NAN, 0, 0, NAN),
             unequal_variance.BreuschPagan(NAN, 0, NAN),
             non_normality.Normality(NAN, NAN, NAN, NAN),
-            autocorrelation.DurbinWatson(NAN, NAN, NAN),
+            autocorrelation.DurbinWatson(NAN, NAN),
         )
         note = "The fit is perfect, so there are no residuals to test."
         return Diagnosis(fit.n, tuple(collinear), *tests, vif, (), (), (note,))
 
     regressions = auxiliary(fit, table)
-    reset, curved = non_linearity.check(fit, regressions)
+    reset, curved = non_linearity.check(fit, regressions, scan)
     breusch_pagan, unequal = unequal_variance.check(fit, regressions)
     normality, skewed = non_normality.check(fit, scan)
     durbin_watson, correlated = autocorrelation.check(fit, scan)

@@ -12,7 +12,9 @@ LEVEL = 0.01
 @dataclass(frozen=True)
 class Finding:
     check: str
-    severity: float  # the size over the least size that matters
+    severity: (
+        float  # for ranking only: 1 at the least that matters, and more for what does more harm
+    )
     sentence: str
     remedy: str
     rows: tuple[int, ...] = ()

@@ -7,6 +7,7 @@ import numpy as np
 
 from linmod.diagnostics.auxiliary import Auxiliary
 from linmod.diagnostics.finding import LEVEL, Finding, log_remedy
+from linmod.diagnostics.scan import Scan
 from linmod.linalg import Subset
 from linmod.model import Fit, distributions
 
@@ -27,7 +28,7 @@ def _test(fit: Fit, df: int, gain: float, rest: float) -> Reset:
     return Reset(f, df, left, distributions.f_p_value(f, df, left))
 
 
-def check(fit: Fit, auxiliary: Auxiliary) -> tuple[Reset, list[Finding]]:
+def check(fit: Fit, auxiliary: Auxiliary, scan: Scan) -> tuple[Reset, list[Finding]]:
     width = auxiliary.width
     subset = Subset(auxiliary.residuals, fit.solution.kept.tolist())
     reset = _test(fit, *subset.gain([width, width + 1]))
@@ -46,9 +47,14 @@ def check(fit: Fit, auxiliary: Auxiliary) -> tuple[Reset, list[Finding]]:
     overall = share(reset) if reset.p_value < LEVEL / 2 else 0.0
     size, term = max(curved, default=(0.0, ""))
     logged = log_remedy(fit)
-    if size and size >= overall / 2:
+    lean = float(scan.powers[0] ** 2 / fit.n / scan.powers[1])  # the share that is their mean
+    if not (fit.design.intercept or fit.design.weights) and lean > max(_MATTERS, 7 / fit.n):
+        size, sentence = lean, "The residuals do not average zero: a constant"
+        remedy = "Put the intercept back: take 0 or - 1 out of the formula."
+    elif size and size >= overall / 2:
         sentence = f"The effect of {term} is curved: its square"
-        remedy = f"Write poly({term}, 2) in place of {term}"
+        alone = sum(term in one for one in fit.design.terms.terms) == 1
+        remedy = f"Write poly({term}, 2) in place of {term}" if alone else f"Add I({term}^2)"
         remedy += f", or model {logged}." if logged and overall > size else "."
     elif overall >= _MATTERS:
         size, sentence = overall, "The residuals curve with the fitted values: that curve"

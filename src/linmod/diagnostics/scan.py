@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats
-from linmod.diagnostics.rows import row_figures
+from linmod.diagnostics.influence import row_figures
 from linmod.model import Fit, distributions
-from linmod.model.prediction import Predictor
+from linmod.model.leverage import Hat
+from linmod.model.tally import PLOTTED_ROWS
 from linmod.passes import dealing
 from linmod.tables import Batch, Table
 
 EXTREME_ROWS = 30
-PLOTTED_ROWS = 100_000
 OUTLIER_LEVEL = 0.01  # after Bonferroni's correction for the number of rows
 
 
@@ -51,7 +51,8 @@ def outlier_limit(fit: Fit) -> float:
 
 
 def scan(fit: Fit, table: Table, *, plotted: bool) -> Scan:
-    task = partial(_scan, Predictor.of(fit), fit.n, outlier_limit(fit), PLOTTED_ROWS * plotted)
+    hat, sample = Hat.of(fit.design, fit.solution, table), PLOTTED_ROWS if plotted else 0
+    task = partial(_scan, hat, fit.n, fit.sigma, outlier_limit(fit), sample)
     return table.reduce(task, Scan.merge, "Diagnosing")
 
 
@@ -69,9 +70,9 @@ def _extremes(frame: pl.DataFrame) -> pl.DataFrame:
     return frame[np.unique(np.concatenate(picks))]
 
 
-def _scan(model: Predictor, n: int, limit: float, plotted: int, batch: Batch) -> Scan:
-    figures = row_figures(model, n, batch)
-    scaled, far = figures.residual / model.sigma, np.abs(figures.studentized) > limit
+def _scan(hat: Hat, n: int, sigma: float, limit: float, plotted: int, batch: Batch) -> Scan:
+    figures = row_figures(hat, n, batch)
+    scaled, far = figures.residual / sigma, np.abs(figures.studentized) > limit
     squares = scaled**2
     frame = pl.DataFrame({"row": batch.rows, **vars(figures)})
     chosen = dealing.uniform(np.arange(batch.start, batch.start + batch.size), 0) < plotted / n
@@ -81,7 +82,7 @@ def _scan(model: Predictor, n: int, limit: float, plotted: int, batch: Batch) ->
         steps=float((np.diff(scaled) ** 2).sum()),
         outliers=int(far.sum()),
         outlier_squares=float(squares[far].sum()),
-        pinned=int((figures.leverage == 1).sum()),
+        pinned=int(np.isnan(figures.standardized).sum()),
         extremes=_extremes(frame).with_columns(file=pl.lit(batch.file)),
         sample=frame.filter(chosen),
     )

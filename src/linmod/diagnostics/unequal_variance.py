@@ -33,37 +33,42 @@ def check(fit: Fit, auxiliary: Auxiliary) -> tuple[BreuschPagan, list[Finding]]:
     statistic = n * gain / total
     test = BreuschPagan(statistic, df, distributions.chi_squared_p_value(statistic, df))
 
-    # The test spreads its power over all columns, and is blind to a spread that grows both ways
-    # from the middle. So the fitted values, each column and each square are also tried alone.
-    centred = root.matrix[1:] * root.scale
-    fitted = centred[:, 1:width] @ fit.solution.shifted.hi[1:]
-    suspects = np.column_stack([fitted, centred[:, 1:-1]])
-    lengths = np.linalg.norm(suspects, axis=0)
-    usable = np.append(
-        lengths[0] > 0, subset.single_gains(np.arange(1, centred.shape[1] - 1))[0] > 0
-    )
-    usable[width + 1] = False  # the cube
-    slopes = np.divide(centred[:, -1] @ suspects, lengths, np.zeros(len(lengths)), where=usable)
-    names = [
-        "the fitted values",
-        *fit.design.names[1:],
-        "the fitted values",
-        "",
-        *auxiliary.squared,
-    ]
-    # A square's statistic has a long tail in small samples, so it must be half as large again.
-    scores = n * slopes**2 / total / np.where(np.arange(len(slopes)) < width, 1, 1.5)
-    best = int(scores.argmax())
-    alone = distributions.chi_squared_p_value(scores[best], 1) * usable.sum() < LEVEL / 2
-    explained = max(slopes[best] ** 2 * alone, (gain - df * total / n) * (test.p_value < LEVEL / 2))
-    size = math.sqrt(max(explained, 0) / n) / auxiliary.spread_summary.means[-1]
+    name, slope, with_fitted = _strongest_suspect(fit, auxiliary, subset)
+    explained = max(slope**2, gain - df * total / n if test.p_value < LEVEL / 2 else 0.0)
+    size = math.sqrt(explained / n) / auxiliary.spread_summary.means[-1]
     if size < _MATTERS or fit.robust:
         return test, []
     logged = log_remedy(fit)
-    rises = logged and slopes[0] > abs(slopes[best]) / 2
+    rises = logged and with_fitted
     sentence = (
         f"The errors are not equally large: their variance moves by {size:.0%} of its mean from "
-        f"row to row, most with {names[best]}. Standard errors and intervals are off."
+        f"row to row, most with {name}. Standard errors and intervals are off."
     )
     remedy = f"Use --se HC3, or model {logged}." if rises else "Use --se HC3, or --weights."
     return test, [Finding("unequal_variance", 1.5 * size / _MATTERS, sentence, remedy)]
+
+
+def _strongest_suspect(fit: Fit, auxiliary: Auxiliary, subset: Subset) -> tuple[str, float, bool]:
+    """The column that the squared residuals follow most: its name, their coordinate along it (0
+    unless significant), and whether they rise about as much with the fitted values.
+
+    The test spreads its power over all columns, and is blind to a spread that grows both ways from
+    the middle. So the fitted values, each column and each square are also tried alone.
+    """
+    root, width = auxiliary.spreads, auxiliary.width
+    centred = root.matrix[1:] * root.scale
+    varies = subset.single_gains(np.arange(centred.shape[1] - 1))[0] > 0
+    plain = {column: name for column, name in enumerate(fit.design.names) if varies[column]}
+    squares = {width: "the fitted values", **dict(enumerate(auxiliary.squared, width + 2))}
+    # A square's statistic has a long tail in small samples, so it must be half as large again.
+    suspects = [
+        ("the fitted values", centred[:, :width] @ fit.solution.shifted.hi, 1.0),
+        *((name, centred[:, column], 1.0) for column, name in plain.items()),
+        *((name, centred[:, column], 1.5) for column, name in squares.items() if varies[column]),
+    ]
+    slopes = [float(centred[:, -1] @ x / (np.linalg.norm(x) or 1)) for _, x, _ in suspects]
+    scores = [slope**2 / handicap for slope, (*_, handicap) in zip(slopes, suspects, strict=True)]
+    best = int(np.argmax(scores))
+    p_value = distributions.chi_squared_p_value(fit.n * scores[best] / subset.rss, 1)
+    slope = slopes[best] if p_value * len(suspects) < LEVEL / 2 else 0.0
+    return suspects[best][0], slope, slopes[0] > abs(slopes[best]) / 2

@@ -62,9 +62,9 @@ def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[F
 
 
 def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
-    cook, leverage = pl.col("cooks_distance"), pl.col("leverage")
+    cook = pl.col("cooks_distance")
     odd = (cook > 2 * _COOK_MATTERS) | ((cook > _COOK_MATTERS) & (pl.col("studentized").abs() > 2))
-    rows, pinned = _rows(scan, odd, cook), _rows(scan, leverage == 1, -pl.col("row"))
+    rows, pinned = _rows(scan, odd, cook), _rows(scan, cook.is_null(), -pl.col("row"))
     findings = []
     if rows:
         named = _named(

@@ -5,14 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from linmod.design import Design
-from linmod.design.variables import degree_of
 from linmod.errors import LinmodError, counted
 from linmod.evaluation.metrics import Metrics, metrics_of
+from linmod.evaluation.nesting import lies_within
 from linmod.evaluation.testing import Tested
-from linmod.formula.nodes import Call, Node
 from linmod.model import Fit, distributions
-from linmod.model.inference import Coefficient, coefficients
+from linmod.model.fit import Provenance
+from linmod.model.inference import Coefficient, coefficients, whole_subset, without
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ def check_comparable(fits: Mapping[str, Fit]) -> None:
             cause = "weight their rows differently"
         elif abs(a.mean - b.mean) > 1e-11 * a.mean_size or not math.isclose(a.variance, b.variance):
             cause = "were fitted on different rows"
+        elif not _same_choice_of_rows(first.provenance, fit.provenance):
+            cause = "were fitted on different rows, since they leave out different ones"
         else:
             continue
         raise LinmodError(
@@ -102,7 +103,7 @@ def compare(fits: Mapping[str, Fit], tested: Sequence[Tested] | None, criteria: 
     elif not tests and len(fits) > 1:
         notes.append("No model's terms lie within a larger one's, so there is no F test.")
     if tests and any(fit.robust for fit in fits.values()):
-        notes.append("The F tests between models assume equal variance.")
+        notes.append("Where the larger model has robust errors, F is Wald's, for whole terms only.")
     if len({fit.design.intercept for fit in fits.values()}) > 1:
         notes.append("R-squared is uncentred without an intercept, so cannot be compared here.")
     if tested and (skipped := sum(tested[0].skipped.values())):
@@ -110,47 +111,30 @@ def compare(fits: Mapping[str, Fit], tested: Sequence[Tested] | None, criteria: 
     return Comparison(tuple(entries), tuple(tests), tuple(notes))
 
 
-def _reach(node: Node) -> tuple[str, float]:
-    """What a variable is a function of, and a polynomial of what degree."""
-    if isinstance(node, Call) and node.function in ("poly", "scale"):
-        return node.operand.text.casefold(), degree_of(node)
-    if isinstance(node, Call) and node.function in ("factor", "relevel"):
-        return _reach(node.operand)[0], math.inf
-    return node.text.casefold(), 1
-
-
-def _reaches(design: Design) -> list[dict[str, float]]:
-    degrees = {}
-    for text, node in design.terms.variables.items():
-        base, degree = _reach(node)
-        factor = design.factors.get(text)
-        if factor and factor.pooled:
-            base = f"{base} {factor.levels}"
-        degrees[text] = (base, math.inf if factor else degree)
-    return [dict(degrees[text] for text in term) for term in design.terms.terms]
+def _same_choice_of_rows(a: Provenance, b: Provenance) -> bool:
+    """Where both come from one table; a response of few values cannot tell its rows apart."""
+    alike = (a.source, a.n_dropped, a.holdout is None) == (b.source, b.n_dropped, b.holdout is None)
+    return not alike or (a.dropped_key, a.holdout) == (b.dropped_key, b.holdout)
 
 
 def _nested(smaller: Fit, larger: Fit) -> bool:
-    small, large = smaller.design, larger.design
-    offsets = [sorted(node.text for node in design.terms.offsets) for design in (small, large)]
-    if smaller.solution.rank == larger.solution.rank or offsets[0] != offsets[1]:
-        return False
-    # Whatever the terms say, a model within another cannot fit better.
-    if smaller.solution.rss < larger.solution.rss * (1 - 1e-9) or small.intercept > large.intercept:
-        return False
-    spans: dict[frozenset[str], list[dict[str, float]]] = {}
-    for term in _reaches(large):
-        spans.setdefault(frozenset(term), []).append(term)
-    return all(
-        any(all(one[base] >= term[base] for base in term) for one in spans.get(frozenset(term), ()))
-        for term in _reaches(small)
-    )
+    # Whatever the formulas say, a model within another has less rank and no better fit.
+    small, large = smaller.solution, larger.solution
+    possible = small.rank < large.rank and small.rss >= large.rss * (1 - 1e-9)
+    return possible and lies_within(smaller.design, larger.design)
 
 
 def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
     small, large = fits[smaller], fits[larger]
     df = large.solution.rank - small.solution.rank
     squares = max(small.solution.rss - large.solution.rss, 0.0)
-    f = squares / df / (large.sigma**2 or math.nan)
-    p_value = distributions.f_p_value(f, df, large.df_residual)
-    return NestedTest(smaller, larger, df, large.df_residual, squares, f, p_value)
+    f = math.nan if large.robust else squares / df / (large.sigma**2 or math.nan)
+    if large.robust:  # Wald's test needs the smaller model to be the larger less some terms
+        shared = {frozenset(term) for term in small.design.terms.terms}
+        pairs = zip(large.design.terms.terms, large.design.spans, strict=True)
+        extra = [column for term, span in pairs if frozenset(term) not in shared for column in span]
+        explained, test = without(large, whole_subset(large), extra)
+        if test.df == df and math.isclose(explained, squares, abs_tol=1e-9 * small.solution.rss):
+            f = test.statistic
+    p_value = distributions.f_p_value(f, df, large.df_tests)
+    return NestedTest(smaller, larger, df, large.df_tests, squares, f, p_value)

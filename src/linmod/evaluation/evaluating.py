@@ -11,7 +11,7 @@ from linmod.evaluation.metrics import Metrics, metrics_of
 from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.model import Fit
-from linmod.model.tally import Accuracy, Ranks
+from linmod.model.tally import SAMPLED, Accuracy, Ranks
 from linmod.model.units import in_own_units
 
 _BOTH_SIGNS = "the response takes both signs, so a percentage of it means nothing"
@@ -133,7 +133,7 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
     if math.isnan(shown.spearman):
         yield "The predictions or the actual values are constant, so correlations are undefined."
     if fit.training.sampled or (tested and tested.ranks.n < tested.accuracy.n):
-        yield "Past 10 million rows, Spearman comes from a seeded sample of about 2 million."
+        yield SAMPLED
     if tested:
         yield from tested.notes
         if tested.skipped:

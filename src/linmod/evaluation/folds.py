@@ -1,12 +1,9 @@
-"""Rows dealt into folds, and each fold's error worked out from summaries alone."""
+"""Rows dealt into folds, and what their errors say together."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,12 +13,11 @@ from linmod.design import Design, Sample
 from linmod.design.expressions import Evaluator
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError, check_count, quoted
+from linmod.evaluation.splits import LevelWeights
 from linmod.formula.nodes import Name
-from linmod.linalg import Root, Subset, Summary, root_of
-from linmod.linalg.doubled import rounded
 from linmod.model import distributions
-from linmod.model.fit import Comparison
-from linmod.model.fitting import Dealer, Summaries
+from linmod.model.fit import Difference
+from linmod.model.fitting import Dealer
 from linmod.passes import dealing
 from linmod.tables import Batch
 
@@ -39,7 +35,7 @@ class Folds:
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0)
-        if not isinstance(self.scheme, str):
+        if not (self.scheme and isinstance(self.scheme, str)):
             check_count("folds", self.scheme, 2)
 
     @property
@@ -78,84 +74,23 @@ class Folds:
         return deal
 
 
-def splits(summaries: Summaries) -> Iterator[tuple[Summary, Summary]]:
-    """Per fold: the merge of all the others, and the fold.
+def level_weights(sample: Sample, dealer: Dealer, count: int) -> LevelWeights:
+    """Each level's weight in each fold, to tell the levels that only one fold holds."""
+    design = sample.design
+    if not design.factors:
+        return {}
 
-    Never the total less the fold: one wild value in the fold would ruin the difference.
-    """
-    folds = [summaries[index] for index in sorted(summaries)]
-    after = list(itertools.accumulate(reversed(folds[1:]), Summary.merge))
-    before: Summary | None = None
-    for fold in folds:
-        rest = after.pop() if after else None
-        others = before.merge(rest) if before and rest else before or rest
-        assert others is not None
-        yield others, fold
-        before = before.merge(fold) if before else fold
+    def tally(batch: Batch) -> LevelWeights:
+        folds, evaluator = dealer(batch), Evaluator(batch, design.kinds, design.bases)
+        weights = batch.numbers(design.weights) if design.weights else None
+        tables = {}
+        for name, factor in design.factors.items():
+            cells = folds * len(factor.levels) + factor.codes(evaluator)
+            sums = np.bincount(cells, weights, count * len(factor.levels))
+            tables[name] = sums.reshape(count, -1).astype(float)
+        return tables
 
-
-@dataclass(frozen=True)
-class Split:
-    design: Design
-    train: Summary
-    held: Summary
-
-    @cached_property
-    def root(self) -> Root:
-        return root_of(self.train, self.design.intercept, self.design.eps)
-
-    @property
-    def weight(self) -> float:
-        return float(rounded(self.held.weight))
-
-    @cached_property
-    def _unseen(self) -> list[tuple[range, Floats]]:
-        """For each factor with a level that only this fold holds: the levels' training shares."""
-        design, found = self.design, []
-        for term, flags, span in zip(design.terms.terms, design.coding, design.spans, strict=True):
-            if len(term) == 1 and term[0] in design.factors and span:
-                shares = self.train.means[span]
-                if shares.min() < 1e-12 or (flags[0] and shares.sum() > 1 - 1e-12):
-                    found.append((span, shares))
-        return found
-
-    @property
-    def has_unseen_level(self) -> bool:
-        return bool(self._unseen)
-
-    def error(self, coefficients: Floats) -> float:
-        """The fold's sum of squared errors. An unseen level gets the training rows' mean effect."""
-        coefficients, origin = coefficients.copy(), self.root.origin
-        for span, shares in self._unseen:
-            effects = coefficients[span]
-            average = float(shares @ effects)
-            effects[shares < 1e-12] = average
-            if self.design.intercept and shares.sum() > 1 - 1e-12:  # the baseline is unseen
-                effects -= average
-            coefficients[0] += (effects - coefficients[span]) @ (origin[span] - shares)
-            coefficients[span] = effects
-        # Where float64 was enough to fit on the other folds, it is enough to score this one.
-        held = self.held if self.root.inverse is None else self.held.in_float64()
-        return held.squared_error(coefficients, origin)
-
-    def fit(self, columns: Sequence[int]) -> tuple[Floats, int]:
-        """The coefficients and rank of these columns, fitted on the other folds."""
-        width = self.design.width
-        taken = np.array([*sorted({0, *columns}), width])
-        root = self.root
-        if len(taken) <= width:
-            root = root_of(self.train.take(taken), self.design.intercept, self.design.eps[taken])
-        subset = Subset(root, range(not self.design.intercept, len(taken) - 1), growing=False)
-        coefficients = np.zeros(width)
-        coefficients[taken[:-1]] = subset.coefficients
-        return coefficients, subset.rank
-
-    @property
-    def error_of_mean(self) -> float:
-        """Of predicting the other folds' mean (of the response less any offset)."""
-        ends = np.array([0, self.design.width])
-        train = self.train.take(ends).in_float64()
-        return self.held.take(ends).in_float64().squared_error(train.mean[1:], train.origin)
+    return sample.table.reduce(tally, lambda a, b: {name: a[name] + b[name] for name in a}, "Folds")
 
 
 def pooled(errors: Floats, weights: Floats) -> tuple[float, float]:
@@ -165,15 +100,15 @@ def pooled(errors: Floats, weights: Floats) -> tuple[float, float]:
     return mean, spread / float(weights.sum())
 
 
-def paired(difference: float, std_error: float, df: int, scale: float) -> Comparison:
+def paired(difference: float, std_error: float, df: int, scale: float) -> Difference:
     """`scale` is the size of the errors compared, whose rounding is no difference."""
     reach = max(distributions.t_quantile(0.95, df) * std_error, 1e-9 * scale)
     lower, upper = difference - reach, difference + reach
     answer = "better" if upper < 0 else "worse" if lower > 0 else "cannot tell"
-    return Comparison(difference, lower, upper, answer)
+    return Difference(difference, lower, upper, answer)
 
 
-def compared(errors: Floats, others: Floats, weights: Floats) -> Comparison:
+def compared(errors: Floats, others: Floats, weights: Floats) -> Difference:
     scale = float(others.sum() / weights.sum())
     return paired(*pooled(errors - others, weights), len(errors) - 1, scale)
 
@@ -188,6 +123,8 @@ def unseen_note(folds: int) -> list[str]:
 
 def scale_notes(design: Design) -> list[str]:
     notes = [f"Errors are weighted by {design.weights}."] if design.weights else []
+    if design.terms.offsets:
+        notes.append("Here, predicting the mean is the offset plus the mean of what it leaves.")
     if not isinstance(design.terms.response, Name):
         notes.append(f"Errors are on the scale of {design.terms.response.text}.")
     return notes

@@ -17,11 +17,19 @@ from linmod.errors import LinmodError, listing
 from linmod.formula.nodes import Name, Node
 from linmod.model import Fit
 from linmod.model.prediction import Predictor, outside_range, predict
-from linmod.model.tally import Accuracy, Pairs, Ranks, Tally, joined, merge_all, sampled
+from linmod.model.tally import (
+    PLOTTED_ROWS,
+    Accuracy,
+    Pairs,
+    Ranks,
+    Tally,
+    joined,
+    merge_all,
+    sampled,
+)
 from linmod.tables import Batch, Dataset, Table
 
 WORST_ROWS = 50
-_PLOTTED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ def _tested(found: _Found, skipped: dict[str, int], notes: tuple[str, ...]) -> T
         for row in found.worst
     )
     actual, predicted = joined(found.actual), joined(found.predicted)
-    step = len(actual) // _PLOTTED_ROWS + 1
+    step = len(actual) // PLOTTED_ROWS + 1
     plotted, ranks = (
         (actual[::step].copy(), predicted[::step].copy()),
         Pairs(actual, predicted).ranks,
@@ -107,7 +115,7 @@ def _tested(found: _Found, skipped: dict[str, int], notes: tuple[str, ...]) -> T
 
 
 def _merge(left: _Result, right: _Result) -> _Result:
-    return [a.merge(b) for a, b in zip(left[0], right[0], strict=True)], left[1] + right[1]
+    return merge_all(left[0], right[0]), left[1] + right[1]
 
 
 def _score(

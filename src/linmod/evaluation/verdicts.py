@@ -18,6 +18,8 @@ class Standards:
 
     def __post_init__(self) -> None:
         check_share("alpha", self.alpha)
+        if self.alpha >= 0.5:
+            raise LinmodError(f"alpha must be below 0.5, such as 0.05, not {self.alpha:g}.")
         limit = self.max_relative_rmse
         if not isinstance(limit, int | float) or not limit > 0:
             raise LinmodError(f"max_relative_rmse must be like 0.4, for 40%, not {quoted(limit)}.")
@@ -55,8 +57,10 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
             why = "has no residual degrees of freedom"
         elif not fit.total_squares:
             why = "has a constant response"
+        elif not fit.solution.rss:
+            why = "fits perfectly"
         else:
-            why = "fits perfectly" if not fit.robust else "has too few clusters or fits perfectly"
+            why = "has robust errors of too low a rank" if fit.robust else "fits perfectly"
         return undecided("significance", f"{subject} {why}, so there is no F test.")
     passed = test.p_value < standards.alpha
     answer = "significant" if passed else "not significant"

@@ -19,7 +19,7 @@ def _whole(most: int) -> Callable[[Any], bool]:
 
 
 _FLAG = _Setting(lambda value: isinstance(value, bool), "TRUE or FALSE")
-_BASE = _Setting(lambda value: type(value) is float and 0 < value != 1, "a positive number but 1")
+_BASE = _Setting(lambda value: type(value) is float and value > 1, "a number above 1")
 _DEGREE = _Setting(_whole(limits.POLY_DEGREE), f"a whole number from 1 to {limits.POLY_DEGREE}")
 
 # Each takes x, then these settings.

@@ -1,4 +1,4 @@
-"""Cholesky factors of cross-products: in float64 where that is provably enough, else doubled."""
+"""Cholesky factors of cross-products: in float64 where an error estimate allows, else doubled."""
 
 from typing import NamedTuple
 

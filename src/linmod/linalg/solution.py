@@ -11,7 +11,7 @@ import numpy as np
 from linmod.arrays import Floats, Ints, Mask
 from linmod.linalg.block import Block
 from linmod.linalg.doubled import Doubled, rounded
-from linmod.linalg.factor import eliminate, factor_fast, invert_upper
+from linmod.linalg.factor import RANK_MARGIN, eliminate, factor_fast, invert_upper
 from linmod.linalg.summary import Summary
 
 _CANCELLATION = 1e4  # terms this much larger than the residuals are summed in double-double
@@ -43,6 +43,18 @@ class Solution:
     def effects(self) -> Floats:
         """The response in orthonormal coordinates: squared, the sequential sums of squares."""
         return self.triangle[:, -1]
+
+    @property
+    def means(self) -> Floats:
+        """Of the columns and the response; zeros without an intercept, where nothing is centred."""
+        if not self.intercept:
+            return self.origin
+        return np.asarray(self.origin + self.triangle[0] / self.triangle[0, 0])
+
+    @property
+    def residual_noise(self) -> float:
+        """The length of a residual that rounding alone could explain."""
+        return RANK_MARGIN * float(self.noise[-1] + np.abs(self.shifted.hi) @ self.noise[:-1])
 
     @cached_property
     def estimates(self) -> Floats:

@@ -19,6 +19,10 @@ from linmod.model.tally import Accuracy, Pairs
 from linmod.model.units import Transform
 from linmod.tables import ReadOptions
 
+# A robust error this far below the classical one is rounding: its residuals sum to zero by
+# construction, as in a cluster that has a coefficient of its own.
+_CANCELLED = 1e-7
+
 
 class FTest(NamedTuple):
     statistic: float
@@ -39,6 +43,7 @@ class Provenance:
     n_dropped: int
     gaps: Mapping[str, int]
     weightless: int
+    dropped_key: int  # the same for the same dropped rows
     left_out: Mapping[str, str]
     notes: tuple[str, ...]
 
@@ -66,7 +71,7 @@ class Robust:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Difference:
     """A paired difference in squared error over folds, with its 95% interval."""
 
     difference: float
@@ -79,7 +84,7 @@ class Comparison:
 class Validated:
     rmse: float
     mean_rmse: float
-    against_mean: Comparison
+    against_mean: Difference
 
 
 @dataclass(frozen=True)
@@ -144,11 +149,11 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        return 2 * (self.solution.rank + 1) - 2 * self.log_likelihood
+        return criterion(2, self.log_likelihood, self.solution.rank)
 
     @property
     def bic(self) -> float:
-        return math.log(self.n) * (self.solution.rank + 1) - 2 * self.log_likelihood
+        return criterion(math.log(self.n), self.log_likelihood, self.solution.rank)
 
     @cached_property
     def transform(self) -> Transform | None:
@@ -156,9 +161,11 @@ class Fit:
 
     @cached_property
     def std_errors(self) -> Floats:
-        if self.robust and self.df_residual:
-            return np.asarray(np.linalg.norm(self.solution.loadings @ self.robust.root, axis=1))
-        return np.asarray(self.sigma * np.sqrt(self.solution.variances))
+        classical = np.asarray(self.sigma * np.sqrt(self.solution.variances))
+        if not (self.robust and self.solution.rss):
+            return classical
+        robust = np.linalg.norm(self.solution.loadings @ self.robust.root, axis=1)
+        return np.where(robust >= _CANCELLED * classical, robust, np.nan)
 
     def test(self, effects: Floats, basis: Floats | slice) -> FTest:
         """That some effects are zero. `basis` picks them from, or combines, the solution's.
@@ -173,7 +180,7 @@ class Fit:
                 root = self.robust.root
                 root = root[basis] if isinstance(basis, slice) else basis.T @ root
                 axes, sizes, _ = np.linalg.svd(root, full_matrices=False)
-                if len(sizes) == df and sizes[-1] > 1e-6 * sizes[0]:
+                if len(sizes) == df and sizes[-1] > _CANCELLED * max(sizes[0], self.sigma):
                     statistic = float(np.sum((effects @ axes / sizes) ** 2)) / df
         p_value = distributions.f_p_value(statistic, df, self.df_tests)
         return FTest(statistic, df, self.df_tests, p_value)
@@ -194,3 +201,8 @@ def log_likelihood(rss: float, n: int, log_weight: float) -> float:
     if not rss:
         return math.inf
     return (log_weight - n * (math.log(2 * math.pi) + 1 + math.log(rss / n))) / 2
+
+
+def criterion(penalty: float, log_likelihood: float, rank: int) -> float:
+    """AIC at a penalty of 2, and BIC at log(n). The error variance counts as a parameter."""
+    return penalty * (rank + 1) - 2 * log_likelihood

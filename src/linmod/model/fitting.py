@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from linmod import limits
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Ints
 from linmod.design import Design, Sample, encode
 from linmod.errors import LinmodError, check_choice
-from linmod.linalg import Imprecise, Solution, Summary, solve, summarize
+from linmod.linalg import Imprecise, Summary, solve, summarize
 from linmod.linalg.doubled import rounded
-from linmod.model.fit import Fit, Provenance, Training
+from linmod.model.fit import Fit, Provenance
+from linmod.model.leverage import Hat
+from linmod.model.residuals import Solved, training_figures
 from linmod.model.robust import robust_errors
-from linmod.model.tally import ALL_ROWS_UP_TO, Pairs, Tally, joined, merge_all, sampled
-from linmod.model.units import Transform
 from linmod.tables import Batch, Table
 
 R = TypeVar("R")
@@ -99,12 +99,6 @@ def _check_sizes(summaries: Summaries, design: Design) -> None:
         )
 
 
-class Solved(NamedTuple):
-    design: Design
-    solution: Solution
-    log_weight: float
-
-
 def solved(design: Design, summary: Summary) -> Solved:
     return Solved(design, solve(summary, design.intercept, design.eps), summary.log_weight)
 
@@ -113,15 +107,17 @@ def provenance_of(
     sample: Sample, formula: str, call: str, holdout: tuple[float, int] | None
 ) -> Provenance:
     table = sample.table
+    comma = any(reading.decimal == "," for reading in table.readings.values())
     return Provenance(
         formula=formula,
         call=call,
         source=table.name,
-        options=table.options.lasting,
+        options=table.options.lasting(decimal_comma=comma),
         holdout=holdout,
         n_dropped=sample.n_dropped,
         gaps=sample.gaps,
         weightless=sample.weightless,
+        dropped_key=sample.dropped_key,
         left_out=sample.left_out,
         notes=table.notes,
     )
@@ -132,97 +128,18 @@ def fit_sample(sample: Sample, provenance: Provenance, errors: Errors) -> Fit:
     return finish([model], sample.table, provenance, errors)[0]
 
 
-@dataclass
-class _Residuals:
-    tallies: list[Tally]
-    smears: Floats
-    extremes: Floats  # per model, the least residual and the least negated one
-    arrays: list[list[Floats]]  # pieces of: actual; then fitted and residual for each model
-
-    def merge(self, other: _Residuals) -> _Residuals:
-        return _Residuals(
-            merge_all(self.tallies, other.tallies),
-            self.smears + other.smears,
-            np.minimum(self.extremes, other.extremes),
-            [a + b for a, b in zip(self.arrays, other.arrays, strict=True)],
-        )
-
-
 def finish(
     models: Sequence[Solved], table: Table, provenance: Provenance, errors: Errors
 ) -> list[Fit]:
-    """One pass for the residuals of several models of the same response on the same rows."""
-    n, transform = table.height, Transform.of(models[0].design.terms.response)
+    """Fits from solutions of the same response on the same rows."""
     with np.errstate(all="ignore"):
-        found = table.reduce(
-            partial(_residuals, models, transform, n), _Residuals.merge, "Residuals"
-        )
-    actual, fits = joined(found.arrays[0]), []
-    for index, (design, solution, log_weight) in enumerate(models):
-        quartiles = np.quantile(
-            joined(found.arrays[2 * index + 2]), [0.25, 0.5, 0.75], overwrite_input=True
-        )
-        least, most = found.extremes[index] * [1, -1] + 0.0
-        first, second = (found.smears[index] / solution.weight).tolist()
-        training = Training(
-            residual_quantiles=(float(least), *quartiles.tolist(), float(most)),
-            sampled=n > ALL_ROWS_UP_TO,
-            accuracy=found.tallies[index].accuracy(),
-            pairs=Pairs(actual, joined(found.arrays[2 * index + 1])),
-            smearing=(first, second) if transform else None,
-        )
+        figures = training_figures(models, table)
+    fits = []
+    for (design, solution, log_weight), training in zip(models, figures, strict=True):
         robust = None
         if errors != Errors():
-            robust = robust_errors(design, solution, table, errors.se, errors.cluster)
-        fits.append(Fit(design, solution, n, log_weight, provenance, training, robust))
-    if not transform:
-        return fits
-    smearings = [fit.training.smearing or (1.0, 0.0) for fit in fits]
-    with np.errstate(all="ignore"):
-        task = partial(_in_original_units, models, transform, smearings)
-        originals = table.reduce(task, merge_all, "Residuals")
-    return [
-        replace(fit, training=replace(fit.training, original=tally.accuracy()))
-        for fit, tally in zip(fits, originals, strict=True)
-    ]
-
-
-def _residuals(
-    models: Sequence[Solved], transform: Transform | None, total: int, batch: Batch
-) -> _Residuals:
-    kept = sampled(batch.start, batch.size, total)
-    result = _Residuals([], np.zeros((len(models), 2)), np.zeros((len(models), 2)), [])
-    for index, (design, solution, _) in enumerate(models):
-        encoded = encode(design, batch)
-        actual, weights = encoded.actual, encoded.weights
-        assert actual is not None
-        fitted, residuals = solution.fitted(encoded.block, encoded.response)
-        fitted = fitted if encoded.offset is None else fitted + encoded.offset
-        if not solution.rss:
-            residuals = np.zeros(batch.size)
-        result.tallies.append(Tally.of(actual, fitted, weights, residuals))
-        if transform:
-            smear = transform.smear(residuals)
-            result.smears[index] = smear.sum(axis=1) if weights is None else smear @ weights
-        residuals = residuals if weights is None else residuals * np.sqrt(weights)
-        result.extremes[index] = residuals.min(), -residuals.max()
-        result.arrays = result.arrays or [[np.array(actual[kept])]]
-        result.arrays += [[fitted[kept]], [residuals[kept]]]
-    return result
-
-
-def _in_original_units(
-    models: Sequence[Solved],
-    transform: Transform,
-    smearings: Sequence[tuple[float, float]],
-    batch: Batch,
-) -> list[Tally]:
-    tallies = []
-    for (design, solution, _), smearing in zip(models, smearings, strict=True):
-        encoded = encode(design, batch)
-        fitted = solution.fitted(encoded.block)[0] + (
-            0 if encoded.offset is None else encoded.offset
-        )
-        actual = batch.numbers(transform.column)
-        tallies.append(Tally.of(actual, transform.mean(fitted, smearing), encoded.weights))
-    return tallies
+            robust = robust_errors(
+                Hat.of(design, solution, table), table, errors.se, errors.cluster
+            )
+        fits.append(Fit(design, solution, table.height, log_weight, provenance, training, robust))
+    return fits

@@ -10,7 +10,7 @@ from linmod.design.coding import Containment
 from linmod.errors import check_share
 from linmod.linalg import Root, Subset
 from linmod.model import distributions
-from linmod.model.fit import Fit, log_likelihood
+from linmod.model.fit import Fit, FTest, criterion, log_likelihood
 
 
 @dataclass(frozen=True)
@@ -81,22 +81,31 @@ def anova(fit: Fit) -> Anova:
     return _table("sequential", fit, tests)
 
 
+def whole_subset(fit: Fit) -> Subset:
+    return Subset(Root.of_solution(fit.solution), range(not fit.design.intercept, fit.design.width))
+
+
+def without(fit: Fit, whole: Subset, columns: Sequence[int]) -> tuple[float, FTest]:
+    """The sum of squares that some columns explain after all the others, and its test."""
+    basis = whole.lost_space(columns)
+    effects = whole.effects(basis)
+    padded = np.pad(basis, ((0, fit.solution.rank - len(basis)), (0, 0)))
+    return float(effects @ effects), fit.test(effects, padded)
+
+
 def drop1(fit: Fit) -> Anova:
     """Each term that no interaction holds, dropped from the whole model."""
     design, solution, tests = fit.design, fit.solution, []
-    subset = Subset(Root.of_solution(solution), range(not design.intercept, design.width))
+    subset = whole_subset(fit)
     containment = Containment(design.terms.terms)
     for term, label, span in zip(
         design.terms.terms, design.terms.labels, design.spans, strict=True
     ):
         if len(containment.holding(term)) > 1:
             continue
-        basis = subset.lost_space(span)
-        effects = subset.effects(basis)
-        test = fit.test(effects, np.pad(basis, ((0, solution.rank - len(basis)), (0, 0))))
-        squares = float(effects @ effects)
+        squares, test = without(fit, subset, span)
         likelihood = log_likelihood(solution.rss + squares, fit.n, fit.log_weight)
-        aic = 2 * (solution.rank - test.df + 1 - likelihood)
+        aic = criterion(2, likelihood, solution.rank - test.df)
         mean = squares / test.df if test.df else math.nan
         tests.append(TermTest(label, test.df, squares, mean, test.statistic, test.p_value, aic))
     return _table("partial", fit, tests)

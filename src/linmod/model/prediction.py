@@ -10,8 +10,8 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.design import Design, Encoded, encode, screen
-from linmod.design.encoding import Fault, not_finite
 from linmod.design.expressions import Evaluator
+from linmod.design.screening import Fault, not_finite
 from linmod.design.survey import check_weights
 from linmod.errors import check_choice, check_share
 from linmod.formula.nodes import Node
@@ -78,7 +78,7 @@ def predict(
     encoded = encode(model.design, batch.filter(coded))
     fitted = model.solution.fitted(encoded.block)[0]
     values = np.full(batch.size, np.nan)
-    values[coded] = fitted if encoded.offset is None else fitted + encoded.offset
+    values[coded] = encoded.with_offset(fitted)
     response = model.design.terms.response
     unknown = np.zeros(batch.size, dtype=bool)
     unknown[coded] = ~model.solution.estimable(encoded.block)

@@ -9,6 +9,7 @@ from linmod.design.variables import MISSING, OTHER, Factor
 from linmod.errors import counted, listing
 from linmod.linalg.factor import RANK_MARGIN
 from linmod.model.fit import Fit
+from linmod.model.tally import SAMPLED
 
 _MOST_RELATIONS = 200
 _MOST_PARTS = 8
@@ -19,7 +20,7 @@ def aliases(fit: Fit) -> dict[str, str | None]:
     solution, names = fit.solution, fit.design.names
     if not len(solution.relations) or not fit.df_residual:
         return dict.fromkeys(names[column] for column in solution.aliased)
-    origin, found = solution.origin[:-1], {}
+    means, found = solution.means[:-1], {}
     # A column counts where the others could not make up for it within the rounding noise.
     with np.errstate(divide="ignore"):
         own = 1 / np.linalg.norm(solution.whitener, axis=1)
@@ -29,8 +30,8 @@ def aliases(fit: Fit) -> dict[str, str | None]:
         weights = np.where(np.abs(relation) * own > noise, -relation, 0.0)
         parts = [(float(weights[k]), names[k]) for k in np.flatnonzero(weights)]
         if fit.design.intercept:
-            means = origin + solution.triangle[0, :-1] / solution.triangle[0, 0]
             constant = float(means[column] - weights @ means)
+            # The weights are known only to the noise, and the means magnify that.
             slack = noise * (1 + np.abs(means[weights != 0]) @ (1 / own[weights != 0]))
             if abs(constant) > max(slack, 100 * noise / math.sqrt(solution.weight)) or not parts:
                 parts.insert(0, (constant, ""))
@@ -66,7 +67,7 @@ def _rows(fit: Fit) -> Iterator[str]:
         total = counted(fit.n + source.n_dropped, "row")
         yield f"Dropped {source.n_dropped:,} of {total}: {listing(causes, 12)}."
     if fit.training.sampled:
-        yield "Residual quartiles and ranks come from a seeded sample of about 2 million rows."
+        yield SAMPLED
 
 
 def _columns(fit: Fit) -> Iterator[str]:
@@ -140,6 +141,8 @@ def _errors(fit: Fit) -> Iterator[str]:
             yield f"Standard errors and F are robust to unequal variance ({robust.kind})."
         if fit.df_model and fit.solution.rss and math.isnan(fit.overall.statistic):
             yield "F is undefined: these errors have too low a rank to test all the coefficients."
+        if fit.solution.rss and np.isnan(fit.std_errors).any():
+            yield "A standard error is undefined where the residuals that it rests on must cancel."
         if robust.n_pinned:
             handling = (
                 "The residual variance stands in for theirs."

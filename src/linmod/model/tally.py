@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from linmod.arrays import Floats
 from linmod.linalg import Block, Summary, summarize
 from linmod.passes import dealing
 
+PLOTTED_ROWS = 100_000
 ALL_ROWS_UP_TO = 10_000_000
 SAMPLE_ROWS = 2_000_000
+SAMPLED = "Past 10 million rows, quartiles and ranks come from a seeded sample of about 2 million."
 
 
 def sampled(start: int, count: int, total: int) -> slice | np.ndarray:
@@ -87,7 +90,9 @@ class Tally:
             mean_size=actual / weight,
             variance=float(moments.products[2, 2]) / weight if varies[0] else 0.0,
             both_signs=bool(self.bounds[0] < 0 < -self.bounds[2]),
-            pearson=float(np.clip(pearson, -1, 1)) if varies.all() else math.nan,
+            pearson=float(pearson if abs(pearson) < 1 - 1e-15 else np.sign(pearson))
+            if varies.all()
+            else math.nan,
             mse_variance=max(fourths - 2 * mse * cross + mse * mse * ww, 0.0) / weight / weight,
         )
 
@@ -142,8 +147,15 @@ def joined(pieces: list[Floats]) -> Floats:
     return whole
 
 
-def merge_all(left: Sequence[Tally], right: Sequence[Tally]) -> list[Tally]:
-    """Either side may be empty, for a batch in which no row could be scored."""
+class _Merging(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+M = TypeVar("M", bound=_Merging)
+
+
+def merge_all(left: Sequence[M], right: Sequence[M]) -> list[M]:
+    """Item by item. Either side may be empty, for a batch in which no row could be scored."""
     if not (left and right):
         return [*left, *right]
     return [a.merge(b) for a, b in zip(left, right, strict=True)]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import truediv
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import cloudpickle
 import distributed
@@ -85,7 +85,7 @@ class Cluster:
     """Every task can be run again from the files, so a lost worker loses no row and adds none."""
 
     client: Any
-    local: bool = False
+    local: ClassVar[bool] = False
 
     def map(self, task: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
         shared, waiting = self._shared(task), deque[Any]()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -60,7 +60,7 @@ class Threads:
     """Results merge in the order of the items, so the number of threads changes no bit."""
 
     count: int = field(default_factory=_cores)
-    local: bool = True
+    local: ClassVar[bool] = True
 
     def map(self, task: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
         alone = len(items) < 2 or self.count < 2

@@ -1,5 +1,5 @@
-"""Results as text, Markdown, LaTeX, HTML, JSON values and plots. Nothing is computed here.
+"""Results as text, Markdown, LaTeX, HTML, JSON values and plots. No statistic is decided here.
 
-A view turns a result into blocks, and a writer turns blocks into one format. Users' text is
-escaped in the writers alone, so no view can forget to.
+A view turns a result into blocks, and a writer turns blocks into one format. The writers escape
+users' text, so a view need not.
 """

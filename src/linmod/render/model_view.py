@@ -33,7 +33,7 @@ def summary(fit: Fit) -> list[Block]:
 
 def _call(fit: Fit) -> list[str]:
     source = fit.provenance.source
-    data = "data" if source == "the data" else os.path.basename(source)
+    data = "data" if source == "the data" or " and " in source else os.path.basename(source)
     weights = f", weights = {fit.design.weights}" if fit.design.weights else ""
     call = f"lm(formula = {fit.provenance.formula}, data = {data}{weights})"
     return ["Call:", *wrapped(call, rest="    ")]

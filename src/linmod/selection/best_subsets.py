@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import LinmodError
 from linmod.linalg import Root, Subset
 from linmod.linalg.factor import invert_upper, triangle_of
@@ -30,6 +31,13 @@ class BestOfSize:
     cp: float
 
 
+class _Model(NamedTuple):
+    chosen: Mask
+    rss: float
+    rank: int
+    coefficients: Floats
+
+
 def best_subsets(
     scope: Scope, root: Root, yardstick: Yardstick, settings: Settings
 ) -> tuple[Outcome, tuple[BestOfSize, ...]]:
@@ -42,47 +50,80 @@ def best_subsets(
     full = Position(scope, root, n, np.ones(count, dtype=bool), growing=False)
     check_room(full, "best-subset")
     variance = full.rss / (n - full.subset.rank) or math.nan
-    dropped = _best_of_each_size(scope, root, full)
+    greedy, unit = _greedy(scope, root, full), float(root.scale[-1]) ** 2
+    sizes = range(int(scope.kept.sum()), count + 1)
+    bounds = np.array([greedy[size].rss if size in greedy else np.inf for size in range(count + 1)])
+    better = _search(scope, root, bounds / unit, np.ones(count, dtype=np.intp))
+    by_size = [better.get(size) or greedy[size] for size in sizes]
 
-    models, table = [], []
-    for size in range(int(scope.kept.sum()), count + 1):
-        chosen = (dropped[size] >> np.arange(count)) & 1 == 0
-        subset = Subset(root, scope.columns(chosen), growing=False)
-        rss, rank = subset.rss, subset.rank
-        models.append((yardstick.loss(settings.by, rss, rank), chosen, subset.coefficients))
-        criteria = yardstick.adjr2(rss, rank), yardstick.aic(rss, rank), yardstick.bic(rss, rank)
-        terms = tuple(scope.labels[index] for index in np.flatnonzero(chosen))
-        table.append(BestOfSize(size, terms, rank, rss, *criteria, rss / variance - n + 2 * rank))
-    least = min(loss for loss, _, _ in models)
-    _, chosen, coefficients = next(model for model in models if model[0] <= least + 1e-9)
-    why = f"of the best subsets of each size, that of size {chosen.sum()} has the best"
-    stop = halt(f"{why} {CRITERIA[settings.by]}")
-    return Outcome(chosen, coefficients, stop), tuple(row for row in table if row.size)
+    def loss(model: _Model) -> float:
+        return yardstick.loss(settings.by, model.rss, model.rank)
+
+    # A criterion charges by the column. So where terms differ in width, its best subset need not
+    # be the best of its size, and a second search looks for what beats it at each rank.
+    rivals, least = list(by_size), min(map(loss, by_size))
+    if not scope.single.all() and math.isfinite(least):
+        widths = np.array([len(span) for span in scope.spans])
+        ranks = np.minimum(np.arange(widths.sum() + 1) + scope.intercept, n - 1)
+        bounds = np.exp([(least - yardstick.loss(settings.by, unit, rank)) / n for rank in ranks])
+        rivals += _search(scope, root, bounds, widths).values()
+        least = min(map(loss, rivals))
+    best = next(model for model in rivals if loss(model) <= least + 1e-9)
+
+    table = tuple(
+        BestOfSize(
+            size=int(chosen.sum()),
+            terms=tuple(scope.labels[index] for index in np.flatnonzero(chosen)),
+            rank=rank,
+            rss=rss,
+            adj_r_squared=yardstick.adjr2(rss, rank),
+            aic=yardstick.aic(rss, rank),
+            bic=yardstick.bic(rss, rank),
+            cp=rss / variance - n + 2 * rank,
+        )
+        for chosen, rss, rank, _ in by_size
+        if chosen.any()
+    )
+    why = f"a subset of size {best.chosen.sum()} has the best {CRITERIA[settings.by]} of all"
+    if not any(best is model for model in by_size):
+        why += "; it has fewer columns than the one of that size that fits best"
+    return Outcome(best.chosen, best.coefficients, halt(why)), table
 
 
-def _best_of_each_size(scope: Scope, root: Root, full: Position) -> Ints:
-    """Per size, the bits of the terms that the best subset lacks."""
-    count, unit = len(scope.terms), float(root.scale[-1]) ** 2
-    best, dropped = np.full(count + 1, np.inf), np.zeros(count + 1, dtype=np.int64)
-    best[count] = full.rss / unit
-    # Greedy paths from both ends give bounds that cut most of the tree at once.
+def _model(chosen: Mask, subset: Subset) -> _Model:
+    return _Model(chosen, subset.rss, subset.rank, subset.coefficients)
+
+
+def _greedy(scope: Scope, root: Root, full: Position) -> dict[int, _Model]:
+    """Per size, the better of the paths from both ends. Their bounds cut most of the tree."""
+    found: dict[int, _Model] = {}
     for position in (full, Position(scope, root, full.n, scope.kept)):
         moves = position.removals if position is full else position.additions
-        while options := moves():
-            position.take(min(options, key=lambda move: move.rss))
+        while True:
             size = int(position.chosen.sum())
-            if position.rss / unit < best[size]:
-                best[size] = position.rss / unit
-                dropped[size] = sum(1 << int(term) for term in np.flatnonzero(~position.chosen))
+            if size not in found or position.rss < found[size].rss:
+                found[size] = _model(position.chosen, position.subset)
+            if not (options := moves()):
+                break
+            position.take(min(options, key=lambda move: move.rss))
+    return found
 
+
+def _search(scope: Scope, root: Root, bounds: Floats, costs: Ints) -> dict[int, _Model]:
+    """Per sum of its terms' costs, the best subset, where one is below the bound."""
     first = int(not scope.intercept)
     triangle = _invertible(root, first)
     inverse = invert_upper(triangle[:-1, :-1])
     free = np.flatnonzero(~scope.kept).tolist()
     duals = [inverse[np.array(scope.spans[term]) - first] for term in free]
     holders = np.array([sum(1 << term for term in terms) for terms in scope.within], dtype=np.int64)
-    Tree(triangle[:-1, -1], holders, best, dropped).explore(duals, free, triangle[-1, -1] ** 2)
-    return dropped
+    tree = Tree(triangle[:-1, -1], holders, bounds, costs)
+    tree.explore(duals, free, triangle[-1, -1] ** 2)
+    masks = {size: (bits >> np.arange(len(costs))) & 1 == 0 for size, bits in tree.dropped.items()}
+    return {
+        size: _model(chosen, Subset(root, scope.columns(chosen), growing=False))
+        for size, chosen in masks.items()
+    }
 
 
 def _invertible(root: Root, first: int) -> Floats:
@@ -94,7 +135,8 @@ def _invertible(root: Root, first: int) -> Floats:
     if np.abs(invert_upper(active)).max(initial=0) * _CLEAR_OF_RIDGE > 1:
         raise LinmodError(
             "An exact search cannot rank subsets where some columns are aliased and others nearly "
-            "so. Leave out the aliased ones, which `fit` names, or use --method stepwise."
+            "so. Leave out the aliased ones, which `fit` names; give factors an intercept; "
+            "or use --method stepwise."
         )
     ridge = _RIDGE * np.eye(len(matrix) - 1, len(matrix))
     return triangle_of(np.vstack([matrix, ridge]))

@@ -44,13 +44,15 @@ class _Nodes(NamedTuple):
 
 
 class Tree:
-    def __init__(self, response: Floats, holders: Ints, best: Floats, dropped: Ints) -> None:
+    def __init__(self, response: Floats, holders: Ints, best: Floats, costs: Ints) -> None:
         """`holders` has, per term, the bits of the interactions that hold it.
 
-        `best` and `dropped` give, per size, the best subset known: they are improved in place.
+        A subset's size is the sum of its terms' `costs`. Per size, `best` is the sum of squares to
+        beat. It falls as subsets are found, and `dropped` takes the bits of the terms they lack.
         """
-        self._response, self._holders = response, holders
-        self._best, self._dropped = best, dropped
+        self._response, self._holders, self._costs = response, holders, costs
+        self._best = best.copy()
+        self.dropped: dict[int, int] = {}
         self._work, self._eigenvalue = 0, np.inf
 
     def explore(self, duals: Sequence[Floats], free: Sequence[int], rss: float) -> None:
@@ -61,9 +63,9 @@ class Tree:
         self._eigenvalue = float(np.linalg.norm(np.vstack(duals), 2)) ** 2
         losses = [np.sum((one @ self._response) ** 2) for one in duals]
         order = sorted(range(len(free)), key=lambda i: (len(duals[i]) == 1, -losses[i]))
-        count = len(self._holders)
+        count, size = len(self._holders), self._costs.sum()
         fixed = sum(1 << term for term in set(range(count)) - set(free))
-        fields = (np.vstack([duals[i] for i in order]), [free[i] for i in order], rss, count, 0, 0)
+        fields = (np.vstack([duals[i] for i in order]), [free[i] for i in order], rss, size, 0, 0)
         start = _Nodes(*(np.array([field]) for field in (*fields, fixed)))
         self._descend(start, [len(duals[i]) for i in order if len(duals[i]) > 1])
 
@@ -108,15 +110,16 @@ class Tree:
     def _record(self, nodes: _Nodes, losses: Floats) -> None:
         """Every subset is some node less one free term."""
         rss = nodes.rss[:, None] + losses
-        better = rss < self._best[nodes.size - 1, None] * (1 - 1e-12)
+        sizes = nodes.size[:, None] - self._costs[nodes.free]
+        better = rss < self._best[sizes] * (1 - 1e-12)
         if not better.any():
             return
         dropped = nodes.dropped[:, None] | (1 << nodes.free)
         whole = (nodes.orphans[:, None] | self._holders[nodes.free]) & ~dropped == 0
         for node, term in np.argwhere(better & whole):
-            size = nodes.size[node] - 1
+            size = int(sizes[node, term])
             if rss[node, term] < self._best[size]:
-                self._best[size], self._dropped[size] = rss[node, term], dropped[node, term]
+                self._best[size], self.dropped[size] = rss[node, term], int(dropped[node, term])
 
     def _promising(self, nodes: _Nodes, losses: Floats, squares: Floats) -> Mask:
         """Whether dropping two or more free terms could beat the best of that size."""
@@ -125,8 +128,12 @@ class Tree:
         if nodes.orphans.any():
             doomed = (nodes.orphans[:, None] >> nodes.free) & 1
             bounds = np.maximum(bounds, (losses * doomed).max(axis=1, keepdims=True))
-        sizes = nodes.size[:, None] - np.arange(2, losses.shape[1] + 1)
+        sizes = self._least_sizes(nodes)[:, 1:]
         return np.asarray((nodes.rss[:, None] + bounds < self._best[sizes]).any(axis=1))
+
+    def _least_sizes(self, nodes: _Nodes) -> Ints:
+        """After dropping one free term, two, and so on. All nodes have the same costs left."""
+        return np.asarray(nodes.size[:, None] - np.sort(self._costs[nodes.free[0]])[::-1].cumsum())
 
     def _branch(self, nodes: _Nodes, losses: Floats, pivots: Ints, width: int) -> _Nodes:
         each = np.arange(len(pivots))
@@ -145,9 +152,12 @@ class Tree:
         if rest.orphans.any():
             fixing = fixing.pick(rest.orphans & bits == 0)
         dropping = rest._replace(
-            rss=rest.rss + loss, size=rest.size - 1, dropped=rest.dropped | bits, orphans=orphans
+            rss=rest.rss + loss,
+            size=rest.size - self._costs[terms],
+            dropped=rest.dropped | bits,
+            orphans=orphans,
         )
-        sizes = dropping.size[:, None] - np.arange(1, rest.free.shape[1] + 1)
+        sizes = self._least_sizes(dropping)
         viable = (dropping.rss[:, None] < self._best[sizes]).any(axis=1) & (
             orphans & rest.fixed == 0
         )

@@ -10,7 +10,7 @@ import numpy as np
 from linmod.arrays import Floats, Ints, Mask
 from linmod.linalg import Root, Subset
 from linmod.model import distributions
-from linmod.model.fit import adjusted_r_squared, log_likelihood
+from linmod.model.fit import adjusted_r_squared, criterion, log_likelihood
 from linmod.selection.scope import Scope
 
 _TIE = 1e-10  # candidates this close are equal, and the formula's order decides
@@ -26,10 +26,10 @@ class Yardstick:
     intercept: bool
 
     def aic(self, rss: float, rank: int) -> float:
-        return 2 * (rank + 1) - 2 * log_likelihood(rss, self.n, self.log_weight)
+        return criterion(2, log_likelihood(rss, self.n, self.log_weight), rank)
 
     def bic(self, rss: float, rank: int) -> float:
-        return self.aic(rss, rank) + (math.log(self.n) - 2) * (rank + 1)
+        return criterion(math.log(self.n), log_likelihood(rss, self.n, self.log_weight), rank)
 
     def adjr2(self, rss: float, rank: int) -> float:
         return adjusted_r_squared(rss, self.total, self.n, rank, self.intercept)

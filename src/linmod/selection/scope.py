@@ -43,9 +43,9 @@ class Settings:
         name = "best-subset" if self.method == "best" else self.method
         if self.by != "p":
             return f"{name} selection by {CRITERIA[self.by]}"
-        rules = [f"enter at p < {self.enter:g}"] * (self.method != "backward")
-        rules += [f"remove at p >= {self.remove:g}"] * (self.method != "forward")
-        return f"{name} selection ({', '.join(rules)})"
+        enter, remove = f"enter at p < {self.enter:g}", f"remove at p >= {self.remove:g}"
+        rules = {"backward": remove, "forward": enter, "stepwise": f"{enter}, {remove}"}
+        return f"{name} selection ({rules[self.method]})"
 
 
 class Scope:

@@ -10,11 +10,13 @@ import numpy as np
 
 from linmod.arrays import Mask
 from linmod.design import Sample
-from linmod.evaluation.folds import Folds, TooFewRows
+from linmod.evaluation.folds import Folds, TooFewRows, level_weights
+from linmod.evaluation.splits import LevelWeights, splits
 from linmod.linalg import Root, Summary, root_of
 from linmod.model import Errors, Fit, finish, summarized
 from linmod.model.fit import Provenance, Searched
-from linmod.model.fitting import Solved, Summaries, solved
+from linmod.model.fitting import Dealer, Summaries, solved
+from linmod.model.residuals import Solved
 from linmod.passes import single_threaded_blas
 from linmod.selection.best_subsets import BestOfSize, best_subsets
 from linmod.selection.branch_and_bound import OverBudget
@@ -38,10 +40,18 @@ class Selected:
     notes: tuple[str, ...]
 
 
-class _Searched(NamedTuple):
+class _Folding(NamedTuple):
+    dealer: Dealer
+    levels: LevelWeights
+    description: str
+
+
+class _Found(NamedTuple):
     outcome: Outcome
     best_by_size: tuple[BestOfSize, ...]
-    models: list[Solved]  # the chosen one, the full one, then any history
+    chosen: Solved
+    full: Solved
+    history: list[Solved]
     validation: Validation | None
     notes: list[str]
 
@@ -57,25 +67,25 @@ def select(
     history: bool = False,
 ) -> Selected:
     scope = Scope(sample.design, keep, list(sample.left_out))
-    dealer, method, notes = None, "", []
+    folding, notes = None, []
     if folds:
         try:
-            dealer = folds.dealer(sample, scope.pool.width)
-            method = folds.describe(folds.count(sample))
+            dealer, count = folds.dealer(sample, scope.pool.width), folds.count(sample)
+            folding = _Folding(dealer, level_weights(sample, dealer, count), folds.describe(count))
         except TooFewRows as error:
             notes.append(f"The search was not validated: {error}")
-    solver = partial(_search_all, scope, settings, method, history)
-    found = summarized(sample.table, scope.pool, solver, dealer)
+    solver = partial(_search_all, scope, settings, folding, history)
+    found = summarized(sample.table, scope.pool, solver, folding.dealer if folding else None)
 
     outcome, validation = found.outcome, found.validation
-    fit, full = finish(found.models[:2], sample.table, provenance, errors)
+    fit, full = finish([found.chosen, found.full], sample.table, provenance, errors)
     searched = Searched(settings.description, full.overall)
 
     def labelled(fit: Fit) -> Fit:
         source = replace(provenance, formula=fit.design.terms.text)
         return replace(fit, provenance=source, searched=searched)
 
-    earlier = [finish([one], sample.table, provenance, errors)[0] for one in found.models[2:]]
+    earlier = [finish([one], sample.table, provenance, errors)[0] for one in found.history]
     if errors != Errors():
         notes.append("The search used classical F tests; the final model has the errors asked for.")
     return Selected(
@@ -103,8 +113,8 @@ def _search(
 
 
 def _search_all(
-    scope: Scope, settings: Settings, method: str, history: bool, summaries: Summaries
-) -> _Searched:
+    scope: Scope, settings: Settings, folding: _Folding | None, history: bool, summaries: Summaries
+) -> _Found:
     pool, total = scope.pool, functools.reduce(Summary.merge, summaries.values())
     run = partial(_search, scope, settings)
 
@@ -114,12 +124,15 @@ def _search_all(
 
     with single_threaded_blas():
         outcome, by_size = run(root_of(total, pool.intercept, pool.eps), total)
-        masks = [outcome.chosen, np.ones_like(outcome.chosen)]
-        models = [model_of(mask) for mask in masks + list(outcome.visited[:-1]) * history]
+        chosen, full = model_of(outcome.chosen), model_of(np.ones_like(outcome.chosen))
+        earlier = [model_of(mask) for mask in outcome.visited[:-1]] if history else []
     validation, notes = None, []
-    if method:
+    if folding:
+        folds = list(splits(pool, summaries, folding.levels))
         try:
-            validation = validate(scope, summaries, lambda *fold: run(*fold)[0], masks[0], method)
+            validation = validate(
+                scope, folds, lambda *fold: run(*fold)[0], outcome.chosen, folding.description
+            )
         except (TooFewRows, OverBudget) as error:
             notes.append(f"The search was not validated, since it failed without a fold: {error}")
-    return _Searched(outcome, by_size, models, validation, notes)
+    return _Found(outcome, by_size, chosen, full, earlier, validation, notes)

@@ -106,8 +106,10 @@ def _next(position: Position, yardstick: Yardstick, settings: Settings) -> Move 
     if removals and not removals[0].df:
         return removals[0]
     if not position.rss:
-        hint = "; forward selection finds the terms that it needs" * (settings.method == "backward")
-        return halt(f"the fit is perfect, so any further test would compare rounding noise{hint}")
+        reason = "the fit is perfect, so any further test would compare rounding noise"
+        if settings.method == "backward" and yardstick.total:
+            reason += "; forward selection finds the terms that it needs"
+        return halt(reason)
     by_p = settings.by == "p"
     weakest = max(removals, key=lambda move: move.log_p, default=None)
     if by_p and weakest and math.exp(weakest.log_p) >= settings.remove:

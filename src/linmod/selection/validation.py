@@ -1,7 +1,7 @@
 """The whole search, repeated without each fold and judged on that fold."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,10 +9,9 @@ import numpy as np
 
 from linmod.arrays import Mask
 from linmod.evaluation import folds as folding
-from linmod.evaluation.folds import Split
+from linmod.evaluation.splits import Split
 from linmod.linalg import Root, Summary
-from linmod.model.fit import Comparison, Validated
-from linmod.model.fitting import Summaries
+from linmod.model.fit import Difference, Validated
 from linmod.passes import Threads
 from linmod.selection.scope import Scope
 from linmod.selection.stepwise import Outcome
@@ -41,8 +40,8 @@ class Validation:
     full_rmse: float
     mean_mse: float
     mean_rmse: float
-    against_full: Comparison | None
-    against_mean: Comparison
+    against_full: Difference | None
+    against_mean: Difference
     stability: tuple[Stability, ...]
     notes: tuple[str, ...]
 
@@ -53,14 +52,14 @@ class Validation:
 
 def validate(
     scope: Scope,
-    summaries: Summaries,
+    splits: Sequence[Split],
     search: Callable[[Root, Summary], Outcome],
     chosen: Mask,
     method: str,
 ) -> Validation:
     runner = Threads() if scope.pool.width >= _THREADED_FROM else Threads(1)
     task = partial(_one_fold, scope, search, chosen)
-    results = list(runner.map(task, list(folding.splits(summaries)), "Validating"))
+    results = list(runner.map(task, splits, "Validating"))
     weights, errors, naive, full, mean, unseen = np.array([row for row, _ in results]).T
     shares = np.mean([picked for _, picked in results], axis=0)
     mse, std_error = folding.pooled(errors, weights)
@@ -74,7 +73,7 @@ def validate(
     return Validation(
         method=method,
         folds=len(results),
-        n=sum(summary.n for summary in summaries.values()),
+        n=sum(split.held.n for split in splits),
         mse=mse,
         rmse=math.sqrt(mse),
         std_error=std_error,
@@ -95,12 +94,11 @@ def _one_fold(
     scope: Scope,
     search: Callable[[Root, Summary], Outcome],
     chosen: Mask,
-    summaries: tuple[Summary, Summary],
+    split: Split,
 ) -> tuple[list[float], Mask]:
-    split = Split(scope.pool, *summaries)
     outcome = search(split.root, split.train)
     naive, _ = split.fit(scope.columns(chosen))
     full, rank = split.fit(scope.columns(np.ones_like(chosen)))
     errors = [split.error(outcome.coefficients), split.error(naive)]
     errors += [split.error(full) if rank < split.train.n else math.nan, split.error_of_mean]
-    return [split.weight, *errors, split.has_unseen_level], outcome.chosen
+    return [split.weight, *errors, bool(split.lacking)], outcome.chosen

@@ -14,7 +14,7 @@ from linmod.model import Fit
 from linmod.outputs import StrPath, write_text
 from linmod.storage.codec import MalformedError, decoded, encoded
 from linmod.storage.consistency import first_inconsistency
-from linmod.tables.sources import missing_file
+from linmod.tables.dataset import missing_file
 from linmod.version import VERSION
 
 FORMAT = "linmod-model"

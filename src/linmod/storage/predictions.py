@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +16,7 @@ import polars as pl
 from linmod.errors import LinmodError, first_line, printable
 from linmod.outputs import StrPath, replacing
 from linmod.tables import Batch, Table
+from linmod.tables.dataset import OTHER_BINARY, PARQUET
 
 Maker = Callable[[Batch], pl.DataFrame]
 
@@ -29,10 +30,13 @@ class Written:
     rows: int = 0
     without_value: int = 0
     outside_range: int = 0
+    notes: tuple[str, ...] = ()
 
     def merge(self, other: "Written") -> "Written":
         return Written(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+            self.rows + other.rows,
+            self.without_value + other.without_value,
+            self.outside_range + other.outside_range,
         )
 
 
@@ -41,17 +45,21 @@ def _counts(frame: pl.DataFrame) -> Written:
 
 
 def write(table: Table, make: Maker, path: StrPath) -> Written:
+    return replace(_write(table, make, path), notes=table.notes)
+
+
+def _write(table: Table, make: Maker, path: StrPath) -> Written:
     name = os.fspath(path).lower()
     if name == "-":
         sys.stdout.flush()
         return _write_csv(table.map(make, "Predicting"), sys.stdout.buffer, terminal=True)
     if not table.runner.local:
         return _write_parts(table, make, Path(path))
-    if name.endswith((".xlsx", ".xls", ".ods", ".json", ".arrow", ".feather", ".sav", ".dta")):
+    if name.endswith((*OTHER_BINARY, ".json")):
         raise LinmodError(f"Cannot write {os.fspath(path)}. End its name in .csv or .parquet.")
     frames = table.map(make, "Predicting")
     with replacing(path) as scratch, _polars_errors():
-        if name.endswith((".parquet", ".pq")):
+        if name.endswith(PARQUET):
             return _write_parquet(frames, scratch)
         with gzip.open(scratch, "wb") if name.endswith(".gz") else scratch.open("wb") as file:
             return _write_csv(frames, file, sep="\t" if ".tsv" in Path(name).suffixes else ",")
@@ -90,7 +98,8 @@ def _guarded(cells: pl.Series, terminal: bool) -> pl.Series:
     odd = (
         cells.filter(cells.str.contains(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]")).unique() if terminal else ()
     )
-    return cells.replace({cell: printable(cell) for cell in odd}) if len(odd) else cells
+    shown = {cell: "\n".join(map(printable, cell.split("\n"))) for cell in odd}
+    return cells.replace(shown) if shown else cells
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> Written:

@@ -5,10 +5,10 @@ on how each wanted column is read, and gives a table: parts that any pass can ma
 """
 
 from linmod.tables.batch import Batch
+from linmod.tables.dataset import Data, Dataset, can_travel, open_dataset, paths_of
 from linmod.tables.loading import Want
 from linmod.tables.options import ReadArguments, ReadOptions
 from linmod.tables.reading import Kind, Reading
-from linmod.tables.sources import Data, Dataset, can_travel, open_dataset, paths_of
 from linmod.tables.table import Table
 
 __all__ = [

@@ -15,6 +15,7 @@ _PARTS = (
     r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)?(?:(?<east>[+-])(?<zh>[0-9]{2}):?(?<zm>[0-9]{2})?)?)?$"
 )
+_SAS = r"^([0-9]{1,2})([A-Za-z]{3})([0-9]{4})"  # 01JAN2024
 _MONTH_NAMES = "january february march april may june july august september october november"
 _MONTHS = {
     spelling: str(number)
@@ -28,7 +29,12 @@ def parse_dates(cells: pl.Series) -> pl.DataFrame:
 
     A spelling that shows its own order, such as 2024-01-31 or 31 Jan 2024, is the same in all.
     """
-    text = pl.first().str.replace_all(r"\s+", " ").str.extract_groups(_PARTS)
+    text = (
+        pl.first()
+        .str.replace_all(r"\s+", " ")
+        .str.replace(_SAS, "$1-$2-$3")
+        .str.extract_groups(_PARTS)
+    )
     parts = cells.to_frame().select(text).unnest(cells.name)
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
 
@@ -77,7 +83,7 @@ def parse_formatted(cells: pl.Series, date_format: str) -> pl.Series:
             f"Cannot use the date format {quoted(date_format)} ({first_line(error)}). "
             "Write it like '%d/%m/%Y'."
         ) from None
-    return seconds_of(moments)
+    return seconds_of(moments.set((moments.dt.year() < 1000).fill_null(False), None))  # %Y took 24
 
 
 def seconds_of(values: pl.Series) -> pl.Series:

@@ -9,7 +9,6 @@ from typing import IO
 
 import numpy as np
 
-from linmod.errors import LinmodError
 from linmod.tables import layout
 from linmod.tables.numbers import is_plain, proven_marks
 from linmod.tables.options import ReadOptions
@@ -34,13 +33,18 @@ def open_delimited(
     head = list(records(texts, sep, file, 1))
     at = layout.header_index([record.cells for record in head], names)
     if at is None:
-        raise LinmodError(f"{file} is empty. It needs a row of column names, then rows of data.")
+        raise layout.no_table(file)
     body = [record.cells for record in head[at + 1 :] if layout.filled(record.cells)]
-    cells, width = _columns(head[at].cells, body)
+    # R's write.table puts no cell above its row names, and quotes them.
+    quoted = all(
+        texts[one.first_line - 1][:1] == '"' for one in head[at:] if layout.filled(one.cells)
+    )
+    cells, width = _columns(head[at].cells, body, may_have_row_names=quoted or sep == "\t")
     usual = [row for row in body if len(row) == width]
-    marks = proven_marks([cell for row in usual for cell in row[:200]])
+    marks = proven_marks(itertools.islice(zip(*usual, strict=True), 200))
+    by_default = sep == "," and not options.had_decimal_comma
     point = (
-        options.decimal == "." if options.decimal else marks == {"."} or (sep == "," and not marks)
+        options.decimal == "." if options.decimal else marks == {"."} or (by_default and not marks)
     )
     dialect = Dialect(
         sep=sep,
@@ -56,12 +60,15 @@ def open_delimited(
         keep_blank=keep_blank,
     )
     start = sum(map(len, lines[: head[at].last_line]))
+    notes = layout.passed_over([record.cells for record in head[:at]], "above", file)
+    if len(cells) > len(head[at].cells):
+        notes += (f"The header of {file} is one field short, so rows start with their names.",)
     return Source(
         Header.of(file, cells),
         partial(_split, data, file, dialect, start, head[at].last_line + 1),
-        layout.passed_over([record.cells for record in head[:at]], "above", file),
+        notes,
         marks,
-        point_by_default=sep == ",",
+        point_by_default=by_default,
     )
 
 
@@ -77,8 +84,10 @@ def _head(data: Bytes) -> list[bytes]:
 def _separator(lines: Sequence[str]) -> str:
     import clevercsv
 
-    fitting = sum(size <= _SNIFF_CHARACTERS for size in itertools.accumulate(map(len, lines)))
-    sample = "".join(lines[: max(fitting, 8)])
+    # From the middle of the head, which is the least likely to be titles or footnotes.
+    count = max(8, _SNIFF_CHARACTERS * len(lines) // max(sum(map(len, lines)), 1))
+    start = max(len(lines) - count, 0) // 2
+    sample = "".join(lines[start : start + count])
     try:
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
     except (csv.Error, clevercsv.Error):
@@ -86,7 +95,9 @@ def _separator(lines: Sequence[str]) -> str:
     return str((dialect and dialect.delimiter) or ",")  # a single column has none
 
 
-def _columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[list[str], int]:
+def _columns(
+    header: Sequence[str], body: Sequence[Sequence[str]], *, may_have_row_names: bool
+) -> tuple[list[str], int]:
     """The header's cells, up to the last column that is in use; and the fields of a usual row."""
     cells = list(header)
     width = Counter(map(len, body)).most_common(1)[0][0] if body else len(cells)
@@ -95,17 +106,17 @@ def _columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[list
         return 2 * sum(len(row) > index and bool(tidy_name(row[index])) for row in body) > len(body)
 
     firsts = [row[0] for row in body]
-    if width == len(cells) + 1 and in_use(width - 1) and _row_names(firsts, len(cells)):
-        cells.insert(0, "")  # R's write.table puts no cell above the row names
+    if may_have_row_names and width == len(cells) + 1 and in_use(width - 1) and _row_names(firsts):
+        cells.insert(0, "")
     width = max(width, len(cells))
     while not tidy_name(cells[-1]) and not in_use(len(cells) - 1):
         cells.pop()
     return cells, width
 
 
-def _row_names(cells: Sequence[str], columns: int) -> bool:
+def _row_names(cells: Sequence[str]) -> bool:
     """Distinct words or rising row numbers, and so no value that a stray separator has split."""
-    if columns == 1 or len(cells) < 3 or len(set(cells)) < len(cells):
+    if len(set(cells)) < len(cells):
         return False
     if all(cell.isdecimal() for cell in cells):
         return all(int(a) < int(b) for a, b in itertools.pairwise(cells))

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from linmod.tables.batch import Batch
+from linmod.tables.dataset import Dataset
 from linmod.tables.dates import DAY
 from linmod.tables.loading import Want
 from linmod.tables.reading import Kind, Reading
 from linmod.tables.source import Header
-from linmod.tables.sources import Dataset
 
 _FIRST = 5
 _MOST_LEVELS = 10_000
@@ -121,7 +121,9 @@ def shown(value: float, kind: Kind) -> Value:
 def _column(name: str, reading: Reading, tally: _Tally) -> ColumnDescription:
     ranged, counted = tally.low <= tally.high, 0 < len(tally.levels) <= _MOST_LEVELS
     levels = [level for level in reading.declared or () if level in tally.levels]
-    levels += sorted(tally.levels.difference(levels), key=lambda text: (text.casefold(), text))
+    levels += sorted(
+        tally.levels.difference(levels), key=lambda text: (text.casefold(), text.swapcase())
+    )
     kind = "identifier" if reading.identifier else "text" if reading.problem else "factor"
     return ColumnDescription(
         name=name,

@@ -16,6 +16,7 @@ from linmod.tables.options import MISSING_NUMBER, ReadOptions
 from linmod.tables.source import PADDING
 
 SAMPLE = 64
+TYPED = "a value of type"  # stands for an example where no cell was read
 _SKETCH = 4096
 
 
@@ -30,7 +31,7 @@ class Evidence:
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Cell] = field(default_factory=dict)
-    numbers: frozenset[float] = frozenset()  # some of the distinct ones
+    numbers: frozenset[float] = frozenset()  # the largest distinct sizes
     hashes: frozenset[int] = frozenset()  # the smallest hashes of the cells that are no numbers
     longest_word: int = 0
     declared: tuple[str, ...] = ()  # levels, in the order that the source gives them
@@ -71,11 +72,11 @@ def of_type(dtype: pl.DataType, count: int, file: str) -> Evidence | None:
         sorts = ["declared"]
     else:
         sorts = [] if dtype == pl.Null else ["nested"]
-    example = Cell(f"a value of type {dtype}", file or "the data")
+    example = Cell(f"{TYPED} {dtype}", file or "the data")
     return Evidence(
         Counter(dict.fromkeys(sorts, count)),
         dict.fromkeys(sorts if count else (), example),
-        declared=tuple(tidy(dtype.categories)) if isinstance(dtype, pl.Enum) else (),
+        declared=tuple(dict.fromkeys(tidy(dtype.categories))) if isinstance(dtype, pl.Enum) else (),
     )
 
 
@@ -103,11 +104,14 @@ def of_column(batch: Batch, key: str, options: ReadOptions) -> Evidence:
         for sort, mask in (("two-way .", two_way), (".", pointed)):
             if mask.any():
                 note(sort, mask.sum(), plain.filter(mask)[0])
-        evidence.numbers = frozenset(values.drop_nans().drop_nulls().unique().top_k(SAMPLE))
+        evidence.numbers = _largest(values.drop_nans())
     others = cells.filter(values.fill_nan(None).is_null() & cells.is_not_null())
     if options.date_format:
-        filled = tidy(cells).filter(~tidy(cells).is_in(options.missing))
-        evidence.counts["formatted"] = parse_formatted(filled, options.date_format).count()
+        filled = cells.filter(~tidy(cells).is_in([*options.missing, *MISSING_NUMBER]))
+        misfits = filled.filter(parse_formatted(tidy(filled), options.date_format).is_null())
+        evidence.counts["formatted"] = len(filled) - len(misfits)
+        if len(misfits):
+            note("misfit", len(misfits), misfits[0])
     if not len(others):
         return evidence
 
@@ -122,11 +126,15 @@ def of_column(batch: Batch, key: str, options: ReadOptions) -> Evidence:
         if mask.any():
             note(sort, table["len"].filter(mask).sum(), table["raw"].filter(mask)[0])
     if numbers is not None:
-        evidence.numbers |= frozenset(numbers.unique().top_k(SAMPLE))
+        evidence.numbers |= _largest(numbers)
     words = table["cell"].filter(~sorts["number"]) if "number" in sorts else table["cell"]
     evidence.hashes = frozenset(np.unique(words.hash().to_numpy())[:_SKETCH].tolist())
     evidence.longest_word = int(words.str.len_chars().to_numpy().max(initial=0))
     return evidence
+
+
+def _largest(numbers: pl.Series) -> frozenset[float]:
+    return frozenset(numbers.drop_nulls().abs().unique().top_k(SAMPLE))
 
 
 def _sorts(cells: pl.Series) -> tuple[dict[str, pl.Series], pl.Series | None]:

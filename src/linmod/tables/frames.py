@@ -11,6 +11,8 @@ from linmod.errors import LinmodError, first_line, quoted
 from linmod.tables.source import FramePiece, Header, Piece, Source, piece_rows, spans
 from linmod.tables.store import Store
 
+_FOREIGN_ERRORS = (AttributeError, TypeError, ValueError)  # of an array type that is new to us
+
 
 def package_of(value: object) -> set[str]:
     """The packages that an object's class comes from, so that none is imported just to ask."""
@@ -20,7 +22,7 @@ def package_of(value: object) -> set[str]:
 def open_frame(data: Any) -> Source:
     if isinstance(data, pl.LazyFrame):
         names = _polars(data.collect_schema).names()
-        return Source(Header.of("", names), partial(_split_lazy, data, names))
+        return Source(Header.of("", names), partial(_split_lazy, data))
     if "pandas" in package_of(data) and hasattr(data, "columns"):
         return _of_columns(list(data.columns), lambda at: series_of(data.iloc[:, at]))
     if isinstance(data, Mapping):
@@ -49,8 +51,19 @@ def _of_columns(names: Sequence[object], column: Callable[[int], pl.Series]) -> 
         raise LinmodError("The data is empty: it has no columns.")
     header = Header.of("", names)
 
+    def converted(position: int) -> pl.Series:
+        try:
+            return column(position)
+        except LinmodError:
+            raise
+        except (*_FOREIGN_ERRORS, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise LinmodError(
+                f"Cannot read column {quoted(header.names[position])} ({first_line(error)}). "
+                "Give it as plain numbers, text or dates."
+            ) from None
+
     def split(positions: Sequence[int]) -> list[Piece]:
-        columns = {str(at): column(at) for at in positions or [0]}
+        columns = {str(at): converted(at) for at in positions or [0]}
         lengths = {len(cells): header.names[int(key)] for key, cells in columns.items()}
         if len(lengths) > 1:
             told = ", ".join(f"{quoted(name)} has {count:,}" for count, name in lengths.items())
@@ -58,18 +71,16 @@ def _of_columns(names: Sequence[object], column: Callable[[int], pl.Series]) -> 
         frame = pl.DataFrame(columns)
         schema = dict(frame.schema)
         return [
-            FramePiece(partial(_whole, frame.slice(start, length)), "", start, length, schema)
+            FramePiece(
+                partial(_loaded, frame.slice(start, length).clone), "", start, length, schema
+            )
             for start, length in spans(frame.height, piece_rows(len(columns)))
         ]
 
     return Source(header, split)
 
 
-def _whole(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    return frame
-
-
-def _split_lazy(data: pl.LazyFrame, names: Sequence[str], positions: Sequence[int]) -> list[Piece]:
+def _split_lazy(data: pl.LazyFrame, positions: Sequence[int]) -> list[Piece]:
     """The query runs once, because a second run need not give the same rows in the same order."""
     query = data.select(pl.nth(at).alias(str(at)) for at in positions or [0])
     schema, store = dict(query.collect_schema()), Store()
@@ -78,15 +89,16 @@ def _split_lazy(data: pl.LazyFrame, names: Sequence[str], positions: Sequence[in
     def collect() -> None:
         start = 0
         for frame in query.collect_batches(chunk_size=piece_rows(len(positions))):
-            load = partial(stored, store.keep(frame))
+            load = partial(_loaded, store.keep(frame))
             pieces.append(FramePiece(load, "", start, frame.height, schema))
             start += frame.height
 
     _polars(collect)
-    return pieces or [FramePiece(partial(_whole, pl.DataFrame(schema=schema)), "", 0, 0, schema)]
+    schema_only = pl.DataFrame(schema=schema).clone
+    return pieces or [FramePiece(partial(_loaded, schema_only), "", 0, 0, schema)]
 
 
-def stored(load: Callable[[], pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
+def _loaded(load: Callable[[], pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
     return load()
 
 
@@ -113,6 +125,8 @@ def series_of(values: Any) -> pl.Series:
 
 def _of_pandas(values: Any) -> pl.Series:
     values = values.array if hasattr(values, "array") else values
+    if hasattr(values, "to_dense"):
+        return series_of(values.to_dense())
     if hasattr(values, "categories"):
         levels = [_label(level) for level in values.categories]
         codes = pl.Series(values.codes.astype(np.int64))
@@ -123,6 +137,8 @@ def _of_pandas(values: Any) -> pl.Series:
         values = values.tz_convert(None)
     if not hasattr(values.dtype, "pyarrow_dtype") and values.dtype.kind in "mM":
         return series_of(values.to_numpy())
+    if values.dtype.kind in "iu" and not values.isna().any():
+        return pl.Series(np.asarray(values, dtype=f"{values.dtype.kind}8"))
     if values.dtype.kind in "fiu":
         single = values.dtype.kind == "f" and values.dtype.itemsize < 8
         return pl.Series(values.to_numpy(np.float32 if single else np.float64, na_value=np.nan))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from linmod.errors import LinmodError, quoted
 from linmod.tables.dates import ORDERS
-from linmod.tables.evidence import SAMPLE, Evidence
+from linmod.tables.evidence import SAMPLE, TYPED, Evidence
 from linmod.tables.options import ReadOptions
 from linmod.tables.reading import Kind, Reading
 
@@ -33,7 +33,12 @@ class Column:
             sort = "date" if expected == "timestamp" else expected or self._sort()
             if sort == "text":
                 return text
-            if sort == "date" and counts["formatted"] == self._filled > 0:
+            if sort == "date" and counts["formatted"] > counts["misfit"]:
+                if counts["misfit"]:
+                    raise LinmodError(
+                        f"Column {quoted(self.name)} holds {self._cell('misfit')}, which does not "
+                        f"fit the date format {quoted(self.options.date_format)}. Correct it."
+                    )
                 timed = any(f"%{code}" in str(self.options.date_format) for code in "HITRs")
                 return Reading(expected or ("timestamp" if timed else "date"))
             self._check_pure(sort)
@@ -71,23 +76,33 @@ class Column:
             )
         if counts["declared"]:
             return "text"
-        if counts["formatted"] == filled > 0:
+        if counts["formatted"] > counts["misfit"]:
             return "date"
         sort = max(("number", "date", "logical"), key=counts.__getitem__)
-        others = filled - counts[sort]
-        if not others:
+        if counts[sort] == filled:
             return "text" if counts["dash"] and not filled else sort
         if sort != "number" and counts[sort]:
-            return sort if 2 * counts[sort] > filled and sort == "date" else "text"
-        many = evidence.distinct_words > _FEW_LABELS or self._text().identifier
-        if many and 2 * (counts["measure"] + counts["number"]) > filled and counts["measure"]:
-            return "number"
-        sampled = len(evidence.numbers) < SAMPLE and not counts["typed number"]
-        numbers = len(evidence.numbers) if sampled else counts["number"]
-        words = evidence.distinct_words
-        codes = words > 1 and words + numbers <= _FEW_LABELS and evidence.longest_word <= 3
-        labels = (words >= numbers and 20 * others >= filled) or (codes and 5 * others >= filled)
-        return "text" if labels else "number"
+            return "date" if sort == "date" and 2 * counts[sort] > filled else "text"
+        return "text" if self._are_labels() and not self._have_units() else "number"
+
+    def _have_units(self) -> bool:
+        """Such as 12 kg, in too many values to be labels such as "36 months"."""
+        counts = self.evidence.counts
+        many = self.evidence.distinct_words > _FEW_LABELS or self._text().identifier
+        return (
+            many
+            and counts["measure"] > 0
+            and 2 * (counts["measure"] + counts["number"]) > self._filled
+        )
+
+    def _are_labels(self) -> bool:
+        """For words among numbers: are all of them labels, or are the words mistakes?"""
+        evidence, counts = self.evidence, self.evidence.counts
+        all_seen = len(evidence.numbers) < SAMPLE and not counts["typed number"]
+        numbers = len(evidence.numbers) if all_seen else counts["number"]
+        words, share = evidence.distinct_words, 1 - counts["number"] / self._filled
+        short_codes = words > 1 and words + numbers <= _FEW_LABELS and evidence.longest_word <= 3
+        return (words >= numbers and share >= 0.05) or (short_codes and share >= 0.2)
 
     def _cell(self, sort: str) -> str:
         cell = self.evidence.examples[sort]
@@ -96,7 +111,7 @@ class Column:
     def _check_pure(self, sort: str) -> None:
         counts, name = self.evidence.counts, quoted(self.name)
         allowed = {sort}
-        if sort == "logical" and self.evidence.numbers <= {0, 1} and not counts["typed number"]:
+        if sort == "logical" and self.evidence.numbers <= {0, 1}:
             allowed.add("number")
         for other in ("word", "nested", "declared", "date", "number", "logical"):
             if not counts[other] or other in allowed:
@@ -104,6 +119,8 @@ class Column:
             value = self.evidence.examples[other].value
             if counts["measure"] * 2 > self._filled:
                 remedy = "Take the units out of the cells"
+            elif value.startswith(TYPED):
+                remedy = "Give it the same type everywhere"
             elif "total" in value.casefold():
                 remedy = "Remove that row if it holds totals"
             else:

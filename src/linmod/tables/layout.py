@@ -1,16 +1,18 @@
 """Where the table stands among a sheet's or a text file's rows: below titles, above footnotes."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from linmod.errors import counted, quoted
+from linmod.errors import LinmodError, counted, quoted
 from linmod.tables.source import name_key, tidy_name
 
 Row = Sequence[str]
 
 HEAD_ROWS = 60
 FOOT_ROWS = 30
+_LABELLED = re.compile(r"[^\W\d][\w ]*:( |$)|[*#©†(\[`]|\W+$")  # "Source: ...", "* provisional"
 _NUMBER_LIKE = re.compile(r"\W*\d[\d\W]*([eE][+-]?\d+)?")
 
 
@@ -30,7 +32,8 @@ def header_index(rows: Sequence[Row], names: Collection[str]) -> int | None:
     if not present:
         return None
     tally = Counter(counts[index] for index in present)
-    width = max((count for count, times in tally.items() if times > 1 < count), default=max(tally))
+    repeated = [count for count, times in tally.items() if times > 1 and count > 1]
+    width = max(repeated or tally)
     # One cell may be empty, above row names.
     wide = [index for index in present if counts[index] >= max(width - 1, min(width, 2))]
     held = {index: holds(rows[index], names) for index in present}
@@ -39,34 +42,71 @@ def header_index(rows: Sequence[Row], names: Collection[str]) -> int | None:
         if complete:
             return complete[0]
     most = max(held[index] for index in wide)
-    return next(index for index in wide if held[index] == most)
+    best = [index for index in wide if held[index] == most]
+    # With no names to go by, details such as "Year, 2024" must not pass for the header.
+    following = dict(itertools.pairwise(present))
+    above_numbers = (
+        index
+        for index in best
+        if not _numbers_in(rows[index]) and _numbers_in(rows[following.get(index, index)])
+    )
+    titled = any(not count for count in counts[best[0] : best[0] + 10])
+    return next(above_numbers, best[0]) if titled else best[0]
+
+
+def _numbers_in(row: Row) -> int:
+    return sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in filled(row))
 
 
 def footer_length(rows: Sequence[Row], width: int, first_is_number: bool) -> int:
     """How many of the last rows are blank or remarks, and no observations.
 
-    A remark starts with a word and does not fill a row. It must also stand apart: below a blank
-    row, or alone in a row where the table would have a number or more fields.
+    A remark starts with words, and stands below a blank row or reads as a sentence.
     """
     end = len(rows)
     for index in reversed(range(len(rows))):
-        cells = filled(rows[index])
-        if not cells:
-            end = index  # whatever looked like remarks below here stands apart
-            continue
-        short = len(rows[index]) < width
-        if width == 1 or _NUMBER_LIKE.fullmatch(cells[0]) or not (short or len(cells) == 1):
+        row = rows[index]
+        if not filled(row):
+            end = index  # whatever could be remarks below here stands apart
+        elif not _could_be_remark(row, width, first_is_number):
             break
-        leading = bool(tidy_name(rows[index][0])) and first_is_number and len(cells[0]) > 4
-        sentence = short and (" " in cells[0] or not cells[0][0].isalnum())
-        if len(cells) == 1 and (leading or sentence) and end == index + 1:
+        elif end == index + 1 and _reads_as_remark(row, width, first_is_number):
             end = index
     return len(rows) - end
+
+
+def _could_be_remark(row: Row, width: int, first_is_number: bool) -> bool:
+    cells = filled(row)
+    if _NUMBER_LIKE.fullmatch(cells[0]) or _numbers_in(row) > 1:
+        return False
+    labelled = bool(_LABELLED.match(cells[0]))
+    if width == 1:
+        return labelled and first_is_number
+    return (
+        len(row) < width
+        or (labelled and not _numbers_in(row))
+        or (len(cells) == 1 and " " in cells[0])
+    )
+
+
+def _reads_as_remark(row: Row, width: int, first_is_number: bool) -> bool:
+    first = filled(row)[0]
+    among_numbers = first_is_number and bool(tidy_name(row[0])) and len(filled(row)) == 1
+    return (
+        bool(_LABELLED.match(first)) or among_numbers or (len(row) < width and first.count(" ") > 2)
+    )
 
 
 def starts_with_numbers(rows: Sequence[Row]) -> bool:
     firsts = [tidy_name(row[0]) for row in rows if row and tidy_name(row[0])]
     return 2 * sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in firsts) > len(firsts)
+
+
+def no_table(file: str) -> LinmodError:
+    return LinmodError(
+        f"{file} is empty, at least in its first {HEAD_ROWS} rows. It needs a row of column names "
+        "there, then rows of data."
+    )
 
 
 def passed_over(rows: Sequence[Row], side: str, file: str) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ from linmod.tables.table import Part, Table, numbered
 class Want(NamedTuple):
     kind: Kind | None = None  # what a model found at training
     labels: bool = False  # whether a column that is no clean number or date may stay text
+    codes: bool = False  # whether a labelled column of SPSS or Stata is wanted as its numbers
     copy_of: str | None = None  # a column to pass through as it stands, under the wanted name
 
 
@@ -37,11 +38,11 @@ class _Job:
     piece: Piece
     source: int
     keys: Mapping[str, str]  # from a wanted name to the piece's column
-    as_text: frozenset[str]
+    prefer: Mapping[str, str]
 
     def read(self, names: Collection[str]) -> Batch:
         keys = [self.keys[name] for name in names]
-        return self.piece.read(keys, [self.keys[name] for name in self.as_text])
+        return self.piece.read(keys, {self.keys[name]: form for name, form in self.prefer.items()})
 
     def named(self, batch: Batch) -> Batch:
         frame, names = batch.frame.clone(), {key: name for name, key in self.keys.items()}
@@ -78,6 +79,8 @@ def load(
     store = Store() if runner.local else None
     look = partial(_look, options, store)
     looks = list(runner.map(look, jobs, "Reading"))
+    if not looks:
+        raise LinmodError(f"There are column names but no rows in {name}.")
 
     # A column that was plain numbers in some pieces and not in others is read again, as text.
     textual = {n for one in looks for n, dtype in one.types.items() if dtype == pl.String}
@@ -88,7 +91,9 @@ def load(
         if job.piece.height is None and any(one.types[n] != pl.String for n in doubtful)
     ]
     for index in again:
-        jobs[index] = replace(jobs[index], as_text=jobs[index].as_text | doubtful)
+        jobs[index] = replace(
+            jobs[index], prefer={**jobs[index].prefer, **dict.fromkeys(doubtful, "text")}
+        )
     redone = runner.map(look, [jobs[index] for index in again], "Reading")
     for index, one in zip(again, redone, strict=True):
         looks[index] = one
@@ -104,7 +109,7 @@ def load(
         if readings[column].problem and not want.labels:
             raise LinmodError(str(readings[column].problem))
 
-    parts = _parts(jobs, looks, readings, options, runner)
+    parts = _parts(jobs, looks, readings, options, runner, store)
     notes = [*(n for source in sources for n in source.notes), *(n for o in looks for n in o.notes)]
     table = Table(name, parts, readings, runner, options, tuple(notes))
     if check_totals:
@@ -117,9 +122,12 @@ def _jobs(sources: Sequence[Source], wanted: Mapping[str, Want], runner: Runner)
         {name: source.header.position(want.copy_of or name) for name, want in wanted.items()}
         for source in sources
     ]
-    as_text = frozenset(
-        name for name, want in wanted.items() if want.kind == "text" or want.copy_of
-    )
+    prefer = {
+        name: "number" for name, want in wanted.items() if want.codes or want.kind == "number"
+    }
+    prefer |= {
+        n: "text" for n, want in wanted.items() if want.copy_of or want.kind in ("text", "logical")
+    }
     cutters = [
         partial(source.pieces, sorted(set(found.values())))
         for source, found in zip(sources, positions, strict=True)
@@ -128,7 +136,7 @@ def _jobs(sources: Sequence[Source], wanted: Mapping[str, Want], runner: Runner)
     made = iter(list(runner.map(operator.call, cutters, "Opening")))
     cuts = [next(made) if callable(source.pieces) else source.pieces for source in sources]
     return [
-        _Job(piece, index, {name: str(at) for name, at in positions[index].items()}, as_text)
+        _Job(piece, index, {name: str(at) for name, at in positions[index].items()}, prefer)
         for index, pieces in enumerate(cuts)
         for piece in pieces
     ]
@@ -183,6 +191,7 @@ def _parts(
     readings: Mapping[str, Reading],
     options: ReadOptions,
     runner: Runner,
+    store: Store | None,
 ) -> tuple[Part, ...]:
     parts, parsed = [], []
     for index, (job, look) in enumerate(zip(jobs, looks, strict=True)):
@@ -193,9 +202,9 @@ def _parts(
             parsed.append(index)
         look.load = None
     # Text is parsed once: keep the result, and let the text go.
-    store = Store()
 
     def settle(index: int) -> None:
+        assert store is not None
         parts[index] = replace(parts[index], load=_keep(store, parts[index].read()))
 
     if parsed:

@@ -8,13 +8,14 @@ import polars as pl
 from linmod.tables.source import PADDING
 
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
-_CURRENCY = rf"(?:(?:US|[ACR])?\p{{Sc}}|{_CODES}|kr\.?|zł|Kč|Fr\.)"
+_CURRENCY = rf"(?:(?:US|[ACR])?\p{{Sc}}|{_CODES}|kr\.?|Rs\.?|zł|Kč|Fr\.)"
 _PARTS = (
     rf"^(?<before>[(+\- ]*)(?<prefix>{_CURRENCY})?(?<inner>[(+\- ]*)"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<exponent>[eE][+-]?[0-9]+)?"
     rf"(?<closing> ?\))? ?(?<suffix>%|{_CURRENCY})?(?<after> ?[)\-])?$"
 )
 _PLAIN = re.compile(r" *([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")
+_DIGITS = re.compile(r"[\d\s.,']+")
 _ONLY_POINT = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)(\d*|\d{1,3}(,\d{3})+)\.\d+")
 _ONLY_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)(\d+|\d{1,3}([. \xa0\u202f]\d{3})+),\d+")
 
@@ -26,9 +27,13 @@ def is_plain(cells: Iterable[str]) -> bool:
     return all(_PLAIN.fullmatch(cell) for cell in cells)
 
 
-def proven_marks(cells: Sequence[str]) -> frozenset[str]:
-    """The decimal marks that some cell can only be read with."""
-    bare = {cell.strip(PADDING + "+-()%$€£") for cell in cells}
+def proven_marks(columns: Iterable[Sequence[str]]) -> frozenset[str]:
+    """The decimal marks that some cell can only be read with, in columns of mostly numbers."""
+    bare: set[str] = set()
+    for column in columns:
+        cells = [text for cell in column if (text := cell.strip(PADDING + "+-()%$€£"))]
+        if 4 * sum(bool(_DIGITS.fullmatch(cell)) for cell in cells) > 3 * len(cells):
+            bare.update(cells)
     patterns = {".": _ONLY_POINT, ",": _ONLY_COMMA}
     return frozenset(mark for mark, only in patterns.items() if any(map(only.fullmatch, bare)))
 

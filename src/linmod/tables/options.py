@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,6 +42,7 @@ class ReadOptions:
     encoding: str | None = None
     date_format: str | None = None
     sheet: str | int | None = None
+    had_decimal_comma: bool = False  # in training, so that 2.500 in new data is in doubt
 
     def updated(self, arguments: Mapping[str, Any]) -> ReadOptions:
         """These options, with what a caller gave in their place."""
@@ -62,7 +64,7 @@ class ReadOptions:
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
         sep = self.sep
-        if sep is not None and (len(str(sep).encode(errors="replace")) != 1 or sep in '"\r\n'):
+        if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t -!#-~]", sep)):
             raise LinmodError(f"sep must be one character, such as ; or tab, not {quoted(sep)}.")
         if self.date_format is not None and "%" not in str(self.date_format):
             raise LinmodError(
@@ -74,10 +76,10 @@ class ReadOptions:
             hint = suggestion(str(self.encoding), ("utf-8", "utf-16", "cp1252"), "usual ones")
             raise LinmodError(f"There is no encoding {quoted(self.encoding)}. {hint}") from None
 
-    @property
-    def lasting(self) -> ReadOptions:
+    def lasting(self, *, decimal_comma: bool) -> ReadOptions:
         """What a model keeps for new data: the meaning of -999 outlives one file's layout."""
-        return ReadOptions(self.na, self.default_na, date_format=self.date_format)
+        kept = ReadOptions(self.na, bool(self.default_na), date_format=self.date_format)
+        return replace(kept, had_decimal_comma=decimal_comma)
 
     @cached_property
     def missing(self) -> list[str]:

@@ -1,6 +1,6 @@
 """A Dask DataFrame: each partition is a piece, and stays where Dask computed it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ class _Partition:
     height: None = None
     schema: Mapping[str, pl.DataType] = field(default_factory=dict)
 
-    def read(self, keys: Sequence[str], as_text: Collection[str] = ()) -> Batch:
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
         frame = self.frame if "iloc" in dir(type(self.frame)) else self.frame.compute()
         columns = {key: series_of(frame[self.names[int(key)]]) for key in keys}
         rows = np.arange(1, len(frame) + 1)

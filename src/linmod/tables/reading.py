@@ -52,6 +52,8 @@ class Reading:
             values = words.replace_strict(truth, default=None, return_dtype=pl.Float64)
         else:
             values = self._numbers(cells, options)
+        if self.kind == "logical":
+            values = values.set(~values.is_in([0.0, 1.0]).fill_null(True), None)
         if options.missing_numbers:
             values = values.set(values.is_in(options.missing_numbers).fill_null(False), None)
         return values

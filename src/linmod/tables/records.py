@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from linmod.tables.source import PADDING
 from linmod.tables.text_bytes import Bytes, not_text
 
 _END = "\x00end"
+csv.field_size_limit(2**31 - 1)  # the default would refuse a long cell that no model uses
 
 
 class Record(NamedTuple):
@@ -67,18 +68,20 @@ class TextPiece:
     height: None = None
     schema: Mapping[str, pl.DataType] = field(default_factory=dict)
 
-    def read(self, keys: Sequence[str], as_text: Collection[str] = ()) -> Batch:
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
         text, lines = self.data.read(self.start, self.stop), self.line_ends
         notes: tuple[str, ...] = ()
         if self.stop == self.data.size:
             text, notes = self._without_footer(text)
             lines = text.count(b"\n") + (text[-1:] not in b"\n")
-        numbers = self.dialect.plain.difference(as_text)
+        numbers = frozenset(key for key in self.dialect.plain if prefer.get(key) != "text")
         parsed = self._by_polars(text, lines, numbers)
         if parsed is None and numbers:
             parsed = self._by_polars(text, lines, frozenset())
         frame, rows = parsed or self._by_record(text)
         batch = Batch(frame.select(frame.columns[: self.dialect.named]), rows, self.file, notes)
+        if batch.size < lines:
+            self._check_swallowed(batch)
         return batch if self.dialect.keep_blank else without_blank_rows(batch)
 
     def _without_footer(self, text: bytes) -> tuple[bytes, tuple[str, ...]]:
@@ -96,8 +99,9 @@ class TextPiece:
         cut = end - sum(map(len, lines[kept:]))
         if kept < len(rows) and text.count(b'"', cut) % 2:
             return text[:end], ()  # the last lines of a quoted cell
-        if kept == len(rows) and self.dialect.keep_blank:
-            return text.rstrip(b"\r\n\x1a "), ()
+        if self.dialect.keep_blank and not any(map(layout.filled, rows[kept:])):
+            # Gaps at the end are rows to predict; in a single column, they are empty lines.
+            return text if self.dialect.named == 1 else text.rstrip(b"\r\n\x1a "), ()
         return text[:cut], layout.passed_over(rows[kept:], "below", self.file)
 
     def _by_polars(
@@ -141,7 +145,12 @@ class TextPiece:
                 "Close it; or, if the file is cut off, export it again."
             )
         named = self.dialect.named
-        found = [one for one in found if len(one.cells) > 1 or "".join(one.cells).strip(PADDING)]
+        # A line with nothing on it is no row; one with "" is a gap.
+        found = [
+            one
+            for one in found
+            if one.cells and (named == 1 or one.cells[1:] or layout.filled(one.cells))
+        ]
         for record in found:
             if len(record.cells) != named:
                 self._check(record, last=record is found[-1] and self.stop == self.data.size)
@@ -153,6 +162,20 @@ class TextPiece:
         }
         frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
         return frame, np.array([record.first_line for record in found], dtype=np.intp)
+
+    def _check_swallowed(self, batch: Batch) -> None:
+        """Two stray quotes make one cell of all the rows between them."""
+        dialect = self.dialect
+        for cells in batch.frame.select(pl.col(pl.String)).get_columns():
+            for index in (cells.str.count_matches("\n", literal=True) > 1).arg_true():
+                inner = cells[index].split("\n")[1:-1]
+                if len(inner) * (dialect.width - 1) > 2 and all(
+                    line.count(dialect.sep) == dialect.width - 1 for line in inner
+                ):
+                    raise LinmodError(
+                        f"A quote in {batch.where(index)} runs on over lines that look like rows. "
+                        "Close it, or take it out."
+                    )
 
     def _check(self, record: Record, *, last: bool) -> None:
         cells, dialect = record.cells, self.dialect

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -66,6 +66,8 @@ class Header:
         found, table = self.matches(name), self.file or "the data"
         if not found:
             hint = suggestion(name, self.names, "columns")
+            if self.file and not hint.endswith("?") and len(self.names) < 3:
+                hint += " If those are wrong, name the file's separator with --sep."
             raise LinmodError(f"There is no column {quoted(name)} in {table}. {hint}")
         if len(found) > 1:
             raise LinmodError(
@@ -84,8 +86,11 @@ class Piece(Protocol):
     def schema(self) -> Mapping[str, pl.DataType]:
         """The types that are known without reading."""
 
-    def read(self, keys: Sequence[str], as_text: Collection[str] = ()) -> Batch:
-        """At least these columns, each named by its position: "0", "1" and so on."""
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
+        """At least these columns, each named by its position: "0", "1" and so on.
+
+        Where a column could be either, `prefer` says "text" or "number".
+        """
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class FramePiece:
     height: int
     schema: Mapping[str, pl.DataType]
 
-    def read(self, keys: Sequence[str], as_text: Collection[str] = ()) -> Batch:
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
         rows = np.arange(self.start + 1, self.start + self.height + 1)
         return Batch(self.load(keys), rows, self.file)
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from linmod.errors import LinmodError, first_line, import_extra
-from linmod.tables.source import FramePiece, Header, Piece, Source, piece_rows
+from linmod.tables.batch import Batch
+from linmod.tables.options import ReadOptions
+from linmod.tables.source import Header, Piece, Source, piece_rows
 from linmod.tables.store import Memo, Store
 
 READERS = {
@@ -40,7 +44,8 @@ def _reader(path: str, file: str) -> Iterator[tuple[Any, Any]]:
         ) from None
 
 
-def open_statistical(path: str, file: str, encoding: str | None) -> Source:
+def open_statistical(path: str, file: str, options: ReadOptions) -> Source:
+    encoding = options.encoding
     settings = {"output_format": "polars"} | ({"encoding": encoding} if encoding else {})
     with _reader(path, file) as (package, read):
         _, meta = read(path, metadataonly=True, **settings)
@@ -53,7 +58,7 @@ def open_statistical(path: str, file: str, encoding: str | None) -> Source:
             labels = {name: found for name, found in named.items() if found} | labels
     names = list(meta.column_names)
     single = {name for name, kind in meta.readstat_variable_types.items() if kind == "float"}
-    load = partial(_chunks, path, file, settings, labels, single)
+    load = partial(_chunks, path, file, settings, labels, single, options.missing_numbers)
     return Source(Header.of(file, names), partial(_split, load, file, names))
 
 
@@ -63,15 +68,25 @@ def _chunks(
     settings: Mapping[str, str],
     labels: Mapping[str, Mapping[Any, str]],
     single: set[str],
+    missing: Sequence[float],
     keys: Mapping[str, str],
 ) -> _Chunks:
     chunks = _Chunks([], [], {key: labels[name] for name, key in keys.items() if name in labels})
-    store, size = Store(), piece_rows(len(keys))
+    store, size, numeric = (
+        Store(),
+        piece_rows(len(keys)),
+        pl.selectors.numeric().as_expr().cast(float),
+    )
     with _reader(path, file) as (package, read):
         for frame, _ in package.read_file_in_chunks(
             read, path, size, usecols=list(keys), **settings
         ):
             typed = frame.cast(dict.fromkeys(single & set(keys), pl.Float32)).rename(dict(keys))
+            typed = (
+                typed.with_columns(pl.when(~numeric.is_in(missing)).then(numeric))
+                if missing
+                else typed
+            )
             for key, known in list(chunks.factors.items()):
                 if not set(typed[key].drop_nulls().unique()) - {""} <= set(known):
                     del chunks.factors[key]  # a scale with labelled ends stays a number
@@ -88,19 +103,26 @@ def _split(
 ) -> list[Piece]:
     chunks = Memo(partial(load, {names[at]: str(at) for at in positions or [0]}))
     heights = chunks().heights
-    return [
-        FramePiece(partial(_labelled, chunks, index), file, sum(heights[:index]), height, {})
-        for index, height in enumerate(heights)
-    ]
+    return [_Chunk(chunks, file, i, sum(heights[:i]), height) for i, height in enumerate(heights)]
 
 
-def _labelled(chunks: Memo[_Chunks], index: int, keys: Sequence[str]) -> pl.DataFrame:
-    frame = chunks().frames[index]()
-    for key, labels in chunks().factors.items():
-        levels = dict.fromkeys(labels[code] for code in sorted(labels, key=_code_order))
-        texts = [labels.get(code) for code in frame[key]]
-        frame = frame.with_columns(pl.Series(key, texts, dtype=pl.Enum(list(levels))))
-    return frame
+@dataclass(frozen=True)
+class _Chunk:
+    chunks: Memo[_Chunks]
+    file: str
+    index: int
+    start: int
+    height: int
+    schema: Mapping[str, pl.DataType] = field(default_factory=dict)
+
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
+        frame = self.chunks().frames[self.index]()
+        for key, labels in self.chunks().factors.items():
+            if prefer.get(key) != "number":
+                levels = dict.fromkeys(labels[code] for code in sorted(labels, key=_code_order))
+                texts = [labels.get(code) for code in frame[key]]
+                frame = frame.with_columns(pl.Series(key, texts, dtype=pl.Enum(list(levels))))
+        return Batch(frame, np.arange(self.height) + self.start + 1, self.file)
 
 
 def _code_order(code: Any) -> tuple[bool, Any]:

@@ -13,16 +13,19 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError, listing, quoted
 from linmod.tables.batch import Batch
 from linmod.tables.table import Table
 
 _TOTAL = "(grand |sub-?)?totals?|totaal|totale|(gesamt|zwischen)?summe|(ins)?gesamt|合计|合計|итого"
-_MARKED = rf"(?i)(^|\W)({_TOTAL})(\W|$)|^\s*(sum|average|mean|avg|all|overall|mittelwert):?\s*$"
-_CERTAIN = re.compile(rf"\W*({_TOTAL})\W*", re.IGNORECASE)
+_MEAN = "average|mean|avg|mittelwert|durchschnitt"
+_OTHER = r"sum|all|overall|median|min|max|minimum|maximum|count|sd|std\.? ?dev\w*"
+_MARKED = rf"(?i)(^|\W)({_TOTAL})(\W|$)|^\W*({_MEAN}|{_OTHER})\W*$"
+_CERTAIN = re.compile(rf"\W*({_TOTAL}|sum)\W*", re.IGNORECASE)
+_LABEL = "Checking for totals"
 _MOST_MARKED = 200
-_TOLERANCE = 2e-4  # a total may be printed with fewer digits than its parts
+_FEWEST_UNLABELLED = 5  # rows, below which sums agree by chance
 
 
 class Marked(NamedTuple):
@@ -56,35 +59,40 @@ def check(table: Table, marked: Sequence[Sequence[Marked]]) -> None:
         return
     filled = (part for part in table.parts if part.height)
     files = [tuple(parts) for _, parts in itertools.groupby(filled, lambda part: part.source)]
-    ends = replace(table, parts=tuple(parts[-1] for parts in files))
-    towering = list(ends.map(partial(_last_row_towers, columns), "Checking for totals"))
-    for parts, towers in zip(files, towering, strict=True):
+    edges = {part.index: part for parts in files for part in (parts[0], parts[-1])}
+    ends = replace(table, parts=tuple(edges.values()))
+    towering = dict(zip(edges, ends.map(partial(_towering, columns), _LABEL), strict=True))
+    for parts in files:
         marks = {part.index: dict(marked[part.index]) for part in parts}
-        if towers or any(marks.values()):
-            task = partial(_runs, columns, marks, parts[-1].index if towers else -1)
-            found = replace(table, parts=parts).map(task, "Checking for totals")
+        for part, edge in ((parts[0], 0), (parts[-1], 1)):
+            if row := towering[part.index][edge]:
+                marks[part.index].setdefault(row, "")
+        if any(marks.values()):
+            found = replace(table, parts=parts).map(partial(_runs, columns, marks), _LABEL)
             _judge(columns, _joined([run for runs in found for run in runs]))
 
 
-def _last_row_towers(columns: Sequence[str], batch: Batch) -> bool:
-    """A cheap sign of a total without a label, which spares most tables a pass."""
-    sizes = np.abs(batch.frame.tail(200).select(columns).to_numpy())
-    highest = np.nan_to_num(sizes[:-1]).max(axis=0, initial=0)
-    for index in np.flatnonzero(sizes[-1] > highest).tolist():
-        if sizes[-1, index] >= 0.99 * abs(np.nansum(batch.numbers(columns[index])[:-1])):
-            return True
-    return False
+def _towering(columns: Sequence[str], batch: Batch) -> list[int | None]:
+    """The first and the last row, where they dwarf their neighbours.
+
+    This cheap sign of a total without a label spares most tables a pass.
+    """
+    frame, found = batch.frame.select(columns), []
+    for rows, index in ((frame.head(200).to_numpy(), 0), (frame.tail(200).to_numpy()[::-1], -1)):
+        sizes = np.abs(np.nan_to_num(rows))
+        towers = (sizes[0] > 2 * sizes[1:].max(axis=0, initial=0)).any()
+        found.append(int(batch.rows[index]) if towers else None)
+    return found
 
 
 def _runs(
-    columns: Sequence[str], marks: Mapping[int, Mapping[int, str]], last_part: int, batch: Batch
+    columns: Sequence[str], marks: Mapping[int, Mapping[int, str]], batch: Batch
 ) -> list[_Run]:
     values = np.array([batch.numbers(name) for name in columns])
     labels = marks[batch.part]
-    closers = set(np.flatnonzero(np.isin(batch.rows, list(labels))).tolist())
-    closers |= {batch.size - 1} if batch.part == last_part else set()
+    closers = np.flatnonzero(np.isin(batch.rows, list(labels))).tolist()
     runs, start = [], 0
-    for stop in [*sorted(closers), batch.size]:
+    for stop in [*closers, batch.size]:
         rows = values[:, start:stop]
         run = _Run(np.nansum(rows, axis=1), np.isfinite(rows).sum(axis=1).astype(float))
         if stop < batch.size:
@@ -113,23 +121,36 @@ def _judge(columns: Sequence[str], runs: Sequence[_Run]) -> None:
     whole = _Run(np.sum([r.sums for r in runs], axis=0), np.sum([r.counts for r in runs], axis=0))
     uses = Counter(run.label for run in runs)
     for run, after in itertools.pairwise(runs):
-        assert run.closer is not None
-        needed = max(2, np.isfinite(run.closer).sum() / 2)
-        if run.label and uses[run.label] == 1:
-            needed = min(needed, 1 if re.search(_TOTAL, run.label.lower()) else 2)
+        # A total sums all the rows; one with a label may sum those just above or below it.
         for rows in (whole, run, after) if run.label else (whole,):
-            enough = (rows.counts >= (2 if run.label else 5)) & (run.closer != 0)
-            targets = {"sum": rows.sums}
-            if run.label and rows is whole and uses[run.label] == 1:
-                targets["mean"] = rows.sums / np.maximum(rows.counts, 1)
-            for what, target in targets.items():
-                close = np.abs(run.closer - target) <= _TOLERANCE * np.abs(target)
-                if (agree := close & enough).sum() >= needed:
-                    names = listing(itertools.compress(columns, agree), 3)
-                    raise _refusal(run, f"it holds the {what} of other rows in {names}")
+            agree = _agreeing(run, rows, unique=uses[run.label] == 1)
+            if agree.any():
+                names = listing(itertools.compress(columns, agree), 3)
+                raise _refusal(run, f"it holds the sum or mean of other rows in {names}")
         at_end = not after.counts.any() and after.closer is None
         if at_end and uses[run.label] == 1 and _CERTAIN.fullmatch(run.label):
             raise _refusal(run, "it is the last row")
+
+
+def _agreeing(run: _Run, rows: _Run, *, unique: bool) -> Mask:
+    """The columns in which the closing row sums up `rows`; none, unless they are enough."""
+    values, label = run.closer, run.label.lower()
+    assert values is not None
+    present = np.isfinite(values)
+    usable = (values != 0) & (rows.counts >= (2 if label else _FEWEST_UNLABELLED))
+    # A total may be printed with fewer digits than its parts.
+    places = np.array([len(f"{value:.10g}".partition(".")[2]) for value in values])
+    slack = np.where(places > 0, 0.51 * 10.0**-places, 0) + (2e-4 if label else 1e-9) * abs(values)
+    sums = usable & (abs(values - rows.sums) <= slack)
+    means = usable & (abs(values - rows.sums / np.maximum(rows.counts, 1)) <= slack) & unique
+    if unique and re.search(f"{_TOTAL}|sum", label):
+        enough = sums.any()
+    elif unique and re.search(_MEAN, label):
+        enough = means.sum() >= max(present.sum() / 2, 1 if places[means].any() else 2)
+    else:
+        least = 1 if len(values) == 1 and rows.counts[0] >= 2 * _FEWEST_UNLABELLED else 2
+        enough = sums.any() and (sums | means).sum() >= max(least, present.sum() / 2)
+    return np.asarray((sums | means) & enough)
 
 
 def _refusal(run: _Run, reason: str) -> LinmodError:

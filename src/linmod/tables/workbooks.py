@@ -35,7 +35,7 @@ def open_workbook(
     head = _texts(grid()[: layout.HEAD_ROWS])
     at = layout.header_index(head, names)
     if at is None:
-        raise LinmodError(f"{file} is empty. It needs a row of column names, then rows of data.")
+        raise layout.no_table(file)
     # Margins, and remarks beside the table, are no columns.
     body = head[at + 1 :]
     used = [
@@ -46,11 +46,13 @@ def open_workbook(
     tail = [[row[i] for i in used] for row in _texts(grid()[at + 1 :][-layout.FOOT_ROWS :])]
     numbers = layout.starts_with_numbers([[row[used[0]]] for row in body])
     footer = layout.footer_length(tail, len(used), numbers)
-    piece = _Sheet(grid, file, used, at + 1, len(grid()) - footer, keep_blank)
+    piece = _Sheet(
+        grid, file, used, at + 1, len(grid()) - footer, keep_blank, frozenset(options.missing)
+    )
     notes = layout.passed_over(head[:at], "above", file)
     notes += layout.passed_over(tail[len(tail) - footer :], "below", file)
-    typed = [cell for row in grid()[at + 1 : layout.HEAD_ROWS] for cell in row]
-    marks = proven_marks([cell for cell in typed if isinstance(cell, str)])
+    first_rows = zip(*grid()[at + 1 : layout.HEAD_ROWS], strict=True)
+    marks = proven_marks([cell for cell in cells if isinstance(cell, str)] for cells in first_rows)
     header = Header.of(file, [head[at][index] for index in used])
     return Source(header, [piece], notes, marks, point_by_default=False)
 
@@ -63,19 +65,20 @@ class _Sheet:
     start: int
     stop: int
     keep_blank: bool
+    missing: frozenset[str]
     height: None = None
     schema: Mapping[str, pl.DataType] = field(default_factory=dict)
 
-    def read(self, keys: Sequence[str], as_text: Collection[str] = ()) -> Batch:
+    def read(self, keys: Sequence[str], prefer: Mapping[str, str]) -> Batch:
         rows = self.grid()[self.start : self.stop]
         columns = {str(at): [row[index] for row in rows] for at, index in enumerate(self.used)}
-        frame = pl.DataFrame({key: _column(cells) for key, cells in columns.items()})
+        frame = pl.DataFrame({key: _column(cells, self.missing) for key, cells in columns.items()})
         batch = Batch(frame, np.arange(self.start, self.stop) + 1, self.file)
         return batch if self.keep_blank else without_blank_rows(batch)
 
 
-def _column(cells: list[Any]) -> pl.Series:
-    cells = [None if cell == "" else cell for cell in cells]
+def _column(cells: list[Any], missing: Collection[str]) -> pl.Series:
+    cells = [None if isinstance(cell, str) and cell in missing else cell for cell in cells]
     types = set(map(type, cells)) - {type(None)}
     if types <= {int, float} or (len(types) == 1 and types != {calamine.CellError}):
         return series_of(cells)

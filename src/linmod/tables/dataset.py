@@ -28,7 +28,10 @@ from linmod.tables.table import Table
 # A path, a list of paths, a pandas, Polars, Arrow or Dask table, or a dict of columns.
 Data: TypeAlias = Any
 
+PARQUET = (".parquet", ".pq", ".parq")
+_ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+OTHER_BINARY = (*_ARROW, *_WORKBOOKS, *statistical.READERS)
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,8 @@ def open_dataset(
     if patterns is None:
         opened = open_partitioned(data, runner) if "dask" in package_of(data) else open_frame(data)
         return Dataset("the data", (opened,), options, runner)
-    if not patterns:
-        raise LinmodError("The list of files is empty. Name at least one.")
+    if not (patterns and all(patterns)):
+        raise LinmodError("A file's name is empty, or the list of files is. Name at least one.")
     if "-" in patterns and not runner.local:
         raise LinmodError("Workers cannot read standard input. Save it as a file that they see.")
     # Files are found and opened where they will be read, which may be on other machines.
@@ -151,6 +154,8 @@ def _open_file(
     path, file = located
     suffix = Path(path).suffix.lower()
     try:
+        if path == "-" and sys.stdin is None:
+            raise LinmodError("Standard input is closed. Name a file.")
         if path == "-":
             copy = _drained_once(sys.stdin.buffer)
             return open_delimited(copy, "standard input", options, names, keep_blank)
@@ -159,12 +164,14 @@ def _open_file(
                 return open_delimited(copy, file, options, names, keep_blank)
         if not os.path.getsize(path):
             raise LinmodError(f"{file} is empty: it has no bytes. Export it again.")
-        if suffix in (".parquet", ".pq", ".parq"):
+        if suffix in (".zip", ".bz2", ".xz", ".zst", ".7z"):
+            raise LinmodError(f"{file} is an archive, and only gzip is read. Unpack it first.")
+        if suffix in PARQUET:
             return columnar.open_parquet(path, file)
-        if suffix in (".arrow", ".arrows", ".feather", ".ipc"):
+        if suffix in _ARROW:
             return columnar.open_arrow(path, file)
         if suffix in statistical.READERS:
-            return statistical.open_statistical(path, file, options.encoding)
+            return statistical.open_statistical(path, file, options)
         if suffix in _WORKBOOKS:
             from linmod.tables.workbooks import open_workbook
 

@@ -1,0 +1,94 @@
+"""Which columns a formula needs, and reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from linmod.design.kinds import LABELLING
+from linmod.errors import LinmodError, check_choice, check_count, quoted
+from linmod.formula import Formula, Terms, expand
+from linmod.formula.nodes import Call, Dot, Name, Node
+from linmod.tables import Dataset, Kind, Table, Want
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns with a job outside the formula, and how gaps and rare levels are handled."""
+
+    weights: str | None = None
+    cluster: str | None = None
+    folds: str | None = None
+    missing: str = "drop"
+    lump: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "indicate"))
+        if self.lump is not None:
+            check_count("lump", self.lump, 1)
+        for role in ("weights", "cluster", "folds"):
+            if (name := getattr(self, role)) is not None and not (name and isinstance(name, str)):
+                raise LinmodError(f"{role} must be the name of a column in the data.")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.weights, self.cluster, self.folds) if name)
+
+
+@dataclass(frozen=True)
+class Plan:
+    terms: Terms
+    roles: Roles
+    table: Table
+    left_out: Mapping[str, str]  # with the reason for each
+
+
+def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
+    """Expand the formula and read the columns that it uses."""
+    header = dataset.header
+    has_dot = any(isinstance(node, Dot) for node in formula.predictors.walk())
+    # A column goes by the formula's spelling of it, where there is one.
+    spelling: dict[int, str] = {}
+    for name in (*formula.columns, *roles.columns):
+        if spelling.setdefault(header.position(name), name) != name:
+            raise LinmodError(
+                f"{quoted(spelling[header.position(name)])} and {quoted(name)} name the same "
+                "column. Spell it one way."
+            )
+    taken = {*formula.response.columns, *roles.columns}
+    names = [spelling.get(position, name) for position, name in enumerate(header.names)]
+    dot = [name for name in names if has_dot and name not in taken]
+    left_out = {name: "it has no name" for name in dot if name in header.unnamed}
+    terms = expand(formula, [name for name in dot if name not in left_out])
+
+    as_labels = _labelled(terms.nodes)
+    wanted = {
+        name: Want(labels=name in as_labels, codes=name in terms.response.columns)
+        for name in terms.columns
+    }
+    for name in roles.columns:  # as text, an id of 19 digits keeps them all
+        wanted.setdefault(name, Want(None if name == roles.weights else "text"))
+    table = dataset.load(wanted)
+    for name in dot:
+        if name in table.readings and table.readings[name].identifier:
+            left_out[name] = "an identifier: its text differs in nearly every row"
+    if left_out:
+        terms = expand(formula, [name for name in dot if name not in left_out])
+    left_out = {name: why for name, why in left_out.items() if name not in formula.columns}
+    return Plan(terms, roles, table, left_out)
+
+
+def _labelled(nodes: Collection[Node]) -> set[str]:
+    """The columns that the formula itself calls labels."""
+    calls = [n for node in nodes for n in node.walk() if isinstance(n, Call)]
+    wrapped = [call.operand for call in calls if call.function in (*LABELLING, "tolower")]
+    bare = {node.name for node in nodes if isinstance(node, Name)}
+    return {node.name for node in wrapped if isinstance(node, Name) and node.name not in bare}
+
+
+def load_for(
+    kinds: Mapping[str, Kind], dataset: Dataset, needed: Collection[str], optional: Collection[str]
+) -> Table:
+    """New data, with each column read as the kind that it was at training."""
+    names = [*needed, *filter(dataset.has, optional)]
+    return dataset.load({name: Want(kinds.get(name)) for name in names})

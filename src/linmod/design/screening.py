@@ -1,0 +1,63 @@
+"""Which rows of new data a design cannot code, and why."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.arrays import Mask
+from linmod.design.design import Design
+from linmod.design.expressions import Evaluator
+from linmod.design.variables import Factor
+from linmod.errors import LinmodError, listing
+from linmod.formula.nodes import Name, Node
+from linmod.tables import Batch
+
+
+class Fault(NamedTuple):
+    """Rows that the design cannot code, and why."""
+
+    rows: Mask
+    reason: str
+    variable: Node
+    sort: str  # "missing", "unseen", "not finite" or, from a model, "not estimable"
+
+
+def screen(design: Design, batch: Batch, also: Sequence[Node] = ()) -> list[Fault]:
+    """What keeps rows of new data from being coded. `also` are numbers that they must have too."""
+    evaluator, faults = Evaluator(batch, design.kinds, design.bases), []
+    variables = [(one.node, one) for one in design.variables.values()]
+    for node, variable in [*variables, *((node, None) for node in (*design.terms.offsets, *also))]:
+        if not (variable and variable.takes_gaps):
+            gaps = ((name, batch.missing(name)) for name in node.inputs)
+            faults += [
+                Fault(rows, f"{name} is missing", node, "missing")
+                for name, rows in gaps
+                if rows is not None
+            ]
+        if isinstance(variable, Factor):
+            rows = variable.codes(evaluator) < 0
+            reason, sort = f"{node.text} has a level not seen in training", "unseen"
+        else:
+            columns = variable.values(evaluator) if variable else [evaluator.number(node)]
+            rows = np.asarray(~np.isfinite(columns).all(axis=0))
+            reason, sort = f"{node.text} is not a finite number", "not finite"
+        if rows.any():
+            faults.append(Fault(rows, reason, node, sort))
+    return faults
+
+
+def not_finite(node: Node, batch: Batch, index: int) -> LinmodError:
+    if isinstance(node, Name):
+        value = batch.numbers(node.name)[index]
+        return LinmodError(
+            f"Column '{node.name}' holds {value} in {batch.where(index)}, and a model needs finite "
+            f"numbers. Correct it, or declare it missing with --na={value} (na= in Python)."
+        )
+    cells = (batch.frame.get_column(name)[index] for name in node.inputs)
+    told = [f"{cell:.15g}" if isinstance(cell, float) else repr(cell) for cell in cells]
+    inputs = listing(f"{name} is {cell}" for name, cell in zip(node.inputs, told, strict=True))
+    return LinmodError(
+        f"{node.text} is not a finite number in {batch.where(index)}"
+        f"{inputs and ', where ' + inputs}. Change the transform, or remove or correct such rows."
+    )

@@ -1,0 +1,67 @@
+"""The pass over two columns, actual and predicted, from any model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from linmod import limits
+from linmod.arrays import Floats
+from linmod.design.screening import not_finite
+from linmod.errors import LinmodError, counted
+from linmod.formula.nodes import Name
+from linmod.model.tally import (
+    ALL_ROWS_UP_TO,
+    SAMPLED,
+    Accuracy,
+    Pairs,
+    Ranks,
+    Tally,
+    joined,
+    merge_all,
+    sampled,
+)
+from linmod.tables import Batch, Table
+
+
+@dataclass
+class _Scored:
+    tallies: list[Tally]
+    actual: list[Floats]
+    predicted: list[Floats]
+
+    def merge(self, other: _Scored) -> _Scored:
+        tallies = merge_all(self.tallies, other.tallies)
+        return _Scored(tallies, self.actual + other.actual, self.predicted + other.predicted)
+
+
+def score_columns(table: Table, actual: str, predicted: str) -> tuple[Accuracy, Ranks, list[str]]:
+    """The figures of two columns, and notes on what was left out of them."""
+    task = partial(_score, actual, predicted, table.height)
+    scored = table.reduce(task, _Scored.merge, "Scoring")
+    if not scored.tallies:
+        raise LinmodError(
+            f"No row has both {actual} and {predicted}, so there is nothing to score."
+        )
+    accuracy, notes = scored.tallies[0].accuracy(), list(table.notes)
+    if accuracy.mean_size and not limits.SMALLEST_VALUE < accuracy.mean_size < limits.LARGEST_VALUE:
+        raise LinmodError(f"The values of {actual} are too large or small to square. Rescale them.")
+    if dropped := table.height - accuracy.n:
+        notes.append(f"Dropped {counted(dropped, 'row')} with no {actual} or no {predicted}.")
+    if table.height > ALL_ROWS_UP_TO:
+        notes.append(SAMPLED)
+    return accuracy, Pairs(joined(scored.actual), joined(scored.predicted)).ranks, notes
+
+
+def _score(actual: str, predicted: str, total: int, batch: Batch) -> _Scored:
+    both = np.array([batch.numbers(actual), batch.numbers(predicted)])
+    for name, values in zip((actual, predicted), both, strict=True):
+        if np.isinf(values).any():
+            raise not_finite(Name(name), batch, int(np.isinf(values).argmax()))
+    present = ~np.isnan(both).any(axis=0)
+    kept = sampled(batch.start, batch.size, total)
+    pairs = both[:, kept][:, present[kept]]
+    tallies = [Tally.of(both[0, present], both[1, present], None)] if present.any() else []
+    return _Scored(tallies, [pairs[0]], [pairs[1]])
