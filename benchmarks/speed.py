@@ -4,6 +4,7 @@ The parts are memory, process, large, wide and cluster; the default is all. R's 
 where Rscript is on the PATH. The data takes about 15 GB in benchmarks/.data.
 """
 
+import statistics
 import sys
 
 from harness import (
@@ -49,12 +50,18 @@ def ours(name, stem):
 def memory(python):
     print_row("work", "linmod, s", "peers, s", "ratio to the first", "goal")
     for work, stem, name, peers, goal in IN_MEMORY:
-        own, times = ours(name, stem), {}
+        commands = {"linmod": [sys.executable, CONTENDERS, name, data_file(f"{stem}.parquet")]}
         for peer in peers:
             if not peer.startswith("R:"):
-                times[peer] = self_timed([python, CONTENDERS, peer, data_file(f"{stem}.parquet")])
+                commands[peer] = [python, CONTENDERS, peer, data_file(f"{stem}.parquet")]
             elif RSCRIPT:
-                times[peer] = self_timed([RSCRIPT, IN_R, peer[2:], data_file(f"{stem}.csv")])
+                commands[peer] = [RSCRIPT, IN_R, peer[2:], data_file(f"{stem}.csv")]
+        # linmod and the peer that sets the goal take turns, so that they share any drift.
+        runs = {contender: [] for contender in commands}
+        for contender in [*list(commands)[:2] * 2, *commands]:
+            runs[contender].append(self_timed(commands[contender]))
+        times = {contender: statistics.median(seconds) for contender, seconds in runs.items()}
+        own = times.pop("linmod")
         told = "; ".join(f"{peer} {seconds:.2f}" for peer, seconds in times.items())
         ratio = f"{own / times[peers[0]]:.2f}" if peers[0] in times else "needs R"
         print_row(work, f"{own:.3f}", told, ratio, goal)

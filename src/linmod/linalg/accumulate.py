@@ -33,9 +33,9 @@ def summarize(
     count = block.size if rows is None else len(rows)
     # A median cannot be moved by a wild value, and makes a constant column exactly zero.
     picks = np.linspace(0, count - 1, min(count, _ORIGIN_SAMPLE)).astype(np.intp)
-    sample = _shifted(block, response, picks if rows is None else rows[picks], None)
-    origin = np.sort(sample, axis=1)[:, len(picks) // 2]
-    origin[0] = 0.0
+    picks = picks if rows is None else rows[picks]
+    sample = [*(block.column(index, picks) for index in range(len(block.dense))), response[picks]]
+    origin = np.append(0.0, np.sort(sample, axis=1)[:, len(picks) // 2])
 
     products: Real = 0.0
     for chunk in _chunks(block, rows, count, precise):

@@ -35,9 +35,9 @@ class Solution:
     def rank(self) -> int:
         return len(self.kept)
 
-    @property
+    @cached_property
     def aliased(self) -> Ints:
-        return np.setdiff1d(np.arange(not self.intercept, len(self.origin) - 1), self.kept)
+        return np.delete(np.arange(len(self.origin) - 1), [0, *self.kept])
 
     @property
     def effects(self) -> Floats:

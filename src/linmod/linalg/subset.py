@@ -126,6 +126,8 @@ class Subset:
         return float(self.root.limits[self.active] @ np.sqrt(self._variances[: self.rank]))
 
     def _is_noise(self, column: int, squares: float) -> bool:
+        if self.root.inverse is not None:
+            return False
         if squares > (self.root.limits[column] + self._noise_bound()) ** 2:
             return False
         return bool(squares <= self._limits(column, self._on_active(column)) ** 2)
@@ -165,7 +167,7 @@ class Subset:
         k, self.dormant = self.rank, []
         if (self._peaks[:k] > _REFRESH * self._variances[:k]).any():
             self._start(sorted([*self.active.tolist(), *waiting]))
-        else:
+        elif waiting:
             self.add(sorted(waiting))  # a removal can revive an aliased column
 
     def _remove_active(self, column: int) -> None:
@@ -268,7 +270,7 @@ def _mirror(vector: Floats, axis: int) -> Floats:
 
 def _subtract_outer(matrix: Floats, left: Floats, right: Floats) -> None:
     """matrix -= outer(left, right), in place, for a matrix in C order."""
-    if matrix.size < 20_000:
+    if matrix.size < 4000:
         matrix -= left[:, None] * right
     else:
         from scipy.linalg.blas import dger  # slow to import, and only large searches gain by it

@@ -53,13 +53,11 @@ def training_figures(models: Sequence[Solved], table: Table) -> list[Training]:
     found = table.reduce(
         partial(_residuals, models, transform, table.height), merge_all, "Residuals"
     )
-    quartiles = [
-        np.quantile(joined(one.residuals), [0.25, 0.5, 0.75], overwrite_input=True) for one in found
-    ]
+    quartiles = [_quartiles(joined(one.residuals)) for one in found]
     actual = joined(found[0].actual)
     figures = [
         Training(
-            residual_quantiles=(one.least + 0.0, *middle.tolist(), one.most + 0.0),
+            residual_quantiles=(one.least + 0.0, *middle, one.most + 0.0),
             sampled=table.height > ALL_ROWS_UP_TO,
             accuracy=one.tally.accuracy(),
             pairs=Pairs(actual, joined(one.fitted)),
@@ -76,6 +74,18 @@ def training_figures(models: Sequence[Solved], table: Table) -> list[Training]:
         replace(one, smearing=smearing, original=tally.accuracy())
         for one, smearing, tally in zip(figures, smearings, tallies, strict=True)
     ]
+
+
+def _quartiles(values: Floats) -> list[float]:
+    """R's default, type 7. NumPy selects one position many times faster than several at once."""
+    found, done = [], 0
+    for share in (0.25, 0.5, 0.75):
+        below, fraction = divmod(share * (len(values) - 1), 1)
+        values[done:].partition(int(below) - done)
+        done = int(below)
+        low = values[done]
+        found.append(float(low + fraction * (values[done + 1 :].min() - low) if fraction else low))
+    return found
 
 
 def _residuals(

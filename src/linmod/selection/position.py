@@ -101,10 +101,13 @@ class Position:
         """The weakest term of each number of degrees of freedom: no other can be the best move."""
         scope, subset = self.scope, self.subset
         terms = (self.chosen & ~scope.kept & (self._holders == 0)).nonzero()[0]
+        if scope.plain and len(terms) and not subset.dormant:  # the usual case, at half the cost
+            losses = subset.single_losses(scope.firsts[terms])
+            at = _first_least(losses)
+            return [self._move(False, terms[at], 1, float(losses[at]), self.rss + losses[at])]
         entangled = subset.entangled()
         simple = scope.single[terms] & scope.stable
-        if subset.dormant:
-            simple[simple] = ~entangled[scope.firsts[terms[simple]]]
+        simple[simple] = ~entangled[scope.firsts[terms[simple]]]
         df, losses = np.ones(len(terms), dtype=np.intp), np.empty(len(terms))
         losses[simple] = subset.single_losses(scope.firsts[terms[simple]])
         for index in (~simple).nonzero()[0]:
@@ -149,12 +152,12 @@ class Position:
         return Move(adding, int(term), df, sum_sq, float(rss), rank, float(f), log_p)
 
 
+def _first_least(values: Floats) -> int:
+    least = float(values[values.argmin()])
+    return int((values <= least + _TIE * abs(least)).argmax())
+
+
 def _least_by_group(values: Floats, groups: Ints) -> list[int]:
     """In order, the first index of the least value in each positive group."""
-    found, distinct = [], set(groups.tolist())
-    for group in distinct:
-        if group > 0:
-            own = np.where(groups == group, values, np.inf) if len(distinct) > 1 else values
-            least = float(own[own.argmin()])
-            found.append(int((own <= least + _TIE * abs(least)).argmax()))
-    return sorted(found)
+    positive = (group for group in set(groups.tolist()) if group > 0)
+    return sorted(_first_least(np.where(groups == group, values, np.inf)) for group in positive)

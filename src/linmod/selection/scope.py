@@ -62,6 +62,7 @@ class Scope:
         # Whether every term has the same columns in every model that a search can visit.
         self.stable = not design.factors or (self.intercept and design.coding == self.pool.coding)
         self.single = np.array([len(span) == 1 for span in self.spans], dtype=bool)
+        self.plain = self.stable and bool(self.single.all())
         self.firsts = np.array([span.start for span in self.spans], dtype=np.intp)
         self.kept = np.zeros(len(self.terms), dtype=bool)
         for text in keep:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -44,8 +45,14 @@ class Batch:
 
     def numbers(self, column: str) -> Floats:
         """NaN where missing. Dates count days since 1970, and TRUE is 1."""
-        series = self.frame.get_column(column)
-        return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+        if column not in self._numbers:
+            values = self.frame.get_column(column).to_numpy()
+            self._numbers[column] = values.astype(float, copy=False)
+        return self._numbers[column]
+
+    @cached_property
+    def _numbers(self) -> dict[str, Floats]:
+        return {}
 
     def missing(self, column: str) -> Mask | None:
         """None where nothing is missing."""

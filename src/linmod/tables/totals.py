@@ -77,10 +77,11 @@ def _towering(columns: Sequence[str], batch: Batch) -> list[int | None]:
 
     This cheap sign of a total without a label spares most tables a pass.
     """
-    frame, found = batch.frame.select(columns), []
-    for rows, index in ((frame.head(200).to_numpy(), 0), (frame.tail(200).to_numpy()[::-1], -1)):
-        sizes = np.abs(np.nan_to_num(rows))
-        towers = (sizes[0] > 2 * sizes[1:].max(axis=0, initial=0)).any()
+    count, found = min(batch.size, 200), []
+    ends = np.r_[:count, batch.size - 1 : batch.size - count - 1 : -1]
+    sizes = np.abs(np.nan_to_num([batch.numbers(name).take(ends) for name in columns]))
+    for rows, index in ((sizes[:, :count], 0), (sizes[:, count:], -1)):
+        towers = (rows[:, 0] > 2 * rows[:, 1:].max(axis=1, initial=0)).any()
         found.append(int(batch.rows[index]) if towers else None)
     return found
 
