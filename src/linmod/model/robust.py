@@ -81,6 +81,14 @@ def _scores(hat: Hat, kind: str, cluster: str | None, sigma: float, batch: Batch
         sums = [_reduced(matrix, clusters[rows]) for rows, matrix in scores]
         labels = pl.concat([names for _, names in sums if names is not None])
     else:
-        sums = [_reduced(matrix, None) for _, matrix in scores]
+        # A row of high leverage can dwarf all the others, so it stays out of their cross-products.
+        meat, sums = np.zeros((hat.solution.rank, hat.solution.rank)), []
+        for rows, matrix in scores:
+            high = fits.leverage[rows] > 0.99
+            sums.append((matrix[high], None))
+            matrix[high] = 0.0
+            meat += matrix.T @ matrix
+        values, vectors = np.linalg.eigh(meat)
+        sums.append(((vectors * np.sqrt(np.maximum(values, 0))).T, None))
     matrix, labels = _reduced(np.vstack([matrix for matrix, _ in sums]), labels)
     return _Scores(matrix, labels, tuple(map(batch.where, pinned[:_NAMED_ROWS])), len(pinned))
