@@ -82,7 +82,8 @@ def _scores(hat: Hat, kind: str, cluster: str | None, sigma: float, batch: Batch
         labels = pl.concat([names for _, names in sums if names is not None])
     else:
         # A row of high leverage can dwarf all the others, so it stays out of their cross-products.
-        meat, sums = np.zeros((hat.solution.rank, hat.solution.rank)), []
+        meat: Floats = np.zeros((hat.solution.rank, hat.solution.rank))
+        sums = []
         for rows, matrix in scores:
             high = fits.leverage[rows] > 0.99
             sums.append((matrix[high], None))
