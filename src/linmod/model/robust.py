@@ -91,5 +91,5 @@ def _scores(hat: Hat, kind: str, cluster: str | None, sigma: float, batch: Batch
             meat += matrix.T @ matrix
         values, vectors = np.linalg.eigh(meat)
         sums.append(((vectors * np.sqrt(np.maximum(values, 0))).T, None))
-    matrix, labels = _reduced(np.vstack([matrix for matrix, _ in sums]), labels)
-    return _Scores(matrix, labels, tuple(map(batch.where, pinned[:_NAMED_ROWS])), len(pinned))
+    total, labels = _reduced(np.vstack([matrix for matrix, _ in sums]), labels)
+    return _Scores(total, labels, tuple(map(batch.where, pinned[:_NAMED_ROWS])), len(pinned))
