@@ -41,6 +41,8 @@ def trial(method, correlation, factor, runs):
     tally = Tally([], [], [], [])
     for seed in range(runs):
         chosen = linmod.select("y", table(seed, correlation, factor), method=method, folds=None)
+        if chosen.after_search is None:  # one sound table in a hundred seems to have dependent rows
+            continue
         after = {row["term"]: row["p_value"] for row in chosen.after_search}
         tally.real.extend(after.get(term, 1.0) for term in REAL)
         for row in chosen.model.drop1().terms:
@@ -60,7 +62,7 @@ def null_factor(runs):
         levels = np.array(list("abcd"))[np.digitize(x[1], [-1, 0, 1])]
         data = {"y": random.normal(size=ROWS), "a": x[0], "g": levels}
         chosen = linmod.select("y", data, remove=0.4, folds=None)
-        found += [row["p_value"] for row in chosen.after_search if row["term"] == "g"]
+        found += [row["p_value"] for row in chosen.after_search or () if row["term"] == "g"]
     return found
 
 

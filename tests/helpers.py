@@ -109,3 +109,14 @@ def _as_integers(values):
     least = int(exponents.min())
     whole = (fractions * 2**53).astype(np.int64).astype(object)
     return whole << (exponents - least).astype(object), Fraction(2) ** (least - 53)
+
+
+def still_holding(value, *mended):
+    """What an older version answered, less its sentences and the figures that were `mended`.
+
+    A saved model keeps its figures, and is told of in today's words.
+    """
+    if isinstance(value, dict):
+        kept = value.keys() - {"notes", "sentence", "remedy", "verdicts", *mended}
+        return {key: still_holding(value[key], *mended) for key in kept}
+    return [still_holding(one, *mended) for one in value] if isinstance(value, list) else value

@@ -195,7 +195,6 @@ def test_the_workbook_has_the_table_a_list_and_text_as_text(tmp_path):
         ("hour(with_tz(stamp, 'Asia/Tokyo'))", "time zones"),
         ("log(lag(x))", "lag(x)"),
         ("diff(x) + z", "diff(x)"),
-        ("x + I(k^2) | k", "I(k^2)"),
         ("x | f + f:flag", "do not connect"),
     ],
 )

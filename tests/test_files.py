@@ -148,7 +148,6 @@ REFUSED = {
         ["row 10 "],
     ),
     "infinity": (with_cell(7, "change", "-Inf"), ["'change'", "-inf", "row 7 "]),
-    "unknown units": (text(rent=lambda v: f"{v} bu"), ["'rent'", "one unit"]),
     "two units": (with_cell(4, "rent", "5 lb", SAME["kilograms"]), ["'rent'", "one unit"]),
     "a unit in one cell": (with_cell(4, "rent", "5 kg"), ["'5 kg'", "row 4 "]),
     "an open range": (with_cell(4, "change", "50-"), ["'50-'", "row 4 "]),

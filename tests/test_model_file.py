@@ -3,7 +3,16 @@ import json
 import polars as pl
 import pytest
 from fuzz import mutated_model, try_model
-from helpers import ROOT, TEST, TRAIN, assert_holds, assert_matches, gaussian, refusal
+from helpers import (
+    ROOT,
+    TEST,
+    TRAIN,
+    assert_holds,
+    assert_matches,
+    gaussian,
+    refusal,
+    still_holding,
+)
 
 import linmod
 from linmod import limits
@@ -71,7 +80,9 @@ def test_a_file_of_every_format_version_opens_whole(name, version, tmp_path):
     assert now["fit"] == then["fit"]  # summed in a fixed order, so to the bit on any processor
     assert_matches(now, then, 1e-12)
     answers = json.loads((SAVED / f"{name}-v{version}.answers").read_text())
-    assert_matches(answers_of(old), answers, 1e-8)
+    if version < 3:  # which tested several columns on five clusters
+        answers |= {key: still_holding(answers[key], "p_value") for key in ("anova", "drop1")}
+    assert_matches(answers_of(old), still_holding(answers, *["standardized"] * (version < 3)), 1e-8)
     old.save(tmp_path / "again.json")
     assert behaviour(linmod.load(tmp_path / "again.json")) == behaviour(old)
 

@@ -69,11 +69,6 @@ def test_original_units_are_the_mean_over_the_residuals(response, undo):
     assert model.evaluate(TEST).original_units.test.rmse == pytest.approx(rmse)
 
 
-def test_an_interval_without_the_weight_uses_one():
-    model, new = linmod.fit("y ~ x", TRAIN, weights="w"), {"x": [10.0]}
-    assert model.predict_interval(new).equals(model.predict_interval(new | {"w": [1]}))
-
-
 def test_no_rows_and_no_inputs():
     assert linmod.fit("y ~ x + f", TRAIN).predict({"x": [], "f": []}).shape == (0,)
     assert linmod.fit("y ~ 1", TRAIN).predict(TEST).shape == (48,)

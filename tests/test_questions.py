@@ -269,13 +269,14 @@ def test_the_note_on_an_interaction_names_the_way_out():
     assert "itself" in refusal(model.means, "f", by="f")
 
 
-def test_means_in_original_units_are_predictions():
+def test_means_in_original_units_are_smeared_by_their_own_levels_residuals():
     model = linmod.fit("log(y) ~ f + x", ROWS)
-    new = {"f": ["a", "b", "c"], "x": [ROWS["x"].mean()] * 3}
-    want = model.predict_table(new, interval="confidence").select("fit_original", "lower_original")
+    at_mean = np.exp(model.predict({"f": ["a", "b", "c"], "x": [ROWS["x"].mean()] * 3}))
+    ratios = np.exp(model.residuals(ROWS))
+    smearing = [ratios[ROWS["f"] == level].mean() for level in "abc"]
     found = model.means("f")
-    same(values(found.means, "estimate_original", "conf_low_original"), want.to_numpy())
-    assert found.pairs[0].ratio == pytest.approx(want[0, 0] / want[1, 0])
+    same(values(found.means, "estimate_original")[:, 0], at_mean * smearing)
+    assert found.pairs[0].ratio == pytest.approx(at_mean[0] / at_mean[1])
 
 
 def test_pooled_levels_gaps_and_conditions_are_levels_like_any_other():
@@ -480,7 +481,10 @@ def test_under_a_link_answers_are_in_the_responses_units():
         mean(g=pl.lit("q")) - mean(g=pl.lit("p")),
     ]
     same(found, want, 1e-7)
-    same(*(values(one.means("f").means, "estimate_original") for one in (model, logged)))
+    on_its_scale = values(logged.means("f").means, "estimate")
+    same(
+        values(model.means("f").means, "estimate_original"), np.exp(on_its_scale) * fit.smearing[0]
+    )
     curves = (values(one.effects("x").effects[0].points, "estimate") for one in (logged, model))
     same(np.exp(next(curves)) * fit.smearing[0], next(curves))
 

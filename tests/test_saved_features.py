@@ -7,7 +7,7 @@ import json
 
 import polars as pl
 import pytest
-from helpers import ROOT, assert_matches
+from helpers import ROOT, assert_matches, still_holding
 
 import linmod
 from linmod.model_file.schema import FORMAT_VERSION
@@ -38,6 +38,9 @@ MODELS = {
 }
 
 
+MENDED = {("lasso", 2): ["se"], ("auto", 2): ["se"], ("effects", 2): ["f_p_value"]}
+
+
 def answers_of(model, rows):
     table = model.predict_table(rows, interval="prediction").head(12)
     return {
@@ -52,7 +55,9 @@ def answers_of(model, rows):
 def test_a_saved_model_answers_as_the_version_that_wrote_it(name, version, tmp_path):
     old, rows = linmod.load(FOLDER / f"{name}-v{version}.json"), MODELS[name][0]
     then = json.loads((FOLDER / f"{name}-v{version}.answers").read_text())
-    assert_matches(answers_of(old, rows), then, 1e-8)
+    assert_matches(
+        answers_of(old, rows), still_holding(then, *MENDED.get((name, version), ())), 1e-8
+    )
     old.save(tmp_path / "again.json")
     assert answers_of(linmod.load(tmp_path / "again.json"), rows) == answers_of(old, rows)
 

@@ -137,10 +137,8 @@ def towns(rows=300):
         ("x0 + offset(x1)", "x0 + town", False),
     ],
 )
-def test_nesting_is_a_fact_about_the_span(small, large, nested, tmp_path, either_path):
-    for name, terms in (("small", small), ("large", large)):
-        linmod.fit(f"y ~ {terms}", towns()).save(tmp_path / name)
-    models = [linmod.load(tmp_path / name) for name in ("small", "large")]
+def test_nesting_is_a_fact_about_the_span(small, large, nested, either_path):
+    models = [linmod.fit(f"y ~ {terms}", towns()) for terms in (small, large)]
     tests = linmod.compare(models).f_tests
     assert len(tests) == nested
     squares = [model.sigma**2 * model.df_residual for model in models]

@@ -5,12 +5,14 @@ import importlib
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from types import ModuleType
+from typing import Any
 
 # C0 and C1 controls, line separators, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_CHOICES = 20
+_MOST_PROBLEMS = 6
 _NO_SLIPS = {"aicc"}  # look like one, and are the name of something else
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
 _RESERVED = {"TRUE", "FALSE", "."}
@@ -21,6 +23,33 @@ class LinmodError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))
+
+
+class ColumnError(LinmodError):
+    """A refusal of some columns, each with its own sentence. The others may well be usable."""
+
+    def __init__(self, problems: Mapping[str, str], unreadable: bool = False) -> None:
+        self.problems, self.unreadable = dict(problems), unreadable
+        names, told = list(problems), list(problems.values())[:_MOST_PROBLEMS]
+        if len(names) > 1:
+            told.insert(0, f"{len(names):,} columns are in the way.")
+        if rest := names[_MOST_PROBLEMS:]:
+            told.append(f"So are {listing(map(quoted, rest), 100)}: `linmod describe` says why.")
+        super().__init__(" ".join(told))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems, self.unreadable)
+
+
+class UnknownOptionError(LinmodError, TypeError):
+    """A keyword that a call does not take, which to Python is a TypeError."""
+
+
+def check_options(call: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = suggestion(name, known, "options")
+            raise UnknownOptionError(f"{call} has no option {quoted(name)}. {hint}")
 
 
 def printable(text: str) -> str:

@@ -1,12 +1,18 @@
 """What every result can do: print, show in a notebook, and give its values as JSON."""
 
 import dataclasses
+import functools
+import inspect
 import math
 import pkgutil
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
+
+from linmod.errors import check_options
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Result:
@@ -20,6 +26,12 @@ class Result:
 
     def __init_subclass__(cls) -> None:
         cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # or @dataclass writes its own
+        for name in dir(cls):
+            method = None if name[0] == "_" else inspect.getattr_static(cls, name)
+            if inspect.isfunction(method) and not hasattr(method, "__wrapped__"):
+                code = method.__code__
+                names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+                setattr(cls, name, refusing_unknown(method, names))
 
     def _blocks(self) -> Any:
         return in_render(self._view)(self)
@@ -45,6 +57,18 @@ class Result:
 
     def _repr_html_(self) -> str:
         return self.to_html()
+
+
+def refusing_unknown(function: F, names: Iterable[str]) -> F:
+    """The same function, with a LinmodError for a keyword that is none of `names`."""
+    known = dict.fromkeys(name for name in names if name != "self")
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        check_options(function.__name__, options, known)
+        return function(*arguments, **options)
+
+    return cast(F, checked)
 
 
 def in_render(name: str) -> Any:

@@ -14,11 +14,14 @@ from linmod import defaults
 from linmod.arrays import Floats, Mask
 from linmod.formula.nodes import quote_name
 from linmod.io.frames import series_of
+from linmod.io.options import EVERY_NUMBER
 from linmod.io.source import tidy_name
 
 __all__ = ["LinmodRegressor", "LinmodSelector"]
 
 _RESPONSE, _WEIGHTS = "(y)", "(sample_weight)"
+# In a pipeline, a number such as -999 is an imputer's doing, and is meant.
+_AS_THEY_ARE = {"not_na": EVERY_NUMBER}
 
 
 class _Searching(BaseEstimator):  # type: ignore[misc]
@@ -65,17 +68,18 @@ class _Searching(BaseEstimator):  # type: ignore[misc]
             if not data[_WEIGHTS].any():
                 raise ValueError("Every sample weight is zero.")
         formula = f"{quote_name(_RESPONSE)} ~ {terms}"
+        given: dict[str, Any] = {"weights": weights, **_AS_THEY_ARE}
         if self.method is None:
             self._check_no_search()
             ratio = 1.0 if self.l1_ratio is None else self.l1_ratio
-            return linmod.fit(formula, data, weights=weights, penalty=penalty, l1_ratio=ratio)
+            return linmod.fit(formula, data, penalty=penalty, l1_ratio=ratio, **given)
         if penalty is not None:
             raise linmod.LinmodError(
                 "Give penalty= to fix the penalty, or method= to search, but not both."
             )
         if self.method == "auto":
             self._check_no_search(l1_ratio=self.l1_ratio is not None)
-            self.auto_ = linmod.auto(formula, data, weights=weights, folds=None)
+            self.auto_ = linmod.auto(formula, data, folds=None, **given)
             return self.auto_.model
         # scikit-learn validates the whole pipeline itself, so the search needs no folds.
         self.selection_ = linmod.select(
@@ -87,8 +91,8 @@ class _Searching(BaseEstimator):  # type: ignore[misc]
             remove=self.remove,
             penalties=self.penalties,
             l1_ratio=self.l1_ratio,
-            weights=weights,
             folds=None,
+            **given,
         )
         if self.selection_.penalty is not None:
             self.penalty_ = self.selection_.penalty

@@ -113,9 +113,8 @@ def auto(
         None if folds is None else Folds(folds, seed),
     )
     least = defaults.AUTO_LUMP if lump is None else lump
-    roles = Roles(
-        weights, None, scheme.column if scheme else None, missing or "indicate", least, unit, time
-    )
+    column = scheme.column if scheme else None
+    roles = Roles(weights, None, column, missing or "indicate", least, unit, time, decide=True)
     with opening(data, scheduler, reading) as opener:
         training = prepare(opener, formula, data, roles, call, test, holdout, seed)
         found = automate(training.sample, scheme, seed, training.provenance)

@@ -7,18 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from linmod.errors import LinmodError, quoted, suggestion
 from linmod.io import ReadArguments
 
 
 def call_text(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
-    """The call that makes a result again. Refuses an option that the function does not have."""
+    """The call that makes a result again."""
     parameters = inspect.signature(function).parameters
     known = [*list(parameters)[2:-1], *ReadArguments.__annotations__]
-    for name in arguments["reading"]:
-        if name not in known:
-            hint = suggestion(name, known, "options")
-            raise LinmodError(f"{function.__name__} has no option {quoted(name)}. {hint}")
 
     def spelled(name: str, value: Any) -> str:
         """Its own name stands for a table, or for anything else that cannot be typed."""

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from linmod import defaults
 from linmod.api.chosen import Chosen
 from linmod.api.model import Model
-from linmod.api.opening import Scheduler, opening
+from linmod.api.opening import Scheduler, check_no_reading, opening
 from linmod.api.parameters import documented
 from linmod.errors import LinmodError, check_count
 from linmod.evaluation import comparison, evaluation
@@ -117,6 +117,8 @@ def compare(
         figures=_listed(figures),
         note=note,
     )
+    if test is None:
+        check_no_reading(scheduler, reading)
     if criteria:
         comparison.check_comparable(fits)
     tested = None if test is None else _score(list(given.values()), test, scheduler, reading)

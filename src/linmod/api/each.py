@@ -18,6 +18,7 @@ from linmod.api.training import files_read, provenance_of
 from linmod.backends import Threads
 from linmod.design import Plan, Roles, learn, plan, with_timeline
 from linmod.design.grouping import GroupedRows
+from linmod.design.obstacles import past_obstacles
 from linmod.errors import LinmodError, counted, quoted
 from linmod.evaluation.fit import Fit, fit_sample
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
@@ -129,7 +130,8 @@ def fit_each(
         parse_formula(formula),
     )
     with opening(data, scheduler, reading) as opener:
-        planned = plan(parsed, opener(data, (*parsed.columns, *roles.columns)), roles)
+        dataset = opener(data, (*parsed.columns, *roles.columns))
+        planned = past_obstacles(lambda one, without: plan(one, dataset, roles, without), parsed)
         rows = GroupedRows.of(planned.table, by)
     planned = replace(planned, table=rows.table(0), roles=replace(roles, by=None))
     paths, sources = files_read(data)

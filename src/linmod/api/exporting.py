@@ -34,7 +34,9 @@ class Exports(Judged):
         keep = [keep_columns] if isinstance(keep_columns, str) else keep_columns
         if not (isinstance(keep, list | tuple) and all(isinstance(name, str) for name in keep)):
             raise LinmodError('A query needs the names of its columns, as in keep_columns=["id"].')
-        return sql.query(predictor.predictions(self._fit), table, dialect, keep)
+        return sql.query(
+            predictor.predictions(self._fit), table, dialect, keep, self._fit.provenance.headers
+        )
 
     def to_excel(self, path: StrPath) -> None:
         """Write the coefficient table, and a sheet that predicts from what is typed into it.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from linmod.api.opening import Opener, Scheduler, opening
 from linmod.api.parameters import documented
+from linmod.api.training import files_read
 from linmod.errors import LinmodError
 from linmod.evaluation.evaluation import (
     BesideFull,
@@ -52,7 +53,7 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
         alone = score_fit(fit, table(fit), by)
         note = f"The full model was not tested: {error}"
         return Trial(replace(alone, notes=(*alone.notes, note)))
-    return Trial(own, beside_full(*(shared or (own, other))))
+    return Trial(own, None if own.within else beside_full(*(shared or (own, other))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,27 +107,24 @@ class Judged(Result):
     @documented
     def plot(
         self,
-        data: Data,
+        train: Data,
         *,
         test: Data = None,
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
     ) -> dict[str, Figure]:
-        """The report's plots, by name.
-
-        `data` is the table that the model was fitted on.
-        """
+        """The report's plots, by name."""
         from linmod.api import reporting
 
-        with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            train, trial = self._opened(opener, data, test)
-            return reporting.figures(self._subject(trial), train or opener(data, ()))
+        with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
+            opened, trial = self._opened(opener, train, test)
+            return reporting.figures(self._subject(trial), opened or opener(train, ()))
 
     @documented
     def report(
         self,
         path: StrPath,
-        data: Data = None,
+        train: Data = None,
         *,
         test: Data = None,
         by: str | None = None,
@@ -138,20 +136,21 @@ class Judged(Result):
     ) -> None:
         """Write one self-contained HTML file.
 
-        `data` is the table that the model was fitted on. Without it, the report leaves out the
+        `train` is the table that the model was fitted on. Without it, the report leaves out the
         checks and plots of the training residuals.
 
         `by` names a column of the test rows, to give the errors for each of its values.
         """
         from linmod.api import reporting
 
-        check_outputs([path], [*paths_of(data), *paths_of(test), *self._sources, self._file])
+        paths = [*files_read(train, test)[0], *self._sources, self._file]
+        check_outputs([path], [*paths_of(train), *paths_of(test), *self._sources, self._file])
         standards = self._with_standards(alpha, max_relative_rmse)
-        rows = test if data is None else data
+        rows = test if train is None else train
         with opening(rows, scheduler, reading, self._fit.provenance.options) as opener:
-            train, trial = self._opened(opener, data, test, by)
+            opened, trial = self._opened(opener, train, test, by)
             evaluation = self._evaluation(trial, standards)
-            reporting.write(path, self._subject(trial), evaluation, train, command)
+            reporting.write(path, self._subject(trial), evaluation, opened, command, paths)
 
     def _with_standards(self, alpha: float | None, max_relative_rmse: float | None) -> Standards:
         given = {"alpha": alpha, "max_relative_rmse": max_relative_rmse}

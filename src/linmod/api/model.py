@@ -156,7 +156,10 @@ class Model(Questions, Exports):
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
     ) -> pl.DataFrame:
-        """fit, lower and upper. A prediction interval uses the new row's weight, or else 1."""
+        """fit, lower and upper. A prediction interval goes by the new row's weight.
+
+        A row without one gets the mean variance of the training rows.
+        """
         columns = ["fit", "lower", "upper"]
         return self._predictions(new, Interval(kind, level), (), columns, scheduler, reading)
 
@@ -229,28 +232,25 @@ class Model(Questions, Exports):
 
     @documented
     def diagnose(
-        self, data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
+        self, train: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
     ) -> Diagnosis:
-        """Tests, VIF and findings.
-
-        `data` is the table that the model was fitted on.
-        """
+        """Tests, VIF and findings."""
         from linmod.diagnostics.diagnosis import diagnose_data
 
         self._fit.require_least_squares("diagnose")
-        with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            return diagnose_data(self._fit, opener(data, self._columns))
+        with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
+            return diagnose_data(self._fit, opener(train, self._columns))
 
     @documented
     def influence(
-        self, data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
+        self, train: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
     ) -> pl.DataFrame:
         """A row for each row of the training data, with nulls where the fit did not use it."""
         from linmod.diagnostics.influence import influence
 
         self._fit.require_least_squares("influence")
-        with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            return influence(self._fit, opener(data, self._columns))
+        with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
+            return influence(self._fit, opener(train, self._columns))
 
     @documented
     def save(self, path: StrPath) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from linmod.backends import Backend
-from linmod.errors import import_extra
+from linmod.errors import LinmodError, import_extra
 from linmod.io import Data, Dataset, ReadOptions, can_travel, open_dataset
-from linmod.io.dataset import check_options
+from linmod.io.dataset import check_layout_options
 from linmod.io.frames import package_of
 
 # The address of a Dask scheduler, a distributed.Client, or None for this machine's threads.
@@ -39,7 +39,7 @@ class Opener:
             for one, columns in ((data, names), (test, test_names))
         )
         if train and held:
-            check_options(train, held)
+            check_layout_options(train, held)
         return train, held
 
 
@@ -49,6 +49,8 @@ def opening(
 ) -> Iterator[Opener]:
     """`known` are the options that a model kept from its training."""
     options = (known or ReadOptions()).updated(reading)
+    if data is None:
+        check_no_reading(scheduler, reading)
     follows_dask = "dask" in package_of(data) and "distributed" in sys.modules
     if scheduler is None and not follows_dask:
         yield Opener(options, None)
@@ -61,3 +63,10 @@ def opening(
         return
     with cluster.connected(scheduler) as backend:
         yield Opener(options, backend)
+
+
+def check_no_reading(scheduler: Scheduler, reading: Mapping[str, Any]) -> None:
+    """For a call that was given no table."""
+    for name, value in {"scheduler": scheduler, **reading}.items():
+        if value is not None:
+            raise LinmodError(f"{name}= is for reading a table, and none is given. Leave it out.")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from linmod.io import ReadArguments
+from linmod.result import refusing_unknown
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,6 +18,7 @@ MEANINGS = {
     "formula": 'The model in R\'s language, such as "y ~ a + log(b)". A dot stands for all the '
     'other columns, and a bare "y" for "y ~ .".',
     "data": f"The table: {_TABLE}",
+    "train": "The table that the model was fitted on.",
     "new": f"The rows to predict: {_TABLE}",
     "test": "Other rows to judge the model on, in any form that a table can have.",
     "holdout": "In place of test, the share of the rows to set aside, such as 0.3.",
@@ -71,10 +73,12 @@ MEANINGS = {
     "scheduler": "The address of a Dask scheduler, or a Client, to run on a cluster.",
     "na": 'More spellings of a missing value, such as ["-999", "pending"].',
     "default_na": "False keeps NA, NULL and the like as labels.",
+    "flags": 'Letters that only flag a figure, as in "12.3 p", and are read past.',
+    "exact_labels": "True keeps labels apart that differ only in case or spaces.",
     "decimal": 'The decimal mark, "." or ",", where a file does not show it.',
     "sep": "The separator of a text file, where linmod cannot tell it.",
     "encoding": 'The encoding of a text file, such as "cp1250".',
-    "not_na": "Numbers to keep though they look like a code for missing, such as -999.",
+    "not_na": 'Numbers to keep though they look like a code for missing, such as -999; or "all".',
     "date_format": 'How dates are written: "dmy", "mdy", "ymd", or a pattern such as "%d/%m/%Y".',
     "century": "Two-digit years lie in the hundred years from this one, such as 1930.",
     "serial_dates": "Columns whose numbers are a spreadsheet's serial numbers for dates.",
@@ -86,7 +90,7 @@ MEANINGS = {
 
 
 def documented(function: F) -> F:
-    """Lists the parameters in the docstring, above its examples.
+    """Lists the parameters in the docstring, above its examples, and refuses any other.
 
     A parameter that means something else here is explained in the docstring's own words, in a
     paragraph that starts with its name in backticks.
@@ -94,11 +98,11 @@ def documented(function: F) -> F:
     text = inspect.cleandoc(function.__doc__ or "")
     names = list(inspect.signature(function).parameters)
     if "reading" in names:
-        names += ReadArguments.__annotations__
+        names = [*names[:-1], *ReadArguments.__annotations__]
     lines = ["Parameters", "----------"]
     for name in names:
         if name in MEANINGS and f"\n\n`{name}`" not in text:
             lines += [name, textwrap.indent(textwrap.fill(MEANINGS[name], 84), "    ")]
     opening, title, examples = text.partition("\n\nExamples\n")
     function.__doc__ = f"{opening}\n\n" + "\n".join(lines) + title + examples
-    return function
+    return refusing_unknown(function, names)

@@ -89,7 +89,7 @@ class Questions(Judged):
         """
         from linmod.inference.means import means
 
-        return means(self._predictors, factor, by, level)
+        return means(self._predictors, self._fit.training.level_smearing, factor, by, level)
 
     @documented
     def slopes(

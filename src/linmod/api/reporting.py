@@ -1,7 +1,10 @@
 """Gathers what a report or a set of plots shows. Matplotlib loads only when this module does."""
 
+import os
+import shlex
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import matplotlib.style
@@ -48,7 +51,8 @@ def _overview(fit: Fit, rows: Table | None) -> Overview:
 
 
 def _figures(subject: Subject, scan: Scan | None, effects: Overview) -> dict[str, Figure]:
-    usual = plots.figures(subject.fit, scan, subject.tested, subject.selected)
+    tested = None if subject.tested and subject.tested.within else subject.tested
+    usual = plots.figures(subject.fit, scan, tested, subject.selected)
     penalized = penalty_plots.figures(subject.fit, subject.tuned)
     return with_fonts(usual | penalized) | effect_plots.figures(effects)
 
@@ -59,6 +63,7 @@ def write(
     evaluation: Evaluation,
     train: Dataset | None,
     command: str | None,
+    paths: Sequence[str],
 ) -> None:
     fit, rows, found, diagnosis = subject.fit, None, None, None
     if train:
@@ -77,5 +82,16 @@ def write(
             story=subject.story,
             confirmed=subject.confirmed,
             command=command or fit.provenance.call,
+            paths=[*paths, *fit.provenance.paths, *_paths_in(command or "")],
         )
         write_text(path, report.page(contents))
+
+
+def _paths_in(command: str) -> list[str]:
+    """Those of its words that name a file, or one that is yet to be written."""
+    with suppress(ValueError):  # it is no shell's command
+        words = [
+            word.split("=")[-1] if word[0] == "-" else word for word in shlex.split(command) if word
+        ]
+        return [word for word in words if os.path.isdir(os.path.dirname(os.path.expanduser(word)))]
+    return []

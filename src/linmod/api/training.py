@@ -1,15 +1,18 @@
 """The steps that fit, select and cross_validate begin with: read, set rows aside, learn."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from linmod import defaults
 from linmod.api.opening import Opener
 from linmod.design import Plan, Roles, Sample, learn, load_for, plan, with_timeline
+from linmod.design.obstacles import past_obstacles
 from linmod.design.provenance import Holdout, Provenance
 from linmod.errors import LinmodError, check_count
 from linmod.evaluation.completeness import check_dot_keeps_rows
 from linmod.evaluation.fit import Fit, fit_sample
+from linmod.formula.grammar import Formula
 from linmod.inference.covariance import Covariance
 from linmod.io import Data, Dataset, Table, paths_of
 from linmod.resampling.groups import share_of_copies
@@ -54,27 +57,29 @@ def prepare(
         raise LinmodError("Give a test set or a holdout, not both.")
     check_count("seed", seed, 0)
     parsed = parse_formula(formula)
-    names = (*parsed.columns, *roles.columns)
     # The test rows are opened now, so that a mistyped path does not wait for the fit.
-    dataset, tests = opener.train_and_test(data, test, names, parsed.columns)
-    planned, rule = (
-        plan(parsed, replace(dataset or opener(data, ()), spare_dates=True), roles),
-        None,
+    opened, tests = opener.train_and_test(
+        data, test, (*parsed.columns, *roles.columns), parsed.columns
     )
-    held: Dataset | Table | None = tests and tests.expecting(planned.table.lasting_options)
-    planned = with_timeline(planned)
-    if holdout is not None:
-        rule = choose_holdout(planned, holdout, seed)
-        train, held = split(planned.table, rule)
-        planned = replace(planned, table=train)
-    sample = learn(planned)
-    if wide:
-        sample = replace(sample, design=sample.design.as_wide_as(sample.table.height))
-    if roles.missing is None:
-        check_dot_keeps_rows(sample, (*parsed.columns, *roles.columns))
+    dataset = replace(opened or opener(data, ()), spare_dates=True)
     paths, sources = files_read(data, test)
-    provenance = replace(provenance_of(sample, parsed.text, call, rule), paths=paths)
-    return Prepared(sample, provenance, roles, held, sources)
+
+    def attempt(parsed: Formula, without: Mapping[str, str]) -> Prepared:
+        planned, rule = with_timeline(plan(parsed, dataset, roles, without)), None
+        held: Dataset | Table | None = tests and tests.expecting(planned.table.lasting_options)
+        if holdout is not None:
+            rule = choose_holdout(planned, holdout, seed)
+            train, held = split(planned.table, rule)
+            planned = replace(planned, table=train)
+        sample = learn(planned)
+        if wide:
+            sample = replace(sample, design=sample.design.as_wide_as(sample.table.height))
+        if roles.missing is None:
+            check_dot_keeps_rows(sample, (*parsed.columns, *roles.columns))
+        provenance = replace(provenance_of(sample, parsed.text, call, rule), paths=paths)
+        return Prepared(sample, provenance, roles, held, sources)
+
+    return past_obstacles(attempt, parsed, decide=roles.decide)
 
 
 def files_read(*tables: Data) -> tuple[tuple[str, ...], tuple[str, ...]]:

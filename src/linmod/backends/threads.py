@@ -2,10 +2,11 @@
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADED_BLAS_FROM = 500
+_HUNG_AFTER = 5  # seconds, for a thousandth of a second's work
 _MOST_THREADS = 8  # past this, the partitions in flight cost more memory than the cores save time
 
 
@@ -28,15 +30,41 @@ def _cores() -> int:
 
 
 _first_user = functools.cache(os.getpid)
+_task = threading.local()
 
 
 def check_not_forked() -> None:
     """Polars' threads do not survive a fork, so a child of a process that used them would hang."""
-    if _first_user() != os.getpid():
+    if _first_user() != os.getpid() or _polars_hangs():
         raise LinmodError(
-            "This process was forked from one that had used linmod, and would hang. Start it by "
-            "spawn, as with multiprocessing.get_context('spawn').Pool()."
+            "This process was forked from one that had used linmod or Polars, and would hang. "
+            "Start it by spawn, as with multiprocessing.get_context('spawn').Pool()."
         )
+
+
+@functools.cache
+def _polars_hangs() -> bool:
+    """Only trying tells whether the parent had started Polars' threads."""
+    processes = sys.modules.get("multiprocessing.process")
+    if not (
+        processes and processes.parent_process() and "multiprocessing.popen_fork" in sys.modules
+    ):
+        return False
+    import polars as pl
+
+    def use_them() -> None:
+        pl.read_csv(b"a,b\n1,2\n").lazy().group_by("a").sum().sort("a").collect()
+
+    trial = threading.Thread(target=use_them, daemon=True)
+    trial.start()
+    trial.join(_HUNG_AFTER)
+    return trial.is_alive()
+
+
+def check_wanted() -> None:
+    """For a long task to call now and then. It ends one whose result nobody waits for any more."""
+    if (abandoned := getattr(_task, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError
 
 
 class _BlasLimit:
@@ -100,7 +128,10 @@ class Threads:
         return lazy
 
     def _in_parallel(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        pool = ThreadPoolExecutor(self.count)
+        abandoned = threading.Event()
+        pool = ThreadPoolExecutor(
+            self.count, initializer=setattr, initargs=(_task, "abandoned", abandoned)
+        )
         waiting: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -110,4 +141,5 @@ class Threads:
             while waiting:
                 yield waiting.popleft().result()
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)

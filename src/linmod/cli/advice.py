@@ -29,7 +29,7 @@ def as_flags(text: str, flags: Collection[str]) -> str:
             return flag
         values = value if isinstance(value, list) else ["none" if value is None else value]
         if not all(isinstance(one, str) for one in values):
-            values = [",".join(map(str, values))]
+            values = [",".join("" if one is None else str(one) for one in values)]
         return " ".join(f"{flag}{'=' if v[:1] == '-' else ' '}{shlex.quote(v)}" for v in values)
 
     return _ADVICE.sub(spelled, text)

@@ -14,6 +14,10 @@ def add_reading(parser: Parser) -> None:
     text = "keep NA, NULL and the like as labels"
     add("--no-default-na", None, text, dest="default_na", action="store_false")
     add("--not-na", "NUMBER", "keep this, though it looks like a code; repeatable", action="append")
+    text = "letters to read past after a figure, as in 12.3 p; repeatable"
+    add("--flags", "LETTER", text, action="append")
+    text = "keep labels apart that differ only in case or spaces"
+    add("--exact-labels", None, text, action="store_true")
     add("--decimal", "MARK", "the decimal mark: . or ,")
     add("--date-format", "FORMAT", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y")
     add("--century", "YEAR", "two-digit years lie in the 100 from this one", type=int)

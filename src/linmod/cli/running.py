@@ -19,7 +19,9 @@ REFUSED = 2
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # any name prints in any locale
+            # Any name prints on any terminal, and a file or a pipe gets UTF-8 in any locale.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Unwind as on Ctrl-C, so that no half-written file is left. What nohup ignores stays ignored.
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) != signal.SIG_IGN:

@@ -48,6 +48,7 @@ class Effect:
     # ties all.
     links: Floats
     in_cluster: bool = False  # whether each level lies within one cluster
+    redundant: int = 0  # how many of its levels add no rank to the other effects
 
     @cached_property
     def df(self) -> int:
@@ -55,7 +56,9 @@ class Effect:
 
     @cached_property
     def variances(self) -> Floats:
-        return np.asarray(1 / self.weights - 1 / self.weights.sum())
+        """An effect that others hold entirely adds none."""
+        own = 1 / self.weights - 1 / self.weights.sum()
+        return np.asarray(own * (not 0 < self.df <= self.redundant))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,7 @@ class Absorbed:
     slack: Floats  # above 0 where they leave nothing: a value this near the centre is the centre
     total_squares: float  # of the response about its mean, before the effects are taken out
     n_alone: int  # rows that are alone in a level, or become so once such rows are set aside
+    fixed_inputs: tuple[str, ...] = ()  # with no term of their own, and none that the effects leave
     # The effects whose levels were found on held-out rows. Their parts are no prediction, so the
     # response is then given without any effect's part.
     found_anew: tuple[str, ...] = ()
@@ -81,13 +85,16 @@ class Absorbed:
 
     @cached_property
     def df(self) -> int:
-        """Besides the constant, as fixest counts: levels that are not connected count in full."""
-        return sum(one.df for one in self.effects) + self.n_alone
+        """Besides the constant: the rank that a factor() for each would add."""
+        return sum(one.df - one.redundant for one in self.effects) + self.n_alone
 
     @property
     def df_in_clusters(self) -> int:
-        """Those that clustered errors do not lose, as a cluster's residuals are summed anyway."""
-        return sum(one.df for one in self.effects if one.in_cluster)
+        """Those that clustered errors do not lose, as a cluster's residuals are summed anyway.
+
+        As in fixest, the other effects then count with all their levels.
+        """
+        return sum(one.df * one.in_cluster - one.redundant for one in self.effects)
 
     @property
     def connected(self) -> bool:

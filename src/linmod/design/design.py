@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,14 +20,17 @@ from linmod.design.timeline import Timeline
 from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, listing, option
 from linmod.formula import Term, Terms
+from linmod.formula.nodes import Constant, Name
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.contrasts import CONTRASTS
 from linmod.transforms.dates import counted_columns
 from linmod.transforms.gaps import bounded_calls
+from linmod.transforms.kinds import variable_kind
 from linmod.transforms.lags import Earlier
 
 INTERCEPT = "(Intercept)"
+_TRUTHS = {"true": ("yes", "y", "true", "t", "on"), "false": ("no", "n", "false", "f", "off")}
 
 ColumnKey = tuple[tuple[str, int], ...]  # per variable of the term, which level or power
 
@@ -47,6 +50,7 @@ class Design:
     filters: tuple[Filter, ...] = ()  # the expressions whose own gaps dropped a training row
     format_1_coding: bool = False  # see coding_of
     durations: tuple[str, ...] = ()  # the columns whose numbers are seconds
+    local_times: tuple[str, ...] = ()  # the columns of dates and timestamps that have no zone
     timeline: Timeline | None = None  # for lag() and diff()
     absorbed: Absorbed | None = None  # once `estimators.absorbing` has found the effects after |
     most_columns: int = limits.COLUMNS
@@ -91,6 +95,25 @@ class Design:
     @cached_property
     def factors(self) -> dict[str, Factor]:
         return {text: one for text, one in self.variables.items() if isinstance(one, Factor)}
+
+    @cached_property
+    def truths(self) -> dict[str, dict[str, str]]:
+        """For a column of labels such as Yes and No, the label that true and false each stand for.
+
+        Databases and data frames often store such a column as logical.
+        """
+        labels: dict[str, set[str]] = {name: set() for name in self.terms.columns}
+        for node in (*self.terms.nodes, *self.terms.absorbed):
+            texts = {one.value for one in node.walk() if isinstance(one, Constant)}
+            if node.text in self.factors and variable_kind(node, self.kinds) == "text":
+                texts.update(self.factors[node.text].levels)
+            for name in node.inputs:
+                labels[name].update(text for text in texts if isinstance(text, str))
+        for effect in self.absorbed.effects if self.absorbed else ():
+            if isinstance(effect.node, Name) and len(effect.levels) == 2:
+                labels[effect.node.name].update(map(str, effect.levels.values))
+        found = {name: _truths(own) for name, own in labels.items() if self.kinds[name] == "text"}
+        return {name: own for name, own in found.items() if own}
 
     @cached_property
     def coding(self) -> Coding:
@@ -219,3 +242,12 @@ class Design:
     def positions_of(self, submodel: Design) -> Ints:
         """Where a submodel's columns, and the response, stand among these."""
         return np.array([*(self.keys[key] for key in submodel.keys), self.width])
+
+
+def _truths(labels: Collection[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for truth, words in _TRUTHS.items():
+        if len(meant := [label for label in labels if label.lower() in words]) == 1:
+            spellings = (truth, truth.upper(), truth.title())
+            found |= {text: meant[0] for text in spellings if text not in labels}
+    return found

@@ -1,13 +1,24 @@
 """New data for fitted designs: each column as it was read at training, and its lags joined on."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
 
 from linmod.design.design import Design
 from linmod.design.lagged import with_lags
+from linmod.design.screening import code_column
 from linmod.design.timeline import Step
-from linmod.errors import LinmodError
+from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
 from linmod.io import ColumnRequest, Dataset, Kind, Table
+from linmod.io.batch import Batch
+from linmod.io.column_type import ColumnType
+from linmod.io.options import ReadOptions
+from linmod.io.screening import codes_beyond
+from linmod.transforms.dates import clock_columns
 from linmod.transforms.lags import Earlier
 
 
@@ -41,9 +52,46 @@ def load_for(
     labels = _numbered_levels(designs, kinds) - {time for time, _, _ in joins}
     wanted = {name: ColumnRequest(kinds.get(name), labels=name in labels) for name in columns}
     table = dataset.load({**wanted, **(also or {})}, observations=observations)
+    _check_local(designs, table)
+    truths = {n: own for one in designs for n, own in one.truths.items() if n in table.types}
+    table = table.changed(partial(_with_labels, truths)) if truths else table
     for join, own in joins.items():
         table = with_lags(table, own.values(), *join)[0]
-    return table
+    ranges = {
+        name: (ends, table.types[name])
+        for design in designs
+        for name, ends in design.ranges.items()
+        if name in table.types and name not in labels and kinds[name] == "number"
+    }
+    return table.changed(partial(_with_codes_marked, ranges, table.options))
+
+
+def _check_local(designs: Sequence[Design], table: Table) -> None:
+    """Timestamps with a zone are held in UTC, whose hours are not those that the model learned."""
+    for design in designs:
+        clocks = (name for node in design.terms.nodes for name in clock_columns(node))
+        for name in filter(table.types.__contains__, (*design.local_times, *clocks)):
+            if zone := table.types[name].zone:
+                raise LinmodError(
+                    f"Column {quoted(name)} is in the time zone {quoted(zone)} in {table.name}, "
+                    "and the model learned it without one. Give its local times with no zone."
+                )
+
+
+def _with_labels(truths: Mapping[str, Mapping[str, str]], batch: Batch) -> Batch:
+    columns = (batch.frame.get_column(name).replace(own) for name, own in truths.items())
+    return replace(batch, frame=batch.frame.with_columns(*columns))
+
+
+def _with_codes_marked(
+    ranges: Mapping[str, tuple[tuple[float, float], ColumnType]], options: ReadOptions, batch: Batch
+) -> Batch:
+    marks = [
+        pl.Series(code_column(name), np.isin(batch.numbers(name), codes))
+        for name, (ends, read) in ranges.items()
+        if (codes := codes_beyond(batch.numbers(name), ends, read, options))
+    ]
+    return replace(batch, frame=batch.frame.with_columns(marks)) if marks else batch
 
 
 def _numbered_levels(designs: Sequence[Design], kinds: Mapping[str, Kind]) -> set[str]:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+import numpy as np
+
 from linmod import defaults
 from linmod.design.lagged import with_lags
+from linmod.design.lookalikes import check_groups
 from linmod.design.timeline import Timeline
 from linmod.errors import LinmodError, check_choice, check_count, option, quoted
 from linmod.formula import Formula, Terms, expand
 from linmod.formula.nodes import WORDS, Constant, Dot, Name, Node, Word
 from linmod.formula.terms import crossed_parts, split_effects
 from linmod.io import ColumnRequest, Dataset, Table
+from linmod.io.batch import Batch
 from linmod.transforms.dates import AsDate
-from linmod.transforms.factor import Labelling
+from linmod.transforms.factor import AsFactor, Labelling
 from linmod.transforms.lags import earlier_columns
 from linmod.transforms.parsing import with_columns
 
@@ -34,6 +39,7 @@ class Roles:
     unit: str | None = None
     time: str | None = None
     by: str | None = None  # whose every value gets a model
+    decide: bool = False  # whether to merge look-alike labels and leave out row counters, unasked
 
     def __post_init__(self) -> None:
         if self.missing is not None:
@@ -85,11 +91,14 @@ class Plan:
     timeline: Timeline | None = None  # once the table has the columns of its lags
 
 
-def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
-    """Expand the formula and read the columns that it uses."""
+def has_dot(formula: Formula) -> bool:
+    return Dot() in formula.predictors.walk()
+
+
+def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str, str]) -> Plan:
+    """Expand the formula and read the columns that it uses. The dot leaves out those `without`."""
     header = dataset.header
     formula = _with_words_settled(formula, dataset)
-    has_dot = any(isinstance(node, Dot) for node in formula.predictors.walk())
     # A column goes by the formula's spelling of it, where there is one.
     spelling: dict[int, str] = {}
     for name in (*formula.columns, *roles.columns):
@@ -101,8 +110,9 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
     levels = {name for node in split_effects(formula.predictors)[1] for name in node.sources}
     taken = {*formula.response.sources, *roles.columns, *levels}
     names = [spelling.get(position, name) for position, name in enumerate(header.names)]
-    dot = [name for name in names if has_dot and name not in taken]
+    dot = [name for name in names if name not in taken] if has_dot(formula) else []
     left_out = {name: "it holds row names or an index" for name in dot if name in header.unnamed}
+    left_out |= {name: why for name, why in without.items() if name in dot}
     terms = expand(formula, [name for name in dot if name not in left_out])
 
     _check_constants(terms, dataset)
@@ -125,15 +135,45 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles) -> Plan:
     if roles.time and table.types[roles.time].kind not in ("number", "date", "timestamp"):
         raise LinmodError(
             f"time must be a column of dates or numbers, and {quoted(roles.time)} holds labels. "
-            "If they are dates, say how they are written with date_format=."
+            "If they are dates, say how they are written, as with "
+            f"{option('date_format', '%G-W%V')} for 2020-W41."
         )
     for name in dot:
         if name in table.types and table.types[name].identifier:
             left_out[name] = "an identifier: its text differs in nearly every row"
+    for name in _row_counters(table, set(dot)) if roles.decide else ():
+        left_out[name] = "it only counts the rows. To use it, name it in the formula"
     if left_out:
         terms = expand(formula, [name for name in dot if name not in left_out])
     left_out = {name: why for name, why in left_out.items() if name not in formula.columns}
+    check_groups(table, _grouping_columns(formula, terms, roles))
     return Plan(terms, roles, table, left_out)
+
+
+def _row_counters(table: Table, columns: Collection[str]) -> list[str]:
+    """Those that run 0, 1, 2 or 1, 2, 3 down all the rows."""
+    starts = {
+        name: values[0]
+        for name, values in table.sample.items()
+        if name in columns and len(values) > 2
+        if values[0] in (0, 1) and np.ptp(values) == table.height - 1
+    }
+
+    def counting(batch: Batch) -> set[str]:
+        places = batch.start + np.arange(batch.size)
+        return {name for name, at in starts.items() if (batch.numbers(name) == places + at).all()}
+
+    found = table.reduce(counting, operator.and_, "Checking rows") if starts else ()
+    return [name for name in starts if name in found]
+
+
+def _grouping_columns(formula: Formula, terms: Terms, roles: Roles) -> list[str]:
+    """Those whose labels make groups of rows. One that the formula wraps has been seen to."""
+    parts = (part for node in terms.absorbed for part in crossed_parts(node))
+    names = [*(part.name for part in parts if isinstance(part, Name)), *roles.columns]
+    calls = (node for node in formula.predictors.walk() if isinstance(node, AsFactor))
+    exact = {name for call in calls for name in call.sources}
+    return [name for name in dict.fromkeys(names) if name not in exact]
 
 
 def with_timeline(plan: Plan) -> Plan:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from linmod.design.sample import Sample
@@ -36,6 +36,8 @@ class Provenance:
     unit: str | None = None  # as given, or as the cluster implies
     time: str | None = None
     copies: float = 0.0  # the share of rows that repeat another, and not by chance
+    n_files: int = 0
+    headers: Mapping[str, str] = field(default_factory=dict)  # where a name is written otherwise
     paths: tuple[str, ...] = ()  # that the texts above may hold, and a model file must not
 
     @classmethod
@@ -54,4 +56,6 @@ class Provenance:
             notes=sample.table.notes,
             unit=sample.roles.unit_column,
             time=sample.roles.time,
+            n_files=sample.table.n_files,
+            headers=sample.table.headers,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,13 +11,16 @@ import polars as pl
 
 from linmod import limits
 from linmod.arrays import EPS, Mask
+from linmod.defaults import AUTO_LUMP
+from linmod.design import lookalikes
+from linmod.design.absorbed import level_keys
 from linmod.design.design import Design
 from linmod.design.filters import Filter, passing
 from linmod.design.learning import declared_levels, learn_transforms, learning_calls
 from linmod.design.left_out import lone_in_rows_used, lone_in_table, without
 from linmod.design.planning import Plan, Roles
 from linmod.design.survey import Survey, SurveyRequest, survey, usable
-from linmod.design.variables import Numeric, Variable, factor_of, ordered
+from linmod.design.variables import Numeric, Variable, factor_of, labelled_column, ordered
 from linmod.errors import LinmodError, listing, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
@@ -25,13 +28,12 @@ from linmod.formula.terms import crossed_parts
 from linmod.io import Batch, Kind, Table
 from linmod.io.screening import check_codes
 from linmod.transforms import Evaluator, Learned, Transform
-from linmod.transforms.dates import clock_columns
+from linmod.transforms.dates import InZone, clock_columns
 from linmod.transforms.evaluator import one_row
 from linmod.transforms.factor import AsFactor, wrappers
 from linmod.transforms.gaps import has_own_gaps, required_columns
 from linmod.transforms.kinds import check_quoted_dates, variable_kind
 from linmod.transforms.lags import earlier_columns
-from linmod.transforms.lookalikes import difference, tidied
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,18 @@ def _sample(plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned
     if lone := lone_in_table(terms, request, found, table):
         return _sample(_leaving_out(plan, lone), kinds, learned)
     if not sum(found.used):
-        raise _no_rows(found, table, earlier_columns(terms.nodes))
+        raise _no_rows(found, table, terms)
     _check_sizes(found.ranges, table)
     check_codes(table, found.ranges)
     filters = tuple(one for one in request.filters if one in found.filtered)
     keep = partial(_kept, replace(request, required=list(found.gaps), filters=filters))
     rows = table.filter(keep, found.used)
 
+    _check_effects(plan, found, rows, kinds)
+    rows = replace(rows, notes=(*rows.notes, *_settle_lookalikes(plan, found, rows)))
     fixed = Evaluator(one_row(), kinds, learned, declared=declared_levels(table))
     variables = {
-        text: _variable(node, found, plan, rows, fixed) for text, node in terms.variables.items()
+        text: _variable(node, found, plan, fixed) for text, node in terms.variables.items()
     }
     if lone := lone_in_rows_used(terms, variables, found):
         plan = _leaving_out(plan, lone)
@@ -92,6 +96,7 @@ def _sample(plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned
         weights=roles.weights,
         required=tuple(found.gaps),
         durations=tuple(name for name in terms.columns if table.types[name].duration),
+        local_times=_local_times(terms, table),
         filters=filters,
         timeline=plan.timeline,
     )
@@ -155,6 +160,13 @@ def _check_zones(terms: Terms, table: Table) -> None:
                 )
 
 
+def _local_times(terms: Terms, table: Table) -> tuple[str, ...]:
+    """The dates and timestamps that name no zone, and that the formula gives none."""
+    parts = (part for node in (*terms.nodes, *terms.absorbed) for part in node.walk())
+    zoned = {name for part in parts if isinstance(part, InZone) for name in part.columns}
+    return tuple(name for name in terms.columns if table.types[name].local and name not in zoned)
+
+
 def _survey_request(
     plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned]
 ) -> SurveyRequest:
@@ -177,10 +189,10 @@ def _survey_request(
     required = dict.fromkeys([*needed, *earlier, *terms.absorbed_columns, *roles.columns])
     filters = [Filter(node, node not in strict) for node in terms.nodes if has_own_gaps(node)]
     # A column's rounding cancels in a relation among its own powers and products, so only a
-    # predictor that stands once counts as float32.
+    # predictor that stands once counts as rounded.
     variables = (terms.variables[text] for term in terms.terms for text in term)
     uses = Counter(name for node in variables for name in node.inputs * node.width)
-    float32 = {n for n, count in uses.items() if count == 1 and plan.table.types[n].float32}
+    once = {name: plan.table.types[name] for name, count in uses.items() if count == 1}
     return SurveyRequest(
         numerics,
         factors,
@@ -188,13 +200,15 @@ def _survey_request(
         learned,
         list(required),
         roles.weights,
-        frozenset(float32),
+        frozenset(name for name, read in once.items() if read.float32),
         filters,
         terms.intercept,
+        {name: read.rounding for name, read in once.items() if read.rounding},
     )
 
 
-def _no_rows(found: Survey, table: Table, lags: Collection[str]) -> LinmodError:
+def _no_rows(found: Survey, table: Table, terms: Terms) -> LinmodError:
+    lags, response = earlier_columns(terms.nodes), terms.response.inputs
     if found.weightless == table.height:
         return LinmodError(f"Every row of {table.name} has a weight of 0. Check the weights.")
     blame = listing((f"{name} ({count:,})" for name, count in _causes(found).items()), 10)
@@ -207,6 +221,11 @@ def _no_rows(found: Survey, table: Table, lags: Collection[str]) -> LinmodError:
         return LinmodError(
             f"No row of {table.name} has all the earlier rows that it needs. The most gaps are in "
             f"{blame}. Use shorter lags, and check time= and unit=."
+        )
+    if empty := [name for name in response if found.gaps[name] == table.height]:
+        return LinmodError(
+            f"The response {quoted(empty[0])} has no value in any row of {table.name}. To predict "
+            "it there, fit on rows that have it, and use predict."
         )
     worst = Name(found.gaps.most_common(1)[0][0]).text
     return LinmodError(
@@ -229,30 +248,64 @@ def _check_sizes(ranges: Mapping[str, tuple[float, float]], table: Table) -> Non
             )
 
 
-def _variable(node: Node, found: Survey, plan: Plan, rows: Table, fixed: Evaluator) -> Variable:
+def _variable(node: Node, found: Survey, plan: Plan, fixed: Evaluator) -> Variable:
     if variable_kind(node, fixed.kinds) == "number":
         absent, present, *sums = found.sums.get(node.text, (0, 0))
         fill = tuple(float(total / max(present, 1)) for total in sums) if absent else None
         return Numeric(node, max(found.eps_of(node), EPS if fill else 0.0), fill)
-    calls, counts, roles = wrappers(node), found.levels[node.text], plan.roles
-    inner = calls[-1].operand if calls else node
-    column = plan.table.types[inner.name] if isinstance(inner, Name) else None
-    plain = column and column.kind == "text" and column.declared is None
-    if plain and not any(isinstance(call, AsFactor) for call in calls):
-        _check_lookalikes(inner, counts, rows)
+    counts, roles = found.levels[node.text], plan.roles
     declared = fixed.declared_levels(node)
-    return factor_of(node, counts, declared, roles.lump, roles.missing == "indicate")
+    factor = factor_of(node, counts, declared, roles.lump, roles.missing == "indicate")
+    # Where an unseen label gets a value, one that is only misspelt must get that of its level.
+    column, takes_unseen = labelled_column(node), factor.pooled or roles.decide
+    if takes_unseen and column and fixed.kinds[column.name] == "text":
+        return replace(factor, loose=not lookalikes.merged(counts)[1])
+    return factor
 
 
-def _check_lookalikes(column: Node, counts: Counter[str], rows: Table) -> None:
-    usual: dict[str, str] = {}
-    for level, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
-        if (other := usual.setdefault(tidied(level), level)) != level:
-            where = rows.locate(pl.selectors.by_name(column.columns).as_expr() == level)
-            by_case = len(set(map(str.lower, counts))) == len(set(map(tidied, counts)))
-            raise LinmodError(
-                f"Column {quoted(column.columns[0])} holds {quoted(level)} in {where}, which "
-                f"differs from {quoted(other)} {difference(level, other)}. Write "
-                f"{'tolower' if by_case else 'tidy'}({column.text}) to merge them, or "
-                f"factor({column.text}) to keep both."
+def _settle_lookalikes(plan: Plan, found: Survey, rows: Table) -> list[str]:
+    """Refuses them; or merges their counts, and gives a note on each column."""
+    guarded = {
+        text: column
+        for text, node in plan.terms.variables.items()
+        if (column := labelled_column(node)) and lookalikes.is_guarded(rows, column.name)
+        if not any(isinstance(call, AsFactor) for call in wrappers(node))
+    }
+    if not plan.roles.decide:
+        lookalikes.check_levels({one: found.levels[text] for text, one in guarded.items()}, rows)
+        return []
+    notes = []
+    for text, column in guarded.items():
+        found.levels[text], spellings = lookalikes.merged(found.levels[text])
+        # A rare level is pooled so that the model does not name it.
+        named = [pair for pair in spellings.items() if found.levels[text][pair[1]] >= AUTO_LUMP]
+        if spellings:
+            pairs = listing((f"{quoted(one)} with {quoted(other)}" for one, other in named), 3)
+            notes.append(
+                f"Merged the labels of {column.text} that differ only in case or spaces"
+                f"{pairs and ': ' + pairs}."
             )
+    return notes
+
+
+def _check_effects(plan: Plan, found: Survey, rows: Table, kinds: Mapping[str, Kind]) -> None:
+    """Refuse options for levels that the effects after | would have to obey."""
+    roles = plan.roles
+    for node in plan.terms.absorbed:
+        instead = f"Write factor({node.text}) as a term in its place"
+        if roles.missing == "indicate" and any(found.gaps[name] for name in node.columns):
+            raise LinmodError(
+                f"{node.text} has gaps, and missing= cannot give those a level in an effect after "
+                f"|. {instead}, or fill them in."
+            )
+        if roles.lump:
+            keys = pl.concat(rows.map(partial(_level_keys, node, kinds), "Counting levels"))
+            if (keys.unique_counts() < roles.lump).any():
+                raise LinmodError(
+                    f"lump= cannot pool the rare levels of {node.text}, an effect after |. "
+                    f"{instead}, or pool one factor's levels with lump(x, {roles.lump})."
+                )
+
+
+def _level_keys(node: Node, kinds: Mapping[str, Kind], batch: Batch) -> pl.Series:
+    return level_keys(node, Evaluator(batch, kinds, {}))

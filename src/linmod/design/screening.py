@@ -22,8 +22,8 @@ class Fault(NamedTuple):
     rows: Mask
     reason: str
     variable: Node
-    # "missing", "no earlier row", "outside", "unseen", "no effect", "not finite" or, from a model,
-    # "not estimable"
+    # "missing", "no earlier row", "outside", "unseen", "no effect", "not finite", "code" or, from
+    # a model, "not estimable"
     sort: str
 
 
@@ -53,7 +53,26 @@ def screen(design: Design, batch: Batch, also: Sequence[Node] = ()) -> list[Faul
             reason, sort = f"{node.text} is not a finite number", "not finite"
         if rows.any():
             faults.append(Fault(rows, reason, node, sort))
-    return faults + _without_effect(design, evaluator)
+    return [
+        *faults,
+        *_codes([*design.terms.nodes[1:], *also], batch),
+        *_without_effect(design, evaluator),
+    ]
+
+
+def code_column(name: str) -> str:
+    """Where a batch of new rows marks the cells that hold a code such as -999."""
+    return f"\0code in {name}"
+
+
+def _codes(nodes: Sequence[Node], batch: Batch) -> list[Fault]:
+    present = set(batch.frame.columns)
+    coded = {name: node for node in nodes for name in node.inputs if code_column(name) in present}
+    reason = "{} looks like a code for missing: declare it with na=, or keep it with not_na="
+    return [
+        Fault(batch.frame[code_column(name)].to_numpy(), reason.format(name), node, "code")
+        for name, node in coded.items()
+    ]
 
 
 def _without_effect(design: Design, evaluator: Evaluator) -> list[Fault]:

@@ -13,7 +13,7 @@ from linmod.arrays import EPS, Floats, Mask
 from linmod.design.filters import Filter, passing
 from linmod.design.screening import not_finite
 from linmod.design.variables import MISSING
-from linmod.errors import LinmodError
+from linmod.errors import ColumnError, LinmodError
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
@@ -38,6 +38,7 @@ class SurveyRequest:
     float32: frozenset[str]
     filters: Sequence[Filter] = ()
     intercept: bool = False
+    rounding: Mapping[str, float] = field(default_factory=dict)  # of columns of cut decimals
 
 
 @dataclass
@@ -47,7 +48,9 @@ class Survey:
     weightless: int = 0
     dropped_key: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    inexact: set[str] = field(default_factory=set)  # float32 columns with more than whole numbers
+    inexact: dict[str, float] = field(
+        default_factory=dict
+    )  # columns coarser than float64, with eps
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     # Per numeric variable: rows with a gap, rows with a value, then each column's sum.
     sums: dict[str, Floats] = field(default_factory=dict)
@@ -87,7 +90,7 @@ class Survey:
             # They are exact, so only arithmetic on their distances from the mean is rounded.
             low, high = self.ranges[node.name]
             return EPS * min(1.0, 4 * max(high - low, 1.0) / max(-low, high))
-        own = [FLOAT32_EPS if name in self.inexact else EPS for name in node.inputs]
+        own = [max(self.inexact.get(name, 0.0), EPS) for name in node.inputs]
         if node.text not in self.noise:
             return max(own, default=EPS)
         length, *changes = np.sqrt(self.noise[node.text])
@@ -113,7 +116,7 @@ def check_weights(name: str, batch: Batch) -> None:
 
 
 def survey(request: SurveyRequest, batch: Batch) -> Survey:
-    result = Survey([batch.size])
+    result = Survey([batch.size], inexact=dict(request.rounding))
     ranges = _ranges(request, batch)
     suspects = [name for name in request.required if np.isnan(ranges.get(name, (np.nan,))[0])]
     if request.weights:
@@ -164,7 +167,7 @@ def _record_ranges(
             values = values[~np.isnan(values)]
             low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
             if name in request.float32 and ((values % 1 != 0) | (np.abs(values) > 2**24)).any():
-                result.inexact.add(name)
+                result.inexact[name] = FLOAT32_EPS
         if low <= high:
             if np.isinf(low) or np.isinf(high):
                 raise not_finite(Name(name), batch, int(np.isinf(batch.numbers(name)).argmax()))
@@ -203,7 +206,8 @@ def _check_levels(text: str, count: int, request: SurveyRequest) -> None:
         column = "".join(Name(name).text for name in request.factors[text][0].sources[:1])
         remedy = f", absorb it as in y ~ x | {column}"
         remedy += f", or pool its rare levels with lump({text}, 10) or lump=10"
-        raise LinmodError(
+        problem = (
             f"{text} has more than {most:,} levels, which is the limit. "
             f"Leave it out{remedy if most == limits.COLUMNS else ' or use coarser groups'}."
         )
+        raise ColumnError({next(iter(request.factors[text][0].sources), text): problem})

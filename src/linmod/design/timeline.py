@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,10 +18,14 @@ from linmod.io import Kind
 from linmod.io.description import shown
 from linmod.transforms.lags import Earlier
 
-_SLACK = 0.05  # of a step: for twelfths that were rounded, and for summer time
+_NEAR = 0.25  # of a step: a row that is further from a period's time stands between two periods
+_ALIKE = 1.1  # distances within this ratio are one step: rounded twelfths, or days with summer time
+# Rows have a step where this share of their distances are whole steps, and that share one step.
+_WHOLE_STEPS, _SINGLE_STEPS = 0.9, 0.25
 _DAY = 86_400
-_SHORTEST_MONTH = 25  # days, between the last working days of two
 _NAMED_STEPS = {
+    "weeks": {1: "week"},
+    "weekdays": {1: "working day"},
     "months": {12: "year", 3: "quarter", 1: "month"},
     "date": {7: "week", 1: "day"},
     "timestamp": {7 * _DAY: "week", _DAY: "day", 3600: "hour", 60: "minute", 1: "second"},
@@ -28,12 +33,13 @@ _NAMED_STEPS = {
 
 
 class Step(NamedTuple):
-    size: float  # in the time column's own units, or in calendar months
-    in_months: bool = False
+    size: float
+    calendar: str | None = None  # "months", "weeks" or "weekdays"; None for the column's own units
+    weekdays: tuple[int, ...] = ()  # the days that count, from Monday as 0
 
     def text(self, kind: Kind) -> str:
         """Such as "1 quarter"."""
-        for size, name in _NAMED_STEPS.get("months" if self.in_months else kind, {}).items():
+        for size, name in _NAMED_STEPS.get(self.calendar or kind, {}).items():
             if not self.size % size:
                 return counted(int(self.size // size), name)
         return f"{self.size:.6g}" + {"date": " days", "timestamp": " seconds"}.get(kind, "")
@@ -96,7 +102,7 @@ class Series:
         """The rows whose unit has a later one."""
         return np.flatnonzero(self.units[1:] == self.units[:-1])
 
-    def _gaps(self, values: Floats) -> Floats:
+    def _gaps(self, values: Floats | Ints) -> Floats:
         return np.asarray(values[self._follows + 1] - values[self._follows])
 
     def _check_distinct(self, values: Floats, what: str) -> None:
@@ -116,16 +122,39 @@ class Series:
         )
 
     @cached_property
-    def _dates(self) -> np.ndarray:
+    def _days(self) -> Ints:
+        """Since a Monday."""
         days = np.round(self.times / _DAY) if self.kind == "timestamp" else np.floor(self.times)
-        return np.asarray(np.clip(days, -1e9, 1e9).astype(np.int64).astype("datetime64[D]"))
+        return np.asarray(np.clip(days, -1e9, 1e9).astype(np.int64) + 3)
 
-    @cached_property
-    def _months(self) -> Floats:
-        return self._dates.astype("datetime64[M]").astype(float)
+    def _counts(self, step: Step) -> Floats:
+        """Each row's time in the step's calendar."""
+        if step.calendar is None:
+            return self.times
+        if step.calendar == "months":
+            return (self._days - 3).astype("datetime64[D]").astype("datetime64[M]").astype(float)
+        weeks, day = np.divmod(self._days, 7)
+        if step.calendar == "weeks":
+            return np.asarray(weeks, dtype=float)
+        days = [step.weekdays[-1] - 7, *step.weekdays, step.weekdays[0] + 7]
+        return np.asarray(weeks * len(step.weekdays) + np.interp(day, days, np.arange(len(days))))
+
+    def _calendars(self) -> Iterator[Step]:
+        """The ways to count time. Of two in which the rows are equally regular, the first holds."""
+        day = _DAY if self.kind == "timestamp" else 1
+        dated = self.kind != "number" and self._gaps(self.times).min() > day / 2
+        # 28 days can pass for a month for most of a year, but the day of the month then moves.
+        monthly = dated and self._gaps(self._days).min() > 28
+        yield from [Step(1, "months")] * bool(monthly)
+        yield Step(1)
+        if dated:
+            rows = np.bincount(self._days % 7)
+            yield from [Step(1, "months")] * (not monthly)
+            yield Step(1, "weeks")
+            yield Step(1, "weekdays", tuple(np.flatnonzero(2 * rows >= rows.max()).tolist()))
 
     def step(self) -> Step:
-        """The shortest time between two rows of a unit, of which all others must be multiples."""
+        """The usual time between two rows of a unit, in the calendar where it is most usual."""
         if not len(self._follows):
             within = f" within any {self.unit}" if self.unit else ""
             raise LinmodError(
@@ -133,28 +162,31 @@ class Series:
                 "another. Check time= and unit=."
             )
         self._check_not_digits()
-        steps = [(self._gaps(self.times), False)]
-        if self.kind != "number" and self._gaps(self._dates.astype(float)).min() >= _SHORTEST_MONTH:
-            steps.insert(0 if self._keeps_day_of_month() else 1, (self._gaps(self._months), True))
-        for gaps, in_months in steps:
-            if size := _common_step(gaps):
-                return Step(size, in_months)
-        raise LinmodError(
-            f"The times in {quoted(self.time)} are not evenly spaced, so there is no step to go "
-            "back by. Add a column that numbers the periods, and name that with time=."
-        )
-
-    def _keeps_day_of_month(self) -> bool:
-        days = (self._dates - self._dates.astype("datetime64[M]")).astype(float)
-        return not self._gaps(np.minimum(days, 27)).any()  # any day from the 28th is a month's end
+        found: dict[Step, int] = {}
+        for calendar in self._calendars():
+            gaps = self._gaps(self._counts(calendar))
+            if gaps.all() and (size := _usual_step(gaps)):
+                found[calendar._replace(size=size)] = int(np.isclose(gaps, size).sum())
+        if not found:
+            raise LinmodError(
+                f"The times in {quoted(self.time)} are not evenly spaced, so there is no step to "
+                "go back by. Add a column that numbers the periods, and name that with time=."
+            )
+        return max(found, key=found.__getitem__)
 
     def _check_not_digits(self) -> None:
-        """As numbers, 202101 does not follow 202012."""
-        times = self.times
-        if self.kind != "number" or (times % 1).any() or not (self._gaps(times) > 60).any():
+        """As numbers, 202101 does not follow 202012, nor 20021 the quarter 20014."""
+        times, gaps = self.times, self._gaps(self.times)
+        if self.kind != "number" or (times % 1).any() or gaps.max() < 7:
             return
-        for pattern, months in (("%Y%m", times), ("%Y%m%d", times // 100)):
-            if ((months > 1e5) & (months < 3e5) & (months % 100 >= 1) & (months % 100 <= 12)).all():
+        for pattern, (years, parts), most in (
+            ("%Y%q", np.divmod(times, 10), 4),
+            ("%Y%m", np.divmod(times, 100), 12),
+            ("%G%V", np.divmod(times, 100), 53),
+            ("%Y%m%d", np.divmod(times // 100, 100), 12),
+        ):
+            dated = ((years >= 1600) & (years < 3000) & (parts >= 1) & (parts <= most)).all()
+            if dated and gaps.min() < gaps.max() and (np.ptp(years) or gaps.max() > 60):
                 raise LinmodError(
                     f"{quoted(self.time)} holds dates as numbers, such as {times[0]:.0f}, whose "
                     f"steps are uneven. Read them as dates with {option('date_format', pattern)}."
@@ -162,36 +194,42 @@ class Series:
 
     def periods(self, step: Step) -> Floats:
         """Each row's time, counted in steps."""
-        if step.in_months:
-            self._check_distinct(self._months, "the month of ")
-        values = self._months if step.in_months else self.times
-        return np.asarray((values - values[:1]) / step.size)
+        counts = self._counts(step)
+        if step.calendar:
+            self._check_distinct(counts, f"the {step._replace(size=1).text(self.kind)[2:]} of ")
+        return np.asarray((counts - counts[:1]) / step.size)
 
     def earlier(self, periods: Floats, steps: int) -> Ints:
         """For each of these rows, the one that is so many steps before it; or -1."""
         distinct, ranks = Keys.of(pl.Series(periods))
         known, starts = distinct.values.to_numpy(), self.units * len(distinct)
-        # Of the unit's rows that are near enough, the last up to the time itself, or else the next.
+        # The nearer of the unit's last row up to the time itself, and its next.
         wanted = np.searchsorted(known, known - steps + 1e-9, side="right")[ranks]
         after = np.searchsorted(starts + ranks, starts + wanted)
-        found = np.full(len(periods), -1)
-        for rows in (after, np.maximum(after - 1, 0)):
-            near = np.abs(periods - periods[rows] - steps) <= _SLACK
-            found = np.where(near & (self.units[rows] == self.units), rows, found)
+        found, least = np.full(len(periods), -1), np.full(len(periods), _NEAR - 1e-9)
+        for rows in (np.maximum(after - 1, 0), after):
+            off = np.abs(periods - periods[rows] - steps)
+            nearer = (off < least) & (self.units[rows] == self.units)
+            found, least = np.where(nearer, rows, found), np.where(nearer, off, least)
         return found
 
 
-def _common_step(gaps: Floats) -> float | None:
-    if not (least := gaps.min()):
+def _usual_step(gaps: Floats) -> float | None:
+    """The commonest distance; None where the others do not go by it."""
+    ordered = np.sort(gaps)
+    starts = np.flatnonzero(np.diff(ordered, prepend=0))
+    stops = np.searchsorted(ordered, ordered[starts] * _ALIKE, side="right")
+    most = int(np.argmax(stops - starts))
+    usual = ordered[starts[most] : stops[most]]
+    size = float(usual[len(usual) // 2])
+    steps = np.round(gaps / size)
+    whole = (steps > 0) & (np.abs(gaps / size - steps) < _NEAR)
+    if whole.mean() < _WHOLE_STEPS or (whole & (steps == 1)).mean() < _SINGLE_STEPS:
         return None
-    usual = gaps[gaps <= least * (1 + 2 * _SLACK)]
-    for size in (float(np.median(usual)), float(usual.mean())):
-        multiples = gaps / size
-        if (np.abs(multiples - np.round(multiples)) <= _SLACK).all():
-            # Rounded twelfths are nearer to their mean, and days with summer time to their median.
-            exact = size.is_integer() or usual.min() == usual.max()
-            return size if exact else float(f"{gaps.sum() / np.round(multiples).sum():.12g}")
-    return None
+    # Rounded twelfths are nearer to their mean, and days with summer time to their median.
+    if size.is_integer() or usual[0] == usual[-1]:
+        return size
+    return float(f"{gaps[whole].sum() / steps[whole].sum():.12g}")
 
 
 def _spelled(value: object) -> str:

@@ -11,11 +11,13 @@ import polars as pl
 
 from linmod.arrays import EPS, Floats, Ints
 from linmod.errors import LinmodError
-from linmod.formula.nodes import Node
+from linmod.formula.nodes import Name, Node
+from linmod.io.column_type import number_labels
 from linmod.transforms import Evaluator
 from linmod.transforms.contrasts import CONTRASTS, MOST_LEVELS
 from linmod.transforms.factor import wrappers
 from linmod.transforms.levels import MISSING, OTHER, ordered
+from linmod.transforms.lookalikes import loosely
 
 __all__ = ["MISSING", "OTHER", "Factor", "Numeric", "Variable", "factor_of", "ordered"]
 
@@ -58,6 +60,7 @@ class Factor:
     takes_gaps: bool = False  # whether a gap is the level MISSING
     eps: float = EPS
     takes_unseen: bool = False  # whether an unseen level is OTHER, though none was pooled
+    loose: bool = False  # whether a label is a level's in any case, and with any spaces
 
     @cached_property
     def contrast(self) -> str | None:
@@ -90,18 +93,45 @@ class Factor:
     def _type(self) -> pl.Enum:
         return pl.Enum(self.levels)
 
+    @property
+    def pools(self) -> bool:
+        """Whether a label that is no level counts as OTHER."""
+        return bool(self.pooled or self.takes_unseen)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """What a label that is no level may be written as, with the level that it means."""
+        levels = pl.Series(self.levels)
+        if self.loose:
+            return dict(zip(loosely(levels), self.levels, strict=True))
+        numbers = levels.cast(pl.Float32, strict=False)  # 0.1, from a column of single precision
+        pairs = zip(number_labels(numbers), self.levels, numbers.is_unique(), strict=True)
+        return {label: level for label, level, alone in pairs if label and alone and "." in level}
+
     def codes(self, evaluator: Evaluator) -> Ints:
         """Each row's index into the levels, or -1."""
         labels = evaluator.label(self.node)
         if self.takes_gaps and (gaps := evaluator.missing(self.node)) is not None:
             labels = labels.set(pl.Series(gaps), MISSING)
-        codes = labels.cast(self._type, strict=False).to_physical().cast(pl.Int64)
-        if self.pooled or self.takes_unseen:
+        levels = labels.cast(self._type, strict=False)
+        if levels.null_count() > labels.null_count() and self._spellings:
+            written = loosely(labels) if self.loose else labels
+            meant = written.replace_strict(self._spellings, default=None, return_dtype=self._type)
+            levels = levels.fill_null(meant)
+        codes = levels.to_physical().cast(pl.Int64)
+        if self.pools:
             codes = codes.fill_null(self.levels.index(OTHER)).set(labels.is_null(), -1)
         return codes.fill_null(-1).to_numpy()
 
 
 Variable = Numeric | Factor
+
+
+def labelled_column(node: Node) -> Name | None:
+    """The column whose own values are a factor's levels, if there is one."""
+    calls = wrappers(node)
+    inner = calls[-1].operand if calls else node
+    return inner if isinstance(inner, Name) else None
 
 
 def factor_of(

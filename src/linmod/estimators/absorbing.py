@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -29,6 +30,9 @@ from linmod.io.column_type import number_labels
 from linmod.linalg import demeaning
 from linmod.linalg.demeaning import Column, Factors, NotConverged, Projection
 from linmod.linalg.factor import RANK_MARGIN
+
+_GONE = 1e-7  # of a column's length
+_MOST_RANKED = 3_000  # levels beside the largest effect's; past this, pairs of effects must tell
 
 
 class _Rows(NamedTuple):
@@ -66,14 +70,12 @@ def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design
         return design
     plain = design.without_effects
     others = [Name(name) for name in clusters if Name(name) not in nodes]
+    idle = _without_main_effect(plain)
     rows = _gathered(plain, table, [*nodes, *others])
     codes = rows.codes[: len(nodes)]
     n_alone, alone = _alone(codes)
-    if table.height - n_alone <= sum(int((~one).sum()) - 1 for one in alone) + 1 or alone[0].all():
-        raise TooFewRows(
-            f"The effects of {_names(nodes)} have a level for every row, so nothing is left to "
-            "fit. After |, name columns whose values repeat, such as a firm or a year."
-        )
+    if alone[0].all():
+        raise _level_for_every_row(nodes)
     centres, factors = rows.means(), Factors(codes, rows.weights)
     columns, count = rows.less(centres), len(centres)
     # A column made of random effects gets them back, but for what the rows cannot tell apart.
@@ -81,9 +83,13 @@ def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design
         seeded.uniform(np.arange(len(one)), at) - 0.5 for at, one in enumerate(factors.totals)
     ]
     probe = [partial(factors.summed, planted)] if len(nodes) > 1 else []
-    found = _projected(factors, [*columns, *probe], count, nodes)
+    inputs = [partial(_as_numbers, table, name) for name in idle]
+    found = _projected(factors, [*columns, *inputs, *probe], count + len(idle), nodes)
     links = [a - b[-1] for a, b in zip(planted, found.effects, strict=True)]
     connected = len(nodes) == 1 or max(map(np.ptp, links)) < APART / len(nodes)
+    redundant = [0] * len(nodes) if connected else _redundant(codes, alone)
+    if table.height - n_alone <= sum(int((~one).sum()) - 1 for one in alone) - sum(redundant) + 1:
+        raise _level_for_every_row(nodes)
     parts = _each_of_mean_zero([one[:count] for one in found.effects], factors.totals)
 
     level = np.abs(centres) * math.sqrt(factors.totals[0].sum())
@@ -112,11 +118,64 @@ def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design
             alone[at],
             np.empty(0) if connected else links[at],
             any(_lies_within(codes[at], group) for group in groups),
+            redundant[at],
         )
         for at, node in enumerate(nodes)
     )
     squares = float(lengths[-1] ** 2)
-    return replace(design, absorbed=Absorbed(effects, centres, eps, slack, squares, n_alone))
+    fixed = tuple(
+        name for at, name in enumerate(idle, count) if found.within[at] <= _GONE * found.lengths[at]
+    )
+    return replace(design, absorbed=Absorbed(effects, centres, eps, slack, squares, n_alone, fixed))
+
+
+def _level_for_every_row(nodes: Sequence[Node]) -> TooFewRows:
+    return TooFewRows(
+        f"The effects of {_names(nodes)} have a level for every row, so nothing is left to "
+        "fit. After |, name columns whose values repeat, such as a firm or a year."
+    )
+
+
+def _without_main_effect(design: Design) -> list[str]:
+    """The inputs for which no aliased column would show that the effects leave nothing of them."""
+    mains = (design.variables[term[0]].node.inputs for term in design.terms.terms if len(term) == 1)
+    own = {inputs[0] for inputs in mains if len(inputs) == 1}
+    return [name for name in design.inputs if name not in own]
+
+
+def _as_numbers(table: Table, name: str) -> Floats:
+    """A column about its mean. A label or a gap gets a number of its own."""
+    cells = pl.concat(table.map(lambda batch: batch.frame.get_column(name), "Reading rows"))
+    values = cells.cast(pl.Float64) if cells.dtype.is_numeric() else cells.rank("dense")
+    numbers = np.nan_to_num(values.fill_null(0).to_numpy().astype(float))
+    return np.asarray(numbers - numbers.mean())
+
+
+def _redundant(codes: Sequence[Ints], alone: Sequence[Mask]) -> list[int]:
+    """Per effect, how many of its levels add no rank to the effects that have more levels.
+
+    Beside one other, that is one for each further group of levels that no rows connect. Beside
+    several it can be more, as for age, period and cohort, which takes the rank of a matrix.
+    """
+    from scipy.sparse import csgraph, csr_array, hstack
+
+    rows = ~np.any([one[own] for one, own in zip(alone, codes, strict=True)], axis=0)
+    numbered = (np.unique(own[rows], return_inverse=True)[1] for own in codes)
+    dummies = [csr_array((np.ones(len(own)), (np.arange(len(own)), own))) for own in numbered]
+    order, found = sorted(range(len(codes)), key=lambda at: -dummies[at].shape[1]), [0] * len(codes)
+    for larger, smaller in itertools.combinations(order, 2):
+        both = hstack([dummies[larger], dummies[smaller]])
+        found[smaller] = max(found[smaller], csgraph.connected_components(both.T @ both)[0] - 1)
+    first, *rest = (at for at in order if at == order[0] or found[at] < dummies[at].shape[1] - 1)
+    if len(rest) > 1 and sum(dummies[at].shape[1] for at in rest) <= _MOST_RANKED:
+        others = hstack([dummies[at] for at in rest])
+        shared = dummies[first].T @ others
+        left = (
+            others.T @ others - shared.T @ (shared / dummies[first].sum(axis=0)[:, None])
+        ).toarray()
+        lacking = np.count_nonzero(np.linalg.eigvalsh(left) < 1e-9 * left.max())
+        found[rest[-1]] += int(lacking) - sum(found[at] + 1 for at in rest)
+    return found
 
 
 def for_held_out(design: Design, table: Table) -> Design:

@@ -30,13 +30,16 @@ class Contrasts:
 
 
 def contrasts(model: LinearModel, functions: Floats) -> Contrasts:
-    """`functions` has a column for each coefficient, and a last one for a known constant.
+    """`functions` has a column for each coefficient, and then one for a known constant.
 
+    With absorbed effects more may follow: one that must be 0 for a function to be estimable, one
+    for the error of the effects that are averaged, and those for the errors of single levels.
     Each is taken about the model's origin, where a column that lies far from zero costs no digits.
     """
     solution, known = model.solution, np.asarray(np.isfinite(functions).all(axis=1))
     functions = np.where(known[:, None], functions, 0.0)
-    weights, added = functions[:, :-1], functions[:, -1]
+    width = model.design.width
+    weights, added, beyond = functions[:, :width], functions[:, width], functions[:, width + 1 :]
     if isinstance(solution, PenalizedSolution):
         origin, shifted = solution.means.copy(), Doubled(solution.slopes)
         origin[0] = 0.0
@@ -52,6 +55,11 @@ def contrasts(model: LinearModel, functions: Floats) -> Contrasts:
     loadings = about @ solution.inverse_cholesky[used]
     known &= _keeps_relations(solution, solution.relations(used), about, loadings)
     errors = _std_errors(model, loadings)
+    if beyond.size:
+        known &= beyond[:, 0] == 0
+        errors = np.hypot(errors, model.sigma * np.linalg.norm(beyond[:, 1:], axis=1))
+        if not model.knows_level_errors:
+            errors[beyond[:, 2:].any(axis=1)] = np.nan
     return Contrasts(np.where(known, total.hi, np.nan), np.where(known, errors, np.nan), loadings)
 
 

@@ -16,7 +16,7 @@ class Inflation:
     """
 
     def __init__(self, model: LinearModel) -> None:
-        estimated, constant = model.estimated.tolist(), _constant_columns(model)
+        estimated, constant = model.estimated.tolist(), constant_columns(model)
         self.centred = bool(constant)
         self.columns = [column for column in estimated if column not in constant[:1]]
         triangle = model.unpenalized.triangle
@@ -36,7 +36,7 @@ class Inflation:
         return 2 * sum(float(np.log(np.abs(one)).sum()) for one in volumes)
 
 
-def _constant_columns(model: LinearModel) -> list[int]:
+def constant_columns(model: LinearModel) -> list[int]:
     """Estimated columns whose sum is the same in every row."""
     design, estimated = model.design, set(model.estimated.tolist())
     if design.intercept:

@@ -47,6 +47,15 @@ class LinearModel:
     penalty: Penalty | None = None  # None for least squares
     link: Link | None = None  # the coefficients are on its scale, and all else in the response's
 
+    inverse_weight: float | None = None  # the mean over the rows, where they have weights
+
+    @property
+    def usual_weight(self) -> float:
+        """That of a row with the training rows' mean variance. Older files have only the logs."""
+        return (
+            1 / self.inverse_weight if self.inverse_weight else math.exp(self.log_weight / self.n)
+        )
+
     def require_least_squares(self, what: str) -> None:
         """`what` begins the refusal, as in "anova" or "A confidence interval"."""
         if self.penalty:
@@ -338,6 +347,11 @@ class LinearModel:
                 np.minimum(values, 0.99, out=values)
             values[absorbed.alone(rows.levels)] = 1.0
         return values
+
+    @property
+    def knows_level_errors(self) -> bool:
+        """Whether it has the standard errors of single levels of absorbed effects."""
+        return len(self.design.terms.absorbed) == 1 and not self.robust
 
     def require_leverages(self, what: str, remedy: str) -> None:
         if len(self.design.terms.absorbed) > 1:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -19,6 +20,8 @@ from linmod.errors import LinmodError, check_choice, check_share
 from linmod.estimators.linear_model import LinearModel
 from linmod.formula.nodes import Node
 from linmod.io import Batch
+from linmod.transforms.curve import Curve
+from linmod.transforms.levels import OTHER
 from linmod.transforms.response_scale import ResponseScale
 
 NOT_ESTIMABLE = "training never saw this combination of values"
@@ -79,6 +82,8 @@ def residuals_of(model: LinearModel, batch: Batch) -> Floats:
 
 def has_intervals(model: LinearModel) -> bool:
     """Whether it can give prediction intervals."""
+    if model.search and model.search.validated_variance == math.inf:
+        return False
     return not model.penalty or model.penalty.errors is not None
 
 
@@ -93,10 +98,10 @@ def check_interval(model: LinearModel, interval: Interval) -> None:
             "A confidence interval needs the covariance of the absorbed effects, which is known "
             'for one only. Ask for a "prediction" interval, or write the others with factor().'
         )
-    if not has_intervals(model):
+    if interval.kind == "prediction" and not has_intervals(model):
         raise LinmodError(
-            "Under a penalty, prediction intervals come from out-of-fold errors, and this model "
-            "has none. Fit it again with folds=, or on more rows."
+            "After a search or a penalty, prediction intervals come from out-of-fold errors, and "
+            "this model has none. Fit it again with folds=, or on more rows."
         )
 
 
@@ -113,8 +118,8 @@ def bounds(model: LinearModel, predicted: Predicted, interval: Interval) -> tupl
 def half_widths(model: LinearModel, predicted: Predicted, interval: Interval) -> Floats:
     """On the scale on which the model is linear."""
     encoded = predicted.encoded
-    weights = np.ones(encoded.block.size) if encoded.weights is None else encoded.weights
-    weights = np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=1.0))
+    weights = np.full(encoded.block.size, np.nan) if encoded.weights is None else encoded.weights
+    weights = np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=model.usual_weight))
     if model.penalty and model.penalty.errors:
         return model.penalty.errors.at(interval.level) / predicted.spread(np.sqrt(weights))
     variances = model.fit_variances(encoded)
@@ -148,7 +153,7 @@ def _bounds_of_mean(
 
 
 def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch) -> pl.DataFrame:
-    """fit, the interval's ends, the same in original units, a reason, and the inputs outside."""
+    """fit, the interval's ends, the same in original units, a reason, and what to beware of."""
     design = model.design
     if design.weights and design.weights in batch.frame.columns:
         check_weights(design.weights, batch)
@@ -173,9 +178,46 @@ def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch
             labels = design.evaluator(batch).label(fault.variable)
             text = (f"{fault.reason}: " + labels).fill_null(fault.reason)
         reasons = text.zip_with(pl.Series(fault.rows), reasons)
-    outside = pl.repeat("", batch.size, eager=True)
-    for name, rows in outside_range(design, batch).items():
-        outside = (outside + f", {name}").zip_with(pl.Series(rows), outside)
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    outside = outside.str.slice(2).replace("", None).rename("outside_range")
-    return pl.DataFrame([*columns, reasons.rename("reason"), outside])
+    columns += [
+        reasons.rename("reason"),
+        _named("outside_range", outside_range(design, batch), batch),
+    ]
+    weighted = bool(interval and interval.kind == "prediction")
+    if stood_in := _stand_ins(design, batch, weighted=weighted):
+        valued = ~np.isnan(predicted.values)
+        columns.append(
+            _named("stand_in", {n: rows & valued for n, rows in stood_in.items()}, batch)
+        )
+    return pl.DataFrame(columns)
+
+
+def _stand_ins(design: Design, batch: Batch, *, weighted: bool) -> dict[str, Mask]:
+    """Each input that the model can do without, with the rows in which something stands in for it.
+
+    That is a gap, a level that has no effect of its own, or an absent weight.
+    """
+    found: dict[str, Mask] = {}
+    none = np.zeros(batch.size, dtype=bool)
+
+    def gaps(name: str) -> Mask:
+        absent = batch.missing(name) if name in batch.frame.columns else ~none
+        return none if absent is None else absent
+
+    for one in design.variables.values():
+        if one.takes_gaps or isinstance(one.node, Curve):
+            found |= {name: gaps(name) for name in one.node.inputs}
+    for one in design.factors.values():
+        if one.pools:
+            pooled = one.codes(design.evaluator(batch)) == one.levels.index(OTHER)
+            found |= {name: pooled | found.get(name, none) for name in one.node.inputs}
+    return found | ({design.weights: gaps(design.weights)} if weighted and design.weights else {})
+
+
+def _named(column: str, found: Mapping[str, Mask], batch: Batch) -> pl.Series:
+    """For each row, the names whose masks hold it."""
+    texts = pl.repeat("", batch.size, eager=True)
+    for name, rows in found.items():
+        if rows.any():
+            texts = (texts + f", {name}").zip_with(pl.Series(rows), texts)
+    return texts.str.slice(2).replace("", None).rename(column)

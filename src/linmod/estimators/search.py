@@ -19,5 +19,5 @@ class Search:
     full_test: FTest  # of the model with every term
     p_values: dict[str, float] | None = None  # by term: those that allow for the search
     no_p_values: str = ""  # why there are none
-    # Of a new row's error at a weight of 1, where the folds show the model's own to be far too low.
+    # Of a new row's error at a weight of 1, allowing for the search. Intervals are no narrower.
     validated_variance: float | None = None

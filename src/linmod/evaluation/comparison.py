@@ -20,7 +20,6 @@ from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.inference.f_test import f_test
 from linmod.io.writing import StrPath, check_outputs
-from linmod.resampling.absorbed_folding import within_note
 from linmod.result import Result, in_render
 from linmod.transforms.response_scale import bare
 
@@ -118,9 +117,7 @@ def compare(
         if figure in ("aic", "bic", "f_tests") and not criteria:
             raise LinmodError(f"The figure {figure} is one that criteria=False leaves out.")
     scores = dict(zip(fits, tested or (), strict=False))
-    # With only new levels of an effect, a model is judged within them, and has an easier task.
-    unlike = len({one.within for one in scores.values()}) > 1
-    unscored = [name for name, one in scores.items() if one.within and unlike]
+    unscored = [name for name, one in scores.items() if one.within]
     entries = [
         _entry(name, fit, None if name in unscored else scores.get(name), criteria, layout.level)
         for name, fit in fits.items()
@@ -140,15 +137,13 @@ def compare(
         caveats.append(f"Left out {counted(skipped, 'test row')} that some model cannot score.")
     if unscored:
         caveats.append(f"There is no test error for {listing(unscored)}: its levels are all new.")
-    elif tested and tested[0].within:
-        caveats.append(within_note(listing(tested[0].within)))
     notes = list(caveats)
     if not criteria:
         notes.append("AIC, BIC and F tests are left out.")
     elif not tests and len(fits) > 1:
         notes.append("No model's columns lie within a larger one's, so there is no F test.")
     tables = [
-        () if _unlisted(fit, layout) else entry.coefficients
+        (fit.design, () if _unlisted(fit, layout) else entry.coefficients)
         for fit, entry in zip(fits.values(), entries, strict=True)
     ]
     others = {name for e in entries for name in (e.response, *e.fixed_effects, *e.clusters)}
@@ -256,6 +251,7 @@ def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
     df = large.parameters - small.parameters
     squares = max(small.rss - large.rss, 0.0)
     f = math.nan if large.robust else squares / df / (large.sigma**2 or math.nan)
+    p_value = distributions.f_p_value(f, df, large.df_tests)
     if large.robust:  # Wald's test needs the smaller model to be the larger less some terms
         shared = {frozenset(term) for term in small.design.terms.terms}
         pairs = zip(large.design.terms.terms, large.design.spans, strict=True)
@@ -263,6 +259,5 @@ def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
         effects = large.partial_effects(extra)
         explained, test = effects.sum_of_squares, f_test(large, effects)
         if test.df == df and math.isclose(explained, squares, abs_tol=1e-9 * small.rss):
-            f = test.statistic
-    p_value = distributions.f_p_value(f, df, large.df_tests)
+            f, p_value = test.statistic, test.p_value
     return NestedTest(smaller, larger, df, large.df_tests, squares, f, p_value)

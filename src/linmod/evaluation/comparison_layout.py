@@ -1,6 +1,7 @@
 """What a table of models shows: which rows, in what order, and under what names."""
 
 import fnmatch
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 from linmod import defaults
+from linmod.design.design import Design
 from linmod.errors import LinmodError, check_choice, check_count, check_share, quoted, suggestion
 from linmod.inference.coefficients import Coefficient
 
@@ -77,17 +79,36 @@ def unquoted(name: str, term: str) -> str:
 
 
 def rows_of(
-    tables: Sequence[Sequence[Coefficient]], layout: Layout, others: Collection[str]
+    tables: Sequence[tuple[Design, Sequence[Coefficient]]], layout: Layout, others: Collection[str]
 ) -> list[Row]:
     """`others` are the responses and effects, which can be renamed too."""
-    by_key = [{(one.name, one.term): one for one in table} for table in tables]
+    by_key: list[dict[tuple[str, str], Coefficient]] = []
+    spelled: dict[frozenset[tuple[str, str]], tuple[str, str]] = {}  # as the first model has it
+    parts: dict[tuple[str, str], list[str]] = {}
+    for design, listed in tables:
+        by_key.append({})
+        pieces = {
+            (name, ":".join(dict(key))): [
+                (text, design.variables[text].suffixes[at]) for text, at in key
+            ]
+            for key, name in zip(design.keys, design.names, strict=True)
+        }
+        for one in listed:
+            own = pieces.get((one.name, one.term)) or [(one.name, "")]
+            key = spelled.setdefault(frozenset(own), (one.name, one.term))
+            parts.setdefault(key, [unquoted(text + suffix, text) for text, suffix in own])
+            by_key[-1][key] = one
     keys = list(dict.fromkeys(key for table in by_key for key in table))
     uses = Counter(unquoted(*key) for key in keys)
     labels = {key: unquoted(*key) for key in keys}
     # The level Child of age and a column ageChild have one name.
     labels |= {key: f"{key[0]} (of {key[1]})" for key in keys if uses[labels[key]] > 1}
 
-    known = [*labels.values(), *(unquoted(name, name) for name in others)]
+    known = [
+        *labels.values(),
+        *itertools.chain(*parts.values()),
+        *(unquoted(name, name) for name in others),
+    ]
     for old in layout.rename.keys() - {*known, *others, *(name for name, _ in keys)}:
         raise LinmodError(f"There is no {quoted(old)} to rename. {suggestion(old, known, 'names')}")
     kept = keys if layout.keep is None else _matching("keep", layout.keep, labels)
@@ -97,6 +118,8 @@ def rows_of(
     rows: dict[str, list[Coefficient | None]] = {}
     for key in filter(shown.__contains__, ordered):
         label = layout.rename.get(labels[key]) or layout.rename.get(key[0], labels[key])
+        if label == labels[key] and layout.rename.keys() & parts[key]:
+            label = ":".join(layout.rename.get(part, part) for part in parts[key])
         cells = rows.setdefault(label, [None] * len(tables))
         for at, table in enumerate(by_key):
             if cells[at] and key in table:
@@ -114,9 +137,13 @@ def _matching(
     names = {key: {label, *key, unquoted(key[1], key[1])} for key, label in labels.items()}
     found = []
     for pattern in patterns:
-        matches = [key for key, own in names.items() if pattern in own] or [
-            key for key, own in names.items() if any(_fits(pattern, name) for name in own)
-        ]
+        pieces = sorted(pattern.split(":"))  # b:a is a:b
+        alike = [key for key, own in names.items() if pieces in (sorted(n.split(":")) for n in own)]
+        matches = (
+            [key for key in alike if pattern in names[key]]
+            or alike
+            or [key for key, own in names.items() if any(_fits(pattern, name) for name in own)]
+        )
         if not matches:
             hint = suggestion(pattern, list(labels.values()), "coefficients")
             raise LinmodError(f"{option} names {quoted(pattern)}, which no model has. {hint}")

@@ -16,6 +16,7 @@ _REMEDIES = {
     "no effect": "an absorbed effect predicts only the levels that training has and connects",
     "outside": "breaks from -Inf to Inf, or a full list of levels, cover every row",
     "not finite": "another transform gives finite values",
+    "code": "na= reads a code as missing",
     "not estimable": "leaving out aliased terms makes every combination estimable",
 }
 
@@ -68,7 +69,13 @@ def completeness(fit: Fit, tested: Tested | None) -> Verdict:
             f"Gaps in predictors dropped {share:.0%} of the training rows, most in "
             f'{_gappy(source.gaps, others)}: missing="indicate" would keep them.'
         )
-    if tested and (count := sum(tested.unpredicted.values())):
+    if tested and tested.within:
+        share = 1.0
+        faults.append(
+            f"No test row got a prediction, as all have levels of {listing(tested.within)} that "
+            "training lacks. To predict such rows, fit without that effect."
+        )
+    elif tested and (count := sum(tested.unpredicted.values())):
         total = count + tested.accuracy.n
         share = max(share, count / total)
         # Every series starts with rows that have none before them.

@@ -1,6 +1,5 @@
 """Why a verdict that assumes independent rows cannot pass, where the rows are not."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,14 +17,11 @@ from linmod.resampling.groups import FIRST_ROWS
 from linmod.resampling.validation import Validation
 
 _COPIES_MATTER = 0.1  # of the rows
-_CLEAR = 5.0  # standard errors of a correlation
 
 
-def clearly_dependent(fit: Fit) -> bool:
-    """Beyond the chance alarms that one sound table in a hundred sets off."""
-    source, found = fit.provenance, fit.training.dependence
-    strong = found and found.correlation * math.sqrt(fit.n) > _CLEAR
-    return bool(source.unit or strong or source.copies >= _COPIES_MATTER)
+def are_dependent(fit: Fit) -> bool:
+    source = fit.provenance
+    return bool(source.unit or fit.training.dependence or source.copies >= _COPIES_MATTER)
 
 
 def doubt_of(fit: Fit, standards: Standards) -> str | None:

@@ -42,6 +42,15 @@ class BesideFull:
 
 
 @dataclass(frozen=True)
+class WithinLevels:
+    """Where test rows have only new levels of an absorbed effect, and so get no prediction."""
+
+    effects: tuple[str, ...]
+    test: Metrics  # of the differences within those levels
+    baseline: Metrics  # of predicting no difference
+
+
+@dataclass(frozen=True)
 class Evaluation(Result):
     """Training rows beside test rows, with verdicts."""
 
@@ -60,7 +69,7 @@ class Evaluation(Result):
     notes: tuple[str, ...]
     beside_full: BesideFull | None = None  # after a search
     _own_units: bool = True  # on another scale, a percentage of the response means nothing
-    _within: bool = False  # whether absorbed effects were taken from the test rows
+    within_levels: WithinLevels | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,9 @@ def evaluate(
     test = metrics_on_test(tested) if tested else None
     mean = _plain(tested.baseline) if tested else None
     original = original_units(fit, tested)
-    found = training_verdicts(fit, standards)
+    found, within = training_verdicts(fit, standards), None
+    if tested and tested.within and test and mean:
+        within, test, mean = WithinLevels(tested.within, test, mean), None, None
     if tested and test and mean:
         judged = original.test if original and original.test else test
         units = f" in units of {original.response}" if original else ""
@@ -104,23 +115,21 @@ def evaluate(
             calibration.bias(fit, tested, standards.alpha),
             calibration.coverage(fit, tested, standards.alpha),
         ]
-        if tested.within:  # their level is given, so nothing that rests on it can be judged
-            alone = verdicts.baseline(test.rmse, mean.rmse, "by the effects alone")
-            on_test = [on_test[0], alone, on_test[3]]
         holdout = fit.provenance.holdout
         if held_out and holdout and holdout.by != "time" and fit.training.dependence:
             doubt = "held-out rows are like their neighbours. Hold out by time= or unit=."
             on_test = [verdicts.doubted(verdict, doubt) for verdict in on_test]
         found += on_test
     found += _complete(fit, tested)
-    skipped = sum(tested.skipped.values()) if tested else 0
+    skipped = sum(tested.skipped.values()) + tested.accuracy.n * bool(within) if tested else 0
     notes = tuple(_notes(fit, tested, test or train))
     response = fit.design.terms.response.text
-    details = (tested.drift, tested.by, tested.segments) if tested else ((), None, ())
+    details = (
+        (tested.drift, tested.by, () if within else tested.segments) if tested else ((), None, ())
+    )
     figures = (response, train, test, mean, original, skipped, *details)
     own_units = in_own_units(fit.design.terms.response)
-    within = bool(tested and tested.within)
-    return Evaluation(*figures, tuple(found), notes, _own_units=own_units, _within=within)
+    return Evaluation(*figures, tuple(found), notes, _own_units=own_units, within_levels=within)
 
 
 def original_units(fit: Fit, tested: Tested | None) -> OriginalUnits | None:
@@ -197,7 +206,6 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
         yield from tested.notes
         if tested.within:
             yield within_note(listing(tested.within))
-            yield "Only the test figures are of the response less all the effects."
         if fit.design.lags.keys() & set(fit.design.inputs):
             yield ACTUAL_LAGS
         if tested.skipped:

@@ -1,5 +1,6 @@
 """A model together with what its training rows and folds said of it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -89,9 +90,12 @@ def _unit_test(model: LinearModel, table: Table, unit: str) -> FTest:
     enough = max(50 * model.rank, 1000)  # for Wald's test to hold
     few = [name for name, count in clusters.items() if name and count and count < enough]
     tests = [_bootstrapped(model, table, name) for name in few]
-    if robust.second_cluster or not tests:
-        tests.append(f_test(model, model.slope_effects))
-    return max(tests, key=lambda test: np.nan_to_num(test.p_value, nan=2.0))
+    wald = f_test(model, model.slope_effects)
+    if not tests or (robust.second_cluster and not math.isnan(wald.p_value)):
+        tests.append(wald)
+    weakest = max(tests, key=lambda test: np.nan_to_num(test.p_value, nan=2.0))
+    # The bootstrap may have dealt the clusters into fewer. Its p-value is for the summary's F.
+    return weakest if math.isnan(wald.statistic) else wald._replace(p_value=weakest.p_value)
 
 
 def _bootstrapped(model: LinearModel, table: Table, unit: str) -> FTest:

@@ -1,6 +1,6 @@
 """Whether one model's columns lie within another's.
 
-The models' sketches tell that from the data. A model too wide for one, or from a file too old, is
+The models' sketches tell that from the data. A model too wide for one, or loaded from a file, is
 judged by its formula: each term is written out as products of powers, in which a factor counts as
 every power of its column and as the constant too.
 """

@@ -4,6 +4,8 @@ Nesting is a fact about the span of the columns on the rows, and a model keeps n
 model lies within another, the difference of their fitted values is a combination of the larger
 one's columns, and it stays one under any linear map of the rows. So each model keeps its fitted
 values under one fixed map, and a direction that its own mapped columns are orthogonal to.
+
+A sketch stays in memory. With the predictors at hand, its sums can give the responses away.
 """
 
 import functools
@@ -16,7 +18,7 @@ from linmod.arrays import Floats
 from linmod.design import Encoded
 from linmod.estimators import LinearModel
 
-LENGTH = 256  # at most; and at most half the rows, so that no row's value can be worked out
+LENGTH = 256  # at most; and at most half the rows
 _BINS = 509  # rows are first summed by their position modulo this prime
 
 
@@ -81,12 +83,7 @@ def sketch_of(model: LinearModel, sums: Floats) -> Sketch:
     if _has_room(model):
         columns = sums[2 + model.estimated] @ _map()[:, : model.rank + 1]
         orthogonal = np.linalg.qr(columns.T, mode="complete").Q[:, -1]
-    return Sketch(float(response[0]), _short(fitted), orthogonal)
-
-
-def _short(values: Floats) -> Floats:
-    """Ten digits, which halves their size in a file."""
-    return np.array([float(f"{value:.9e}") for value in values])
+    return Sketch(float(response[0]), fitted, orthogonal)
 
 
 def lies_within(small: Sketch, large: Sketch) -> bool | None:

@@ -28,7 +28,6 @@ from linmod.estimators.prediction import (
 )
 from linmod.evaluation import segments
 from linmod.evaluation.accuracy import (
-    PLOTTED_ROWS,
     Accuracy,
     Pairs,
     Ranks,
@@ -47,6 +46,7 @@ from linmod.io import Batch, ColumnRequest, Dataset, Table
 from linmod.resampling.groups import FIRST_ROWS, hashes
 
 WORST_ROWS = 50
+_PLOTTED_ROWS = 600
 _NONE = np.empty(0, dtype=np.intp)
 
 
@@ -73,7 +73,9 @@ class Tested:
     by: str | None
     segments: tuple[Segment, ...]
     worst: tuple[BadRow, ...]
-    plotted: tuple[Floats, Floats]  # actual and predicted values of evenly spaced rows
+    plotted: tuple[
+        Floats, Floats
+    ]  # actual and predicted values of evenly spaced rows, and the worst
     skipped: dict[str, int]  # rows without a score, by reason
     unpredicted: dict[str, int]  # those of them that the model is to blame for, by sort of fault
     notes: tuple[str, ...]
@@ -296,7 +298,9 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     mean_row = found.hat_sums / total
     spread = mean_row @ fit.robust.root if fit.robust else mean_row * fit.sigma
     actual, predicted = joined(found.actual), joined(found.predicted)
-    step = len(actual) // PLOTTED_ROWS + 1
+    plotted = np.arange(0, len(actual), len(actual) // _PLOTTED_ROWS + 1)
+    worst = min(WORST_ROWS, len(actual))
+    plotted = np.union1d(plotted, np.argpartition(np.abs(actual - predicted), -worst)[-worst:])
     inputs = found.inputs.inputs(fit.design)
     within = job.model.design.absorbed.found_anew if job.model.design.absorbed else ()
     return Tested(
@@ -315,7 +319,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
             replace(row, squared_error=row.squared_error / total, weight=row.weight / total)
             for row in found.worst
         ),
-        plotted=(actual[::step].copy(), predicted[::step].copy()),
+        plotted=(actual[plotted], predicted[plotted]),
         skipped=dict(skipped.most_common()),
         unpredicted=dict(unpredicted),
         notes=notes,

@@ -27,6 +27,8 @@ from linmod.evaluation.sketch import Sketch, binned, sketch_of
 from linmod.io import Batch, Table
 from linmod.resampling.groups import FIRST_ROWS
 
+_FEWEST_SMEARED = 5
+
 
 @dataclass(frozen=True)
 class Training:
@@ -39,8 +41,9 @@ class Training:
     original: Accuracy | None = None  # in the response's own units
     inputs: Mapping[str, Input] = field(default_factory=dict)
     term_means: tuple[float, ...] = ()  # what each term adds to the mean prediction
-    sketch: Sketch | None = None
+    sketch: Sketch | None = None  # never saved
     dependence: Dependence | None = None
+    level_smearing: Mapping[str, Floats] = field(default_factory=dict)  # see `_level_smearing`
     unit_test: FTest | None = None  # of all the slopes, where rows belong to units
 
 
@@ -50,6 +53,8 @@ class _Found:
 
     tally: Tally
     smear: Floats
+    level_smear: dict[str, Floats]
+    inverse_weights: float
     least: float
     most: float
     actual: list[Floats]  # for the first model only: the others share it
@@ -64,6 +69,8 @@ class _Found:
         return _Found(
             self.tally.merge(other.tally),
             self.smear + other.smear,
+            {name: own + other.level_smear[name] for name, own in self.level_smear.items()},
+            self.inverse_weights + other.inverse_weights,
             min(self.least, other.least),
             max(self.most, other.most),
             self.actual + other.actual,
@@ -92,10 +99,13 @@ def training_figures(
             pairs=Pairs(actual, joined(one.fitted)),
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
+            level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
             sketch=sketch_of(model, one.binned),
         )
         for model, inputs, one, middle in zip(models, known, found, quartiles, strict=True)
     ]
+    if models[0].design.weights:
+        models = [replace(one, inverse_weight=found[0].inverse_weights / one.n) for one in models]
     if models[0].response_scale:
         means = (one.smear / models[0].total_weight for one in found)
         models = [
@@ -106,6 +116,35 @@ def training_figures(
         pairs = zip(figures, tallies, strict=True)
         figures = [replace(one, original=tally.accuracy()) for one, tally in pairs]
     return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
+
+
+def _smear_by_level(
+    model: LinearModel, batch: Batch, residuals: Floats, weights: Floats
+) -> dict[str, Floats]:
+    """Per factor and level: rows, weight, and the weighted sums that `_level_smearing` needs."""
+    if not ((scale := model.response_scale) and model.design.factors):
+        return {}
+    first, second = scale.smear(residuals)
+    figures = (None, weights, weights * first, weights * second, weights * first**2)
+    sums: dict[str, Floats] = {}
+    for name, factor in model.design.factors.items():
+        codes = factor.codes(model.design.evaluator(batch))
+        sums[name] = np.array(
+            [np.bincount(codes, one, len(factor.levels)) for one in figures], float
+        )
+    return sums
+
+
+def _level_smearing(sums: Floats) -> Floats:
+    """A row each for the levels' counts, their two figures of smearing, and the first's variance.
+
+    All are 0 for a level with so few rows that these would give their responses away.
+    """
+    rows, weight, *totals = sums
+    first, second, squares = np.array(totals) / np.where(weight > 0, weight, 1)
+    return np.asarray(
+        np.array([rows, first, second, squares - first**2]) * (rows >= _FEWEST_SMEARED)
+    )
 
 
 def _in_order(model: LinearModel, inputs: Mapping[str, Input]) -> dict[str, Input]:
@@ -144,12 +183,15 @@ def _residuals(
             residuals = np.zeros(batch.size)
         tally = Tally.of(actual, fitted, weights, residuals)
         smear = scale.smear(residuals) @ encoded.root_weights**2 if scale else np.zeros(2)
+        level_smear = _smear_by_level(model, batch, residuals, encoded.root_weights**2)
         residuals = residuals if weights is None else residuals * encoded.root_weights
         unknown = [name for name in model.design.inputs if name not in inputs]
         found.append(
             _Found(
                 tally=tally,
                 smear=smear,
+                level_smear=level_smear,
+                inverse_weights=0.0 if weights is None else float((1 / weights).sum()),
                 least=float(residuals.min()),
                 most=float(residuals.max()),
                 actual=[] if found else [np.array(actual[kept])],

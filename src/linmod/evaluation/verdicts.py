@@ -97,7 +97,7 @@ def validation(result: Validation) -> Verdict:
     claim = "cannot be told from" if answer == "cannot tell" else f"is {answer} than"
     baseline = "predicting the mean" if result.baseline == "the mean" else result.baseline
     sentence = (
-        f"{subject}, the model {claim} {baseline}: validated RMSE "
+        f"{subject}, the model {claim} {baseline}: validated {result.name} "
         f"{figure(result.rmse)} against {figure(result.mean_rmse)}."
     )
     status = {"better": PASS, "worse": FAIL}.get(answer, UNKNOWN)

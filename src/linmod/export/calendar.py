@@ -57,9 +57,19 @@ def as_date(rows: Translator, node: Transform) -> Number:
     return rising(lambda x: floor(x / unit), rows.number(node.operand))
 
 
+# PostgreSQL takes these names for fixed offsets, without summer time.
+_PLACES = {
+    "CET": "Europe/Brussels",
+    "MET": "Europe/Brussels",
+    "EET": "Europe/Athens",
+    "WET": "Europe/Lisbon",
+}
+
+
 def in_zone(rows: Translator, node: Transform) -> Number:
     seconds = _seconds(rows, node.operand)
-    return Number(call("with_tz", seconds, node.setting("tzone", ""), data=node.text))
+    zone = node.setting("tzone", "")
+    return Number(call("with_tz", seconds, _PLACES.get(zone, zone), data=node.text))
 
 
 def time_between(rows: Translator, node: Transform) -> Number:

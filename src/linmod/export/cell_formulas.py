@@ -35,11 +35,13 @@ _TEMPLATES = {
     "read number": "IF(ISNUMBER({0}),{0},NA())",
     "read date": f"IF(ISNUMBER({{0}}),{{0}}-{SERIAL_1970},NA())",
     "read timestamp": f"IF(ISNUMBER({{0}}),ROUND(({{0}}-{SERIAL_1970})*86400,3),NA())",
+    "read duration": "IF(ISNUMBER({0}),ROUND({0}*86400,6),NA())",
     "read logical": 'IF({0}="",NA(),IF(OR({0}=TRUE,{0}=1,{0}="TRUE"),1,'
     'IF(OR({0}=FALSE,{0}=0,{0}="FALSE"),0,NA())))',
     # TRIM also joins the spaces within, so it is used only where there is one at an end.
     "read text": 'IF(OR(LEFT({0})=" ",RIGHT({0})=" "),TRIM({0}),{0}&"")',
 }
+_TEMPLATES |= {f"read local {kind}": _TEMPLATES[f"read {kind}"] for kind in ("date", "timestamp")}
 
 
 def repeats(expr: Expr) -> bool:

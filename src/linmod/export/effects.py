@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from linmod import limits
+from linmod.arrays import Floats
 from linmod.design.absorbed import Effect
+from linmod.design.design import Design
 from linmod.errors import LinmodError, listing
-from linmod.estimators.equation import Equation
-from linmod.evaluation.fit import Fit
 from linmod.export.expression import ZERO, Expr, lookup
 from linmod.export.translator import Translator, refusal
 from linmod.formula.terms import crossed_parts
@@ -15,9 +15,9 @@ from linmod.formula.terms import crossed_parts
 _BY_HAND = "Store absorbed_effects() as a table, and join it to the rows"
 
 
-def effects(fit: Fit, equation: Equation, rows: Translator) -> list[Expr]:
-    """What each adds to the terms: its part of the response, less that of the columns."""
-    if not (absorbed := fit.design.absorbed):
+def effects(design: Design, weights: Floats, rows: Translator) -> list[Expr]:
+    """For each, a weighted sum of its parts of the columns and, last, of the response."""
+    if not (absorbed := design.absorbed):
         return []
     if not absorbed.connected:
         names = listing(absorbed.counts)
@@ -25,17 +25,7 @@ def effects(fit: Fit, equation: Equation, rows: Translator) -> list[Expr]:
             f"The effects of {names} cannot be exported, as the rows do not connect all their "
             "levels. Write them as factor() terms."
         )
-    if len(fit.aliased):
-        names = listing(fit.design.names[column] for column in fit.aliased)
-        raise LinmodError(
-            f"Absorbed effects cannot be exported beside what is not identified: {names}. Take "
-            "that out of the formula."
-        )
-    slopes = equation.slopes.hi[1:]
-    return [
-        _by_level(rows, one, (one.parts[-1] - slopes @ one.parts[:-1]).tolist())
-        for one in absorbed.effects
-    ]
+    return [_by_level(rows, one, (weights @ one.parts).tolist()) for one in absorbed.effects]
 
 
 def _by_level(rows: Translator, effect: Effect, values: list[float]) -> Expr:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Collection
 
 from linmod.export.arithmetic import HUGE, Number
 from linmod.export.expression import Expr, call, case, count_below, lookup, when
@@ -45,8 +46,13 @@ def recased(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
             node, "it is compared with a column. Make the result a column, and fit on that"
         )
     name = node.function.removeprefix("to")
-    change = str.lower if name == "lower" else str.upper
     text = rows.label(node.operand, {*wanted, *map(str.lower, wanted), *map(str.upper, wanted)})
+    return in_case(text, name, wanted)
+
+
+def in_case(text: Expr, name: str, wanted: Collection[str]) -> Expr:
+    """`name` is "lower" or "upper"."""
+    change = str.lower if name == "lower" else str.upper
     if text.op == "lookup":
         results = filter(None, (*text.data.values, text.data.otherwise))
         return lookup(text, {label: change(label) for label in results})

@@ -31,6 +31,7 @@ class Written:
     rows: int = 0
     without_value: int = 0
     outside_range: int = 0
+    stand_ins: int = 0
     notes: tuple[str, ...] = ()
 
     def merge(self, other: "Written") -> "Written":
@@ -38,11 +39,13 @@ class Written:
             self.rows + other.rows,
             self.without_value + other.without_value,
             self.outside_range + other.outside_range,
+            self.stand_ins + other.stand_ins,
         )
 
 
 def _counts(frame: pl.DataFrame) -> Written:
-    return Written(frame.height, frame["reason"].count(), frame["outside_range"].count())
+    stand_ins = frame["stand_in"].count() if frame.columns[-1] == "stand_in" else 0
+    return Written(frame.height, frame["reason"].count(), frame["outside_range"].count(), stand_ins)
 
 
 def write(table: Table, make: Maker, path: StrPath) -> Written:

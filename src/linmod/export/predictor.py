@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from linmod.arrays import Floats, Ints
 from linmod.design.variables import MISSING, OTHER, Factor, Numeric
@@ -20,6 +21,7 @@ from linmod.export.expression import (
     ZERO,
     Expr,
     all_of,
+    call,
     case,
     constant,
     lookup,
@@ -27,9 +29,11 @@ from linmod.export.expression import (
     when,
 )
 from linmod.export.functions import rule_of
-from linmod.export.translator import Translator
+from linmod.export.labels import in_case
+from linmod.export.translator import Translator, spellings
 from linmod.linalg.doubled import Doubled
 from linmod.transforms import Transform
+from linmod.transforms.lookalikes import loosely
 from linmod.transforms.response_scale import ResponseScale
 
 _CANCELLATION = 1e4  # terms this much larger than the response's spread are summed in two parts
@@ -54,9 +58,9 @@ class _Part(NamedTuple):
 def predictions(fit: Fit) -> dict[str, Expr]:
     """`fit`, and `fit_original` where the response is a log or a root."""
     for node in fit.design.terms.nodes[1:]:
-        for call in node.walk():
-            if isinstance(call, Transform) and call.inputs:
-                rule_of(call)  # which refuses one that has no translation
+        for part in node.walk():
+            if isinstance(part, Transform) and part.inputs:
+                rule_of(part)  # which refuses one that has no translation
     value = _Predictor(fit).linear()
     if link := fit.link:
         low, high = map(constant, link.limits)
@@ -79,7 +83,6 @@ class _Predictor:
     def __init__(self, fit: Fit) -> None:
         self.design, self.equation = fit.design, equation_of(fit)
         self.rows = Translator(fit.design, fit.provenance.options, rule_of)
-        self.effects = effects(fit, self.equation, self.rows)
         self.parts = list(self._parts())
         self.columns = {
             name: self._columns(one)
@@ -104,7 +107,8 @@ class _Predictor:
             *(~self.rows.outside(node) for node in gappy),
             *map(self._holds, equation.relations),
         ]
-        return when(all_of(conditions), total([value, *offsets, *self.effects]))
+        absorbed = effects(design, np.append(-slopes[1:], 1.0), self.rows)
+        return when(all_of(conditions), total([value, *offsets, *absorbed]))
 
     # Variables
 
@@ -126,8 +130,16 @@ class _Predictor:
 
     def _by_level(self, factor: Factor, values: Floats) -> Expr:
         table = dict(zip(factor.levels, values.tolist(), strict=True))
-        other = table[OTHER] if factor.pooled or factor.takes_unseen else None
-        found = self.rows.looked_up(factor.node, table, other)
+        other = table[OTHER] if factor.pools else None
+        if factor.loose:
+            keys = spellings(
+                dict(zip(loosely(pl.Series(factor.levels)), table.values(), strict=True))
+            )
+            label = self.rows.label(factor.node, table)
+            label = call("replace", call("replace", label, " ", ""), "_", "")
+            found = lookup(in_case(label, "lower", keys), keys, other)
+        else:
+            found = self.rows.looked_up(factor.node, table, other)
         if not factor.takes_gaps:
             return found
         return case((self.rows.gap(factor.node), table.get(MISSING, other)), otherwise=found)
@@ -248,7 +260,10 @@ class _Predictor:
                 table = part.by_level(relation.tolerances, absolute=True)
                 size = arithmetic.absolute(self._product(part))
                 allowed.append(multiply(Number(self._coefficient(part, table)), size).value)
-        return abs(self._sum(relation.weights)) <= total(allowed)
+        if absorbed := self.design.absorbed:
+            allowed.append(constant(float(np.abs(relation.weights[1:]) @ absorbed.slack[:-1])))
+        parts = effects(self.design, np.append(-relation.weights[1:], 0.0), self.rows)
+        return abs(total([self._sum(relation.weights), *parts])) <= total(allowed)
 
 
 def _coding(factor: Factor, picks: range) -> Floats:

@@ -1,6 +1,7 @@
 """A model as one query, for SQLite, DuckDB or PostgreSQL."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,11 +28,18 @@ _TEMPLATES = {
 }
 _PARTS = {"year": ("YEAR", "Y"), "month": ("MONTH", "m"), "day": ("DAY", "d"), "yday": ("DOY", "j")}
 _EPOCH = "CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)"
+_LOCAL_EPOCH = _EPOCH.format("CAST({0} AS TIMESTAMP)")
 _TYPED = {
     "read number": "NULLIF(CAST({0} AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))",
     "read text": 'TRIM(CAST({0} AS TEXT) COLLATE "C", {padding})',
     "read date": f"({_EPOCH} / 86400)",
     "read timestamp": _EPOCH,
+    # A column with a zone gives the hours that the session shows.
+    "read local date": f"({_LOCAL_EPOCH} / 86400)",
+    "read local timestamp": _LOCAL_EPOCH,
+    "read duration": "CASE WHEN CAST({0} AS TEXT) ~ '.*(:|day).*' THEN "
+    + _EPOCH.format("CAST(CAST({0} AS TEXT) AS INTERVAL)")
+    + " ELSE CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION) END",
     "with_tz": _EPOCH.format("TO_TIMESTAMP({0}) AT TIME ZONE {1}"),
     **{
         op: f"CAST(EXTRACT({field} FROM DATE '1970-01-01' + CAST({{0}} AS INTEGER)) "
@@ -39,17 +47,31 @@ _TYPED = {
         for op, (field, _) in _PARTS.items()
     },
 }
+# A database in LATIN1 has no CHR(8199), but a pattern may name such a character.
+_PADDING = "[" + "".join(rf"\\u{ord(one):04x}" for one in PADDING if one != "\0") + "]+"
+_POSTGRES = _TYPED | {
+    "read text": 'REGEXP_REPLACE(CAST({0} AS TEXT) COLLATE "C", '
+    f"E'^{_PADDING}|{_PADDING}$', '', 'g')"
+}
+_COMPOSED = "CASE WHEN GETDATABASEENCODING() = 'UTF8' THEN NORMALIZE({0}) ELSE {0} END"
 # SQLite would take any text for 0 and any number for a Julian day, and keeps only milliseconds.
 _SQLITE_EPOCH = (
     "CASE WHEN {0} LIKE '____-__-__%' THEN "
     "STRFTIME('%s', SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 20), '.0123456789')) "
     "+ CASE SUBSTR({0}, 20, 1) WHEN '.' THEN CAST(SUBSTR({0}, 20) AS REAL) ELSE 0.0 END END"
 )
+_SQLITE_LOCAL_EPOCH = _SQLITE_EPOCH.replace(" || LTRIM(SUBSTR({0}, 20), '.0123456789')", "")
 _SQLITE = {
     "read number": "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
     "read text": "TRIM(CAST({0} AS TEXT), {padding}) COLLATE BINARY",
     "read date": f"({_SQLITE_EPOCH} / 86400.0)",
     "read timestamp": _SQLITE_EPOCH,
+    "read local date": f"({_SQLITE_LOCAL_EPOCH} / 86400.0)",
+    "read local timestamp": _SQLITE_LOCAL_EPOCH,
+    "read duration": "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) "
+    "WHEN {0} GLOB '*[0-9]:[0-5][0-9]*' AND {0} NOT GLOB '*[^0-9:.]*' THEN "
+    "CAST({0} AS INTEGER) * 3600.0 + CAST(SUBSTR({0}, INSTR({0}, ':') + 1, 2) AS INTEGER) * 60 "
+    "+ CAST(SUBSTR({0}, INSTR({0}, ':') + 4) AS REAL) END",
     **{
         op: f"CAST(STRFTIME('%{letter}', {{0}} * 86400, 'unixepoch') AS REAL)"
         for op, (_, letter) in _PARTS.items()
@@ -65,13 +87,25 @@ class Dialect(NamedTuple):
     most_columns: int
     exponent: str = ""  # that makes a literal a float
     as_float: str = "{0}"  # for a choice among literals
+    # Whether steps are joined to each row. A fenced table expression would keep a condition on
+    # the query from reaching the table's indexes.
+    lateral: bool = False
+    trims_names: bool = False  # whether some of its imports take the padding off a column's name
+    composes: bool = False  # whether it joins accents to their letters, so needs no other spelling
 
 
 DIALECTS = {
     "sqlite": Dialect("SQLite", _SQLITE, "CHAR", "LIMIT -1 OFFSET 0", 2000),
-    "duckdb": Dialect("DuckDB", _TYPED, "CHR", "", 100_000, exponent="e0"),
+    "duckdb": Dialect("DuckDB", _TYPED, "CHR", "", 100_000, exponent="e0", trims_names=True),
     "postgres": Dialect(
-        "PostgreSQL", _TYPED, "CHR", "OFFSET 0", 1664, as_float="CAST({0} AS DOUBLE PRECISION)"
+        "PostgreSQL",
+        _POSTGRES,
+        "CHR",
+        "OFFSET 0",
+        1664,
+        as_float="CAST({0} AS DOUBLE PRECISION)",
+        lateral=True,
+        composes=True,
     ),
 }
 
@@ -85,9 +119,16 @@ def identifier(name: object) -> str:
 
 
 def query(
-    results: Mapping[str, Expr], table: str | Sequence[str], dialect: str, keep: Sequence[str]
+    results: Mapping[str, Expr],
+    table: str | Sequence[str],
+    dialect: str,
+    keep: Sequence[str],
+    headers: Mapping[str, str],
 ) -> str:
-    """Values that are used twice are columns of earlier steps, each a common table expression."""
+    """Values that are used twice are columns of earlier steps.
+
+    `headers` holds each column that the training table spelled otherwise than the formula does.
+    """
     dialect = "postgres" if dialect == "postgresql" else dialect
     check_choice("dialect", dialect, DIALECTS)
     parts = table.split(".") if isinstance(table, str) else table
@@ -101,7 +142,7 @@ def query(
     if dialect != "postgres":
         _check_case([*keep, *(one.data for one in walk(results.values()) if _is_input(one))])
     outputs = {**{name: make("copy", data=name) for name in keep}, **results}
-    return _Writer(DIALECTS[dialect]).query(outputs, ".".join(map(identifier, parts)))
+    return _Writer(DIALECTS[dialect], headers).query(outputs, ".".join(map(identifier, parts)))
 
 
 def _check_case(columns: Sequence[str]) -> None:
@@ -118,12 +159,21 @@ def _is_input(expr: Expr) -> bool:
     return expr.op == "copy" or expr.op.startswith("read ")
 
 
+def _keys(expr: Expr) -> Sequence[Literal]:
+    return expr.data.keys if expr.op == "lookup" else expr.data if expr.op == "in" else ()
+
+
+def _is_composed(key: Literal) -> bool:
+    return not isinstance(key, str) or unicodedata.is_normalized("NFC", key)
+
+
 def _repeats(expr: Expr) -> bool:
     return expr.op == "lookup" or expr.op.startswith("count")
 
 
 class _Writer:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, headers: Mapping[str, str]) -> None:
+        self.headers, self.composing = headers, False
         self.dialect, self.templates = dialect, {**_TEMPLATES, **dialect.templates}
         self.names: dict[Expr, str] = {}
 
@@ -141,6 +191,10 @@ class _Writer:
             if one in apart or _is_input(one):
                 stages[one] = 1 + max((stages[need] for need in needs[one]), default=0)
                 self.names[one] = f"{subjects[one]}_{len(stages)}"
+        keys = (key for one in order for key in _keys(one))
+        self.composing = self.dialect.composes and not all(map(_is_composed, keys))
+        if self.dialect.lateral:
+            return self._joined(outputs, table, stages)
         final = [f"{self.text(one)} AS {identifier(name)}" for name, one in outputs.items()]
         live = set().union(*({one} if one in stages else needs[one] for one in outputs.values()))
         last = max(stages.values(), default=0)
@@ -155,6 +209,18 @@ class _Writer:
         opening = "WITH " + ", ".join(reversed(tables)) + "\n" if tables else ""
         return opening + "SELECT\n  " + ",\n  ".join(final) + f"\nFROM {sources[-1]}"
 
+    def _joined(self, outputs: Mapping[str, Expr], table: str, stages: Mapping[Expr, int]) -> str:
+        steps = []
+        for stage in sorted(set(stages.values())):
+            new = [one for one in stages if stages[one] == stage and one.op != "copy"]
+            steps += [f"LATERAL (\n{self._step([], new, '')}\n) AS linmod_{stage}"] if new else []
+            self.names |= {one: f"linmod_{stage}.{self.names[one]}" for one in new}
+        final = [
+            f"{self._written(one) if one.op == 'copy' else self.text(one)} AS {identifier(name)}"
+            for name, one in outputs.items()
+        ]
+        return "SELECT\n  " + ",\n  ".join(final) + "\nFROM " + ", ".join([f"{table} AS t", *steps])
+
     def _step(self, carried: Collection[Expr], new: Collection[Expr], source: str) -> str:
         dialect = self.dialect
         if len(carried) + len(new) > dialect.most_columns:
@@ -164,9 +230,8 @@ class _Writer:
             )
         lines = [", ".join(self.names[one] for one in carried)] if carried else []
         lines += [f"{self._written(one)} AS {self.names[one]}" for one in new]
-        return (
-            "  SELECT\n    " + ",\n    ".join(lines) + f"\n  FROM {source} {dialect.fence}".rstrip()
-        )
+        ending = f"FROM {source} {dialect.fence}".rstrip() if source else dialect.fence
+        return "  SELECT\n    " + ",\n    ".join(lines) + f"\n  {ending}"
 
     def literal(self, value: Literal) -> str:
         if value is None or isinstance(value, bool):
@@ -206,7 +271,12 @@ class _Writer:
             # Without its table, SQLite would take the name of an absent column for text.
             one, zero = (self.dialect.as_float.format(self.literal(x)) for x in (1.0, 0.0))
             padding = self.literal(PADDING.replace("\0", ""))
-            column = f"t.{identifier(expr.data)}"
+            column = f"t.{identifier(self.headers.get(expr.data, expr.data))}"
+            if expr.data in self.headers and self.dialect.trims_names:
+                names = ", ".join(map(self.literal, (expr.data, self.headers[expr.data])))
+                column = f"COLUMNS(lambda name: name IN ({names}))"
+            if self.composing and op == "read text":
+                column = _COMPOSED.format(f"CAST({column} AS TEXT)")
             return self.templates[op].format(column, one=one, zero=zero, padding=padding)
         if op in _INFIX:
             sign = "\n      + " if op == "sum" else f" {op.upper()} "
@@ -216,7 +286,9 @@ class _Writer:
         if op in ("case", "lookup", "count <", "count <="):
             return self._choice(expr, texts)
         if op == "in":
-            return f"{texts[0]} IN ({', '.join(map(self.literal, expr.data))})"
+            return (
+                f"{texts[0]} IN ({', '.join(map(self.literal, filter(self._can_meet, expr.data)))})"
+            )
         if op in _FUNCTIONS:
             return f"{op.upper()}({', '.join(texts)})"
         if op not in self.templates:
@@ -225,6 +297,9 @@ class _Writer:
                 "local times, and fit on those."
             )
         return self.templates[op].format(*texts)
+
+    def _can_meet(self, key: Literal) -> bool:
+        return not self.composing or _is_composed(key)
 
     def _choice(self, expr: Expr, texts: Sequence[str]) -> str:
         x, literal = texts[0], self.literal
@@ -235,6 +310,13 @@ class _Writer:
             values = [one.data if one.is_constant else "" for one in outcomes]
         elif expr.op == "lookup":
             table: Lookup = expr.data
+            if self.composing and not table.margins:
+                met = [
+                    pair
+                    for pair in zip(table.keys, table.values, strict=True)
+                    if self._can_meet(pair[0])
+                ]
+                table = table._replace(keys=tuple(dict(met)), values=tuple(dict(met).values()))
             tests = [f"{x} = {literal(key)}" for key in table.keys]
             if table.margins:
                 pairs = zip(table.keys, table.margins, strict=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +30,7 @@ from linmod.export.expression import (
 )
 from linmod.formula.nodes import COMPARISONS, Chain, Constant, Name, Node, Unary
 from linmod.io import ReadOptions
+from linmod.io.screening import CLOCK
 from linmod.transforms import Transform
 from linmod.transforms.evaluator import one_row
 from linmod.transforms.gaps import bounded_calls, fills_gaps
@@ -60,6 +62,11 @@ def refusal(node: Node, reason: str) -> LinmodError:
     return LinmodError(f"{node.text} cannot be exported: {reason}.")
 
 
+def durations(design: Design, options: ReadOptions) -> set[str]:
+    """The columns whose numbers are seconds, as of a time of day."""
+    return {*design.durations, *(unit.column for unit in options.units if unit.symbol in CLOCK)}
+
+
 def truth(yes: Expr, no: Expr) -> Number:
     return Number(case((yes, 1), (no, 0)))
 
@@ -75,15 +82,25 @@ class Translator:
     ) -> None:
         self.design, self.kinds, self.rule_of = design, design.kinds, rule_of
         self.fixed = design.evaluator(one_row())  # for what is the same in every row
-        self._options = options
+        self._options, self._durations = options, durations(design, options)
         self._numbers: dict[Node, Number] = {}
 
     # The table's columns
 
     def _column(self, name: str) -> Expr:
         kind = self.kinds[name]
-        cell = make(f"read {kind}", data=name)
+        reading: str = "duration" if name in self._durations else kind
+        reading = f"local {kind}" if name in self.design.local_times else reading
+        cell = make(f"read {reading}", data=name)
         if kind == "text":
+            truths = self.design.truths.get(name, {})
+            meant = {
+                label: [text for text in truths if truths[text] == label]
+                for label in truths.values()
+            }
+            cell = case(
+                *((among(cell, texts), label) for label, texts in meant.items()), otherwise=cell
+            )
             factors = self.design.factors.values()
             levels = {level for one in factors if name in one.node.inputs for level in one.levels}
             codes: list[Any] = [text for text in self._options.missing if text not in levels]
@@ -149,6 +166,15 @@ class Translator:
                 return lookup(arithmetic.floor(x), keys, _UNLISTED)
             return lookup(x, keys, _UNLISTED, [5e-7] * len(keys))
         keys = {number: text for text in wanted if (number := _labelled(text)) is not None}
+        # A column of single precision holds 0.1 as 0.10000000149.
+        singles = Counter(float(np.float32(number)) for number in keys if abs(number) < 1e38)
+        for number, text in list(keys.items()):
+            if (
+                "." in text
+                and abs(number) < 1e38
+                and singles[single := float(np.float32(number))] == 1
+            ):
+                keys.setdefault(single, text)
         return lookup(x, keys, _UNLISTED, list(map(_margin, keys)))
 
     def looked_up(self, node: Node, table: Mapping[str, Any], otherwise: Any = None) -> Expr:

@@ -17,6 +17,7 @@ from linmod.export.cell_formulas import MOST_OPERATIONS, SERIAL_1970, TABLES, Fo
 from linmod.export.effects import labels_of
 from linmod.export.expression import Expr, steps
 from linmod.export.predictor import predictions
+from linmod.export.translator import durations
 from linmod.formula.nodes import Name
 from linmod.formula.terms import crossed_parts
 from linmod.inference.coefficients import coefficients
@@ -29,7 +30,12 @@ from linmod.transforms.time_units import DAY
 _HINTS, _HEADER, _FIRST = 4, 5, 6  # rows of the first sheet, from 0
 _MOST_COLUMNS = 16_384
 _CHOICES = "Levels"
-_FORMATS = {"text": "@", "date": "yyyy-mm-dd", "timestamp": "yyyy-mm-dd hh:mm:ss"}
+_FORMATS = {
+    "text": "@",
+    "date": "yyyy-mm-dd",
+    "timestamp": "yyyy-mm-dd hh:mm:ss",
+    "duration": "[h]:mm:ss",
+}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 13},
     "header": {"bold": True, "bottom": 1},
@@ -54,6 +60,8 @@ class _Input(NamedTuple):
             return value
         if self.kind == "logical":
             return bool(value)
+        if self.kind == "duration":
+            return value / DAY
         return value / (DAY if self.kind == "timestamp" else 1) + SERIAL_1970
 
 
@@ -107,6 +115,10 @@ def _input(fit: Fit, name: str) -> _Input:
         return _Input(name, kind, commonest, levels, "pick from the list")
     low, high = design.ranges.get(name, (math.nan, math.nan))
     middle = seen.mean if seen and seen.n else (low + high) / 2
+    if name in durations(design, fit.provenance.options):
+        return _Input(
+            name, "duration", None if math.isnan(low) else float(round(middle)), (), "as h:mm:ss"
+        )
     if kind == "number" and (numbers := [float(one) for one in levels if one != OTHER]):
         nearest = min(numbers, key=lambda one: abs(one - middle))
         return _Input(name, kind, nearest, numbers, "pick from the list")

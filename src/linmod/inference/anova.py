@@ -13,7 +13,7 @@ from linmod.estimators import LinearModel, criteria
 from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.linear_model import Effects
 from linmod.estimators.robust_errors import CANCELLED
-from linmod.inference.f_test import f_test
+from linmod.inference.f_test import f_test, why_untested
 from linmod.inference.sum_coding import sum_coding
 from linmod.linalg import Root, Subset
 from linmod.result import Result
@@ -78,7 +78,7 @@ def _sequential(model: LinearModel) -> Anova:
 
 def _type_two(model: LinearModel) -> Anova:
     """Each term after all those that do not hold it."""
-    terms, tests = _Terms(model), []
+    terms, tests = TermEffects(model), []
     for index, label in enumerate(model.design.terms.labels):
         own, holders = terms.effects(index, terms.holders(index))
         tests.append(_row(model, label, own, _apart_from(own, holders, model.sigma)))
@@ -87,7 +87,7 @@ def _type_two(model: LinearModel) -> Anova:
 
 def _type_three(model: LinearModel) -> Anova:
     """Each term after all the others, with contrasts that sum to zero."""
-    design, terms, tests, untestable = model.design, _Terms(model), [], []
+    design, terms, tests, untestable = model.design, TermEffects(model), [], []
     for index, label in enumerate(design.terms.labels):
         row = _row(model, label, terms.effects(index)[0])
         if terms.holders(index) and row.df < len(design.spans[index]):
@@ -115,7 +115,7 @@ def _type_three(model: LinearModel) -> Anova:
     return _table("type III", model, tests, notes)
 
 
-class _Terms:
+class TermEffects:
     """What each term explains, in columns that do not depend on the order of any levels."""
 
     def __init__(self, model: LinearModel) -> None:
@@ -187,6 +187,10 @@ def _notes(model: LinearModel, tests: Sequence[TermTest]) -> Iterator[str]:
         yield f"Every term is tested after the effects of {listing(design.absorbed.counts)}."
     if model.robust:
         yield f"F is Wald's statistic, with {model.robust.kind} errors."
+    if model.rss and (
+        untested := [row.term for row in tests if row.df and math.isnan(row.p_value)]
+    ):
+        yield f"There is no p-value for {listing(untested)}: {why_untested(model)}."
     if model.search:
         yield "The p-values do not allow for the search that chose these terms."
     if not model.rss:

@@ -10,6 +10,7 @@ from linmod import defaults, distributions
 from linmod.arrays import Floats
 from linmod.errors import check_share
 from linmod.estimators import LinearModel
+from linmod.estimators.contrasts import contrasts
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,7 @@ def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coef
     design = model.design
     estimates, errors = model.estimates.copy(), model.std_errors.copy()
     estimates[model.aliased] = errors[model.aliased] = np.nan
-    with np.errstate(all="ignore"):
-        standardized = estimates * model.column_lengths / math.sqrt(model.total_squares or math.nan)
-    standardized[0 if design.intercept else slice(None)] = np.nan
-    figures = np.vstack([t_tests(model, estimates, errors, level), standardized])
+    figures = np.vstack([t_tests(model, estimates, errors, level), standardized(model)[0]])
     pairs = zip(design.terms.labels, design.spans, strict=True)
     terms = [design.names[0], *(label for label, span in pairs for _ in span)]
     rows = zip(design.names, terms, figures.T.tolist(), strict=True)
@@ -50,6 +48,37 @@ def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coef
     if model.penalty and model.penalty.candidates:
         table = _with_zeros(table, model.penalty.candidates)
     return table[model.first_shown :]
+
+
+def standardized(model: LinearModel) -> Floats:
+    """The estimates and their errors, had each main effect's column and the response unit variance.
+
+    An interaction is then a product of such columns, and a main effect is that at its partners'
+    means. A penalty scales every column by itself, and so does this for a penalised model.
+    """
+    design, means = model.design, model.means
+    figures, sds = np.array([model.estimates, model.std_errors]), model.column_lengths.copy()
+    products = {} if model.penalty else {key: at for key, at in design.keys.items() if len(key) > 1}
+    changes: dict[int, dict[int, float]] = {}  # what each product adds to the columns within it
+    for key, at in products.items():
+        mains = [design.keys.get((part,), -1) for part in key]
+        own = sds[mains] / math.sqrt(model.total_weight)
+        sds[at] = own.prod() * math.sqrt(model.total_weight) if min(mains) > 0 else math.nan
+        for size in range(1, len(key)):
+            for within in itertools.combinations(range(len(key)), size):
+                column = design.keys.get(tuple(key[index] for index in within))
+                others = np.delete(mains, within)
+                if column is not None:
+                    weight = means[others].prod() if others.min() > 0 else math.nan
+                    changes.setdefault(column, {column: 1.0})[at] = weight
+    if changes:
+        functions = np.zeros((len(changes), design.width + 1))
+        for row, weights in zip(functions, changes.values(), strict=True):
+            row[list(weights)] = list(weights.values())
+        found = contrasts(model, functions)
+        figures[:, list(changes)] = found.estimates, found.std_errors
+    figures[:, model.aliased] = figures[:, 0 if design.intercept else slice(None)] = np.nan
+    return np.asarray(figures * sds / math.sqrt(model.total_squares or math.nan))
 
 
 def _with_zeros(table: list[Coefficient], candidates: tuple[str, ...]) -> list[Coefficient]:

@@ -14,6 +14,7 @@ import polars as pl
 from linmod.arrays import Floats
 from linmod.errors import check_share, listing
 from linmod.estimators.contrasts import contrasts
+from linmod.inference.absorbed_levels import is_fixed, with_effects
 from linmod.inference.figures import caveats, figures
 from linmod.inference.grid import Grid, columns_of
 from linmod.inference.predictors import Predictor, Predictors
@@ -90,11 +91,12 @@ def _effect(predictors: Predictors, own: Predictor, level: float) -> Effect:
     else:
         values = pl.Series(np.linspace(*model.design.ranges[own.column], POINTS))
         shown = values.to_list()
-    by = next(iter(predictors.partners(own)), None)
+    by = next((one for one in predictors.partners(own) if not is_fixed(predictors, one)), None)
     splits, labels = _splits(predictors, by) if by else (pl.Series([0.0]), [""])
     outer, inner = np.indices((len(splits), len(values))).reshape(2, -1)
     at = {own: values.gather(inner)} | ({by: splits.gather(outer)} if by else {})
-    found = figures(model, contrasts(model, _functions(predictors, own, at)), level)
+    functions = with_effects(predictors, _functions(predictors, own, at), at, equally=False)
+    found = figures(model, contrasts(model, functions), level)
     table = np.array([(row.estimate, row.conf_low, row.conf_high) for row in found])
     table = model.link.mean(table) if model.link else table
     points = (
@@ -135,7 +137,7 @@ def _splits(predictors: Predictors, by: Predictor) -> tuple[pl.Series, list[str]
         mean, sd = (low + high) / 2, (high - low) / 4
     else:
         mean = predictors.mean(by)
-    if math.isclose(sd**2, (mean - low) * (high - mean), rel_tol=1e-9):  # it has no other values
+    if low == high or predictors.has_two_values(by.name):
         values = np.array([low, high])
     else:
         decimals = 1 - math.floor(math.log10(sd))
@@ -147,7 +149,7 @@ def _splits(predictors: Predictors, by: Predictor) -> tuple[pl.Series, list[str]
 def _notes(
     predictors: Predictors, chosen: Sequence[Predictor], found: Sequence[Effect]
 ) -> Iterator[str]:
-    if len(predictors.terms) > 1:
+    if len(predictors.terms) > 1 or predictors.design.absorbed:
         yield "While one variable moves, the others stand at their averages over the training rows."
     for one in chosen:
         partners = predictors.partners(one)

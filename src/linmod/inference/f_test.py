@@ -14,15 +14,43 @@ from linmod.linalg.factor import invert_upper
 
 
 def f_test(model: LinearModel, effects: Effects) -> FTest:
-    """Undefined for a perfect fit, and where robust errors have too low a rank."""
+    """Undefined for a perfect fit, and where robust errors cannot bear it."""
     df, statistic = len(effects.values), math.nan
     if df and model.df_residual and model.rss:
         if effects.root is None:
             statistic = effects.sum_of_squares / df / model.sigma**2
         else:
             statistic = _wald(effects.values, effects.root, model.sigma) / df
+    robust = model.robust
+    if robust and robust.repaired:
+        statistic = math.nan
     p_value = distributions.f_p_value(statistic, df, model.df_tests)
+    if robust and robust.cluster and too_few_clusters(df, robust.df, bool(robust.second_cluster)):
+        p_value = math.nan
     return FTest(statistic, df, model.df_tests, p_value)
+
+
+def too_few_clusters(df: int, df_tests: int, two_way: bool) -> bool:
+    """Whether Wald's test of `df` columns at 5% would reject a true hypothesis in over 10%.
+
+    At best its statistic has Hotelling's distribution, and not F's. A two-way covariance is a
+    difference of sums, and only as steady as one of half as many clusters.
+    """
+    clusters = (df_tests + 1) / (1 + two_way)
+    if df < 2 or clusters <= df:
+        return df >= 2
+    explained, left = distributions.f_shares(0.05, df, df_tests)
+    critical = explained / df / (left / df_tests) * (clusters - df) / (clusters - 1)
+    return distributions.f_p_value(critical, df, clusters - df) > 0.1
+
+
+def why_untested(model: LinearModel) -> str:
+    """Why an F test with robust errors has no p-value."""
+    if model.robust and model.robust.repaired:
+        return "the two-way covariance had a negative variance in it"
+    if model.robust and model.robust.cluster:
+        return f"{model.df_tests + 1:,} clusters are too few to test so many columns at once"
+    return "these errors have too low a rank to test so many columns at once"
 
 
 def _wald(values: Floats, root: Floats, sigma: float) -> float:

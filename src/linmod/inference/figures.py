@@ -9,6 +9,7 @@ from linmod.arrays import Floats
 from linmod.errors import listing
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import Contrasts
+from linmod.formula.nodes import Name
 from linmod.inference.coefficients import t_tests
 
 
@@ -50,7 +51,12 @@ def caveats(model: LinearModel) -> Iterator[str]:
     if robust := model.robust:
         yield f"Standard errors are {robust.description}."
     if absorbed := model.design.absorbed:
-        yield f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."
+        fixed = [name for name in absorbed.fixed_inputs if Name(name).text not in absorbed.counts]
+        if fixed:
+            yield f"The effects after | absorb {listing(fixed)}, so no change in that is estimated."
+        asked = [name for name in absorbed.counts if name in model.design.variables]
+        if asked and not model.knows_level_errors:
+            yield f"For the standard errors of the levels of {listing(asked)}, write it as a term."
     if model.search:
         yield "These figures do not allow for the search that chose the terms."
     if not model.rss:

@@ -14,7 +14,7 @@ from linmod.errors import LinmodError, check_share, listing, quoted
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts, joint_effects
 from linmod.inference.equations import Equations
-from linmod.inference.f_test import f_test
+from linmod.inference.f_test import f_test, why_untested
 from linmod.inference.figures import Figures, caveats, figures
 from linmod.result import Result
 
@@ -78,8 +78,8 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
     notes = list(caveats(model))
     if len(needed) < len(parsed):
         notes.append("A hypothesis that follows from those before it adds no degree of freedom.")
-    if model.rss and math.isnan(test.statistic):
-        notes.append("F is undefined: these errors have too low a rank to test all of this.")
+    if model.rss and math.isnan(test.p_value):
+        notes.append(f"F has no p-value: {why_untested(model)}.")
     return HypothesisTest(
         tuple(hypotheses),
         *(test.df, test.df_residual, test.statistic, test.p_value),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,10 @@ from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, option, quoted
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts
+from linmod.formula.nodes import Name
 from linmod.inference import tukey
-from linmod.inference.figures import caveats, figures, in_original_units, linear_scale
+from linmod.inference.absorbed_levels import with_effects
+from linmod.inference.figures import Figures, caveats, figures, in_original_units, linear_scale
 from linmod.inference.grid import Grid
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.result import Result
@@ -65,10 +67,18 @@ class Means(Result):
     notes: tuple[str, ...]
 
 
-def means(predictors: Predictors, factor: str, by: str | None, level: float) -> Means:
+def means(
+    predictors: Predictors,
+    smearing: Mapping[str, Floats],
+    factor: str,
+    by: str | None,
+    level: float,
+) -> Means:
+    """`smearing` holds each factor's figures by level, as `Training` has them."""
     check_share("level", level)
     asked = {str(name).replace(" ", "") for name in (factor, by)}
-    texts = (text for text in predictors.design.factors if text.replace(" ", "") in asked)
+    variables = (*predictors.design.factors, *predictors.design.inputs)
+    texts = (text for text in variables if text.replace(" ", "") in asked)
     predictors = replace(predictors, asked=tuple(texts))
     model, own = predictors.model, _factor(predictors, factor)
     other = None if by is None else _factor(predictors, by)
@@ -77,13 +87,19 @@ def means(predictors: Predictors, factor: str, by: str | None, level: float) -> 
     groups: Sequence[str | None] = other.levels if other else [None]
     outer, inner = np.indices((len(groups), len(own.levels))).reshape(2, -1)
     at = {own: own.values.gather(inner)} | ({other: other.values.gather(outer)} if other else {})
-    functions = Grid(predictors).rows(at)
+    functions = with_effects(predictors, Grid(predictors).rows(at), at, equally=True)
 
     found = figures(model, contrasts(model, functions), level)
     rows = []
     for group, index, one in zip(outer, inner, found, strict=True):
         ends = (one.conf_low, one.conf_high)
-        original = in_original_units(model, np.array([one.estimate, *ends]))
+        levels = [(own, own.levels[index]), *([(other, other.levels[group])] if other else [])]
+        known = [
+            smearing[text][:, model.design.factors[text].levels.index(name)]
+            for predictor, name in levels
+            if (text := predictor.variable or "") in smearing
+        ]
+        original = _original(model, one, [figures for figures in known if figures[0]])
         extra = [] if original is None else original.tolist()
         figured = (one.estimate, one.std_error, *ends, *extra)
         rows.append(Mean(own.levels[index], groups[group], *figured))
@@ -94,9 +110,34 @@ def means(predictors: Predictors, factor: str, by: str | None, level: float) -> 
     else:
         for name, some in zip(groups, np.split(functions, len(groups)), strict=True):
             pairs += _pairs(model, own.levels, name, some, level)
-    notes += [*_reading(model, rows, pairs, len(own.levels)), *caveats(model)]
+    notes += [
+        *_reading(model, rows, pairs, len(own.levels), own.variable in smearing),
+        *caveats(model),
+    ]
     names = (linear_scale(model), own.name, other.name if other else None)
     return Means(*names, level, model.df_tests, tuple(rows), tuple(pairs), tuple(notes))
+
+
+def _original(model: LinearModel, mean: Figures, levels: Sequence[Floats]) -> Floats | None:
+    """A mean and its interval in the response's own units, smeared by its own levels' residuals.
+
+    Groups that differ in spread on a log scale have other means than one smearing would give.
+    """
+    values = np.array([mean.estimate, mean.conf_low, mean.conf_high])
+    if not (levels and model.smearing and (scale := model.response_scale)):
+        return in_original_units(model, values)
+    (rows, first, second, variance), pooled = np.array(levels).T, np.array(model.smearing)
+    if scale.log_base is None:
+        first, second = pooled + (np.array([first, second]).T - pooled).sum(axis=0)
+        return in_original_units(replace(model, smearing=(first, max(second, first**2))), values)
+    # The error of a group's mean is that of its own rows, where they spread more than the model's.
+    excess = np.maximum(
+        variance / (first * scale.log_base) ** 2 - model.sigma**2 / model.usual_weight, 0
+    )
+    widening = np.sqrt(1 + (excess / rows).sum() / (mean.std_error**2 or math.nan))
+    values[1:] = values[0] + (values[1:] - values[0]) * widening
+    smearing = float(pooled[0] * np.prod(first / pooled[0])), 0.0
+    return in_original_units(replace(model, smearing=smearing), values)
 
 
 def _factor(predictors: Predictors, name: str) -> Predictor:
@@ -107,7 +148,7 @@ def _factor(predictors: Predictors, name: str) -> Predictor:
     raise LinmodError(
         f"{quoted(found.name)} is a number, and means are of a factor's levels. "
         f"{f'The factors are {factors}.' if factors else 'The model has no factor.'} "
-        "For a number, use slopes or effects."
+        f"For a number, use slopes or effects, or fit it as factor({Name(found.name).text})."
     )
 
 
@@ -138,7 +179,13 @@ def _pairs(
 
 def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
     others = [one for one in predictors.terms if one not in (own, by)]
-    if factors := [one.name for one in others if one.levels]:
+    factors, absorbed = [one.name for one in others if one.levels], predictors.design.absorbed
+    if absorbed and not absorbed.connected:
+        yield f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."
+    elif absorbed:
+        given = {*factors, own.name, by.name if by else None}
+        factors += [name for name in absorbed.counts if name not in given]
+    if factors:
         yield f"Averaged with equal weights over the levels of {listing(factors)}."
     held = [
         f"{one.name} = {predictors.label(one, predictors.mean(one))}"
@@ -158,7 +205,7 @@ def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> 
 
 
 def _reading(
-    model: LinearModel, rows: Sequence[Mean], pairs: Sequence[Pair], count: int
+    model: LinearModel, rows: Sequence[Mean], pairs: Sequence[Pair], count: int, by_level: bool
 ) -> Iterator[str]:
     if count > 2 and any(math.isfinite(pair.p_value) for pair in pairs):
         yield "The pairs' p-values and intervals allow for comparing all pairs, by Tukey's method."
@@ -168,4 +215,7 @@ def _reading(
             "empty cell, or on aliased columns."
         )
     if any(math.isfinite(row.estimate_original) for row in rows):
-        yield "A mean in original units is corrected by smearing, as a prediction is."
+        own = "its own level's residuals" if by_level else "all the residuals"
+        yield f"A mean in original units is corrected by smearing, with {own}."
+    if any(math.isfinite(pair.ratio) for pair in pairs):
+        yield "A ratio is that of the geometric means."

@@ -14,12 +14,12 @@ import polars as pl
 
 from linmod.arrays import Floats
 from linmod.design import Design
-from linmod.design.variables import MISSING, OTHER, Factor
+from linmod.design.variables import MISSING, OTHER, Factor, labelled_column
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.estimators import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Kind
-from linmod.transforms.factor import wrappers
+from linmod.io.column_type import number_labels
 
 _LOGICAL = {"FALSE": 0.0, "TRUE": 1.0}
 
@@ -69,10 +69,8 @@ def _seen(factor: Factor) -> tuple[str, ...]:
 
 
 def _own_column(factor: Factor) -> str | None:
-    """The column whose own values are the factor's levels, if there is one."""
-    calls = wrappers(factor.node)
-    inner = calls[-1].operand if calls else factor.node
-    return inner.name if isinstance(inner, Name) else None
+    column = labelled_column(factor.node)
+    return column.name if column else None
 
 
 @dataclass(frozen=True)
@@ -160,6 +158,9 @@ class Predictors:
                 return Predictor(name, name, kind, (name,), levels, text)
         if kind == "logical":
             return Predictor(name, name, kind, (name,), tuple(_LOGICAL))
+        if kind == "number" and name in self.asked and self.has_two_values(name):
+            ends = tuple(number_labels(pl.Series(self.design.ranges[name])))
+            return Predictor(name, name, kind, (name,), ends)
         if kind != "text":
             return Predictor(name, name, kind, (name,))
         if name not in self.inputs:
@@ -179,6 +180,14 @@ class Predictors:
         if column is None or design.weights or not design.intercept:
             raise _too_old(f"the mean of {name}")
         return float(self.model.means[column])
+
+    def has_two_values(self, name: str) -> bool:
+        """Only then does a number spread as widely as its range and its mean allow."""
+        if name not in self.inputs:
+            return False
+        (low, high), seen = self.design.ranges[name], self.inputs[name]
+        widest = (seen.mean - low) * (high - seen.mean)
+        return low < high and math.isclose(seen.sd**2, widest, rel_tol=1e-9)
 
     def sd(self, predictor: Predictor) -> float:
         return self.inputs[predictor.name].sd if predictor.name in self.inputs else math.nan

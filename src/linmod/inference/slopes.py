@@ -21,6 +21,7 @@ from linmod.design import encode
 from linmod.errors import check_share, listing
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts
+from linmod.inference.absorbed_levels import with_effects
 from linmod.inference.figures import caveats, figures
 from linmod.inference.grid import Part, columns_of
 from linmod.inference.predictors import Predictor, Predictors, level_column
@@ -76,12 +77,20 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
         names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
         kind = "duration" if one.name in model.design.durations else one.kind
         names = names if one.levels else [_PER.get(kind, "per unit")]
-        figured = figures(model, contrasts(model, functions), level)
+        figured = figures(model, contrasts(model, _with_levels(predictors, one, functions)), level)
         found += [Slope(one.name, name, *row) for name, row in zip(names, figured, strict=True)]
         steep += [one.name] * (not np.isfinite(total).all())
     notes = (*_notes(predictors, found, steep), *caveats(model))
     response = model.design.terms.response.text
     return Slopes(response, model.n, level, model.df_tests, tuple(found), notes)
+
+
+def _with_levels(predictors: Predictors, one: Predictor, changes: Floats) -> Floats:
+    """With what the absorbed effects add to each change."""
+    values = one.values if one.levels else pl.Series([0.0, 1.0])
+    functions = np.vstack([np.zeros(changes.shape[1]), changes])
+    functions = with_effects(predictors, functions, {one: values}, equally=False)
+    return np.asarray(functions[1:] - functions[0])
 
 
 def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str]) -> Iterator[str]:
@@ -103,8 +112,8 @@ def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str])
     unknown = (row.variable for row in found if math.isnan(row.estimate))
     if names := [name for name in dict.fromkeys(unknown) if name not in steep]:
         yield (
-            f"The effect of {listing(names)} cannot be estimated: it rests on aliased columns, or "
-            "on an empty cell."
+            f"The effect of {listing(names)} cannot be estimated: it rests on aliased columns, "
+            "absorbed effects or an empty cell."
         )
 
 

@@ -25,7 +25,12 @@ _FEW_LABELS = 5
 _TWO_WAY_POINT = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _MEASURE = r"^[<>≤≥~≈=]* ?[+-]?[0-9][0-9.,]* ?[^0-9]{0,12}[23]?$"  # 12 kg, <5, 80 m2
 _CLASS = r"(?i)^([<>≤≥]=? ?[0-9]+|[0-9]+ ?(\+|[-\u2013] ?[0-9]+|(or|and) [a-z]+))$"  # 3+, 5-9
-_MONTH = r"(?i)^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-[0-9]{2}$"
+_MONTH_NAME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = rf"(?i)^{_MONTH_NAME}-[0-9]{{2}}$"
+_NO_YEAR = rf"(?i)^[0-3]?[0-9][-/. ]*{_MONTH_NAME}(uary|ruary|ch|il|[eyt]|ust|tember|ober|ember)?$"
+_MOMENT = r"^[0-9]{1,4}[-/.]?[0-9]{1,2}[-/.]?[0-9]{1,4}[ T,_]+[0-9]{1,2}[:.h][0-9]{2}"
+_ADDRESS = r"^[0-9]+[a-zA-Z]? .*\p{Lu}\p{Ll}+\.? \p{L}"  # 2 Alder St
+MOST_UNITS = 8
 # Seasons, such as 2010-11, ratios, such as 1:20, and open ranges, such as 2.5-.
 _SEASONS = "|".join(f"{year:02}[-/]{year + 1:02}" for year in range(12))
 _OR_LABEL = rf"^([0-9]{{2}}({_SEASONS})|[0-9]:[0-9]{{2}}|[0-9.,]+-)$"
@@ -91,6 +96,7 @@ def count_typed(dtype: pl.DataType, count: int, file: str) -> CellCounts:
         sorts += [] if dtype.is_numeric() else ["duration"]
     elif dtype.is_temporal():
         sorts = ["date", *(["timed"] if dtype == pl.Datetime else [])]
+        sorts += ["absolute"] if getattr(dtype, "time_zone", None) else []
     elif dtype == pl.Boolean:
         sorts = ["logical"]
     elif dtype in (pl.Enum, pl.Categorical):
@@ -128,6 +134,7 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
         dates = cells.drop_nulls()
         for sort in ("date", "timed") if ":" in dates[0] else ("date",):
             note(sort, dates)
+        note("absolute", dates.head(int(dates[0].endswith("Z"))))
         return found
     if labels:
         distinct = tidy(cells.drop_nulls().unique().head(2 * MOST_SPELLINGS))
@@ -192,13 +199,14 @@ def _sorts(cells: pl.Series, century: int | None) -> _Sorts:
     known, largest = sorts["logical"] | sorts["dash"], frozenset[float]()
     if cells.str.contains(r"^[^0-9]{0,6}[0-9]").any():
         point, comma, unit, measured = parse_numbers(cells)
-        parsed = point.is_not_null() | comma.is_not_null()
+        sorts["no year"] = cells.str.contains(_NO_YEAR)
+        parsed = (point.is_not_null() | comma.is_not_null()) & ~sorts["no year"]
         sorts["number"] = parsed & ~measured  # 10 kg is a word unless the whole column is in kg
         for mark, grouping, this, other in ((".", ",", point, comma), (",", ".", comma, point)):
             sorts[mark] = this.is_not_null() & other.is_null()
             sorts[f"grouped {mark}"] = sorts[mark] & cells.str.contains(grouping, literal=True)
             sorts[f"two-way {mark}"] = this.abs() < other.abs()
-        for name in unit.filter(parsed).drop_nulls().unique(maintain_order=True):
+        for name in unit.filter(parsed).drop_nulls().unique(maintain_order=True)[:MOST_UNITS]:
             sorts[f"unit {name}"] = parsed & unit.eq_missing(name)
         sorts["open"] = parsed & cells.str.ends_with("-")
         sorts["measured"] = parsed & measured
@@ -209,7 +217,8 @@ def _sorts(cells: pl.Series, century: int | None) -> _Sorts:
         dates = parse_dates(cells, century)
         sorts["date"] = dates.select(pl.max_horizontal(ORDERS)).to_series().is_not_null() & ~known
         sorts["timed"] = sorts["date"] & dates["timed"]
-        sorts["zoned"] = sorts["timed"] & cells.str.contains(r":.*[+-][0:]*[1-9][0-9:]*$")
+        sorts["zoned"] = sorts["timed"] & cells.str.contains(r"[:T].*[+-][0:]*[1-9][0-9:]*$")
+        sorts["absolute"] = sorts["timed"] & cells.str.contains(r"(?i):.*(Z|UTC|GMT|[+-][0-9:]+)$")
         sorts["period"] = sorts["date"] & cells.str.contains(PERIOD)
         for order, rival in zip(ORDERS, (*ORDERS[1:], ORDERS[0]), strict=True):
             sorts[f"not {order}"] = sorts["date"] & dates[order].is_null()
@@ -218,7 +227,8 @@ def _sorts(cells: pl.Series, century: int | None) -> _Sorts:
             sorts[f"far {order}"] = sorts["date"] & short & _far(dates[order])
         known |= sorts["date"]
     sorts["word"] = ~known
-    for sort, pattern in (("measure", _MEASURE), ("class", _CLASS), ("month", _MONTH)):
-        sorts[sort] = ~known & cells.str.contains(pattern)
+    patterns = {"measure": _MEASURE, "class": _CLASS, "month": _MONTH, "moment": _MOMENT}
+    sorts |= {sort: ~known & cells.str.contains(pattern) for sort, pattern in patterns.items()}
+    sorts["measure"] &= ~cells.str.contains(_ADDRESS)
     sorts["or label"] = cells.str.contains(_OR_LABEL)
     return sorts, largest

@@ -32,11 +32,14 @@ class ColumnType:
     date_order: str | None = None  # one of dates.ORDERS, or "pattern" for the one that was given
     serial: bool = False  # whether its numbers are a spreadsheet's dates
     zone: str | None = None  # of timestamps, where it is not UTC
+    local: bool = False  # whether its dates or timestamps name no zone, not even UTC
     unit: str = ""
     untidy: bool = True  # whether text needs trimming, or has spellings of missing
     declared: tuple[str, ...] | None = None  # for a factor that its source declares
     float32: bool = False  # whether its values were recorded with no more than that precision
+    rounding: float = 0.0  # relative to their size, where they were cut after many decimals
     duration: bool = False  # whether its numbers are the seconds of a duration or a time of day
+    words: bool = False  # whether any of its labels is more than a number or a date
     identifier: bool = False
     problem: str | None = None  # why a column that looks like numbers or dates is left as text
 

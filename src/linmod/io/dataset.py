@@ -116,7 +116,7 @@ def open_dataset(
 ) -> Dataset:
     """`names` are columns that the table is known to have: they help to find its header.
 
-    Where the options are not for this table `alone`, call `check_options` once all are open.
+    Where the options are not for this table `alone`, call `check_layout_options` once all are open.
     """
     check_not_forked()
     backend, patterns = backend or Threads(), _patterns(data)
@@ -129,11 +129,11 @@ def open_dataset(
         sources = _open_files(patterns, request, backend)
         dataset = Dataset(listing((s.header.file for s in sources), 2), sources, options, backend)
     if alone:
-        check_options(dataset)
+        check_layout_options(dataset)
     return dataset
 
 
-def check_options(*datasets: Dataset) -> None:
+def check_layout_options(*datasets: Dataset) -> None:
     """Refuse an option that none of the tables has a use for."""
     options, names = datasets[0].options, listing(dataset.name for dataset in datasets)
     taken = {name for dataset in datasets for source in dataset.sources for name in source.takes}

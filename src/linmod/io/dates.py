@@ -16,9 +16,10 @@ _FIELDS = (
     r"(?<b>[0-9]{1,2}|[a-z]{3,9}|q[1-4])(?:st|nd|rd|th)?(?:[-/. ]|[.,] )(?<c>[0-9]{1,4})"
     r"(?:(?:T|,? |:)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
-    r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)?(?:(?<east>[+-])(?<zh>[0-9]{2}):?(?<zm>[0-9]{2})?)?)?$"
+    r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)?(?:(?<east>[+-])(?<zh>[0-9]{1,2}):?(?<zm>[0-9]{2})?)?)?$"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z?))?")
+_COMPACT = r"^([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})([0-9]{2})?"  # 20190502T1330
 _SAS = r"^([0-9]{1,2})([A-Za-z]{3})([0-9]{4})"  # 01JAN2024
 # A month or a quarter stands for its first day: 2019-01, 2019M1, 1981 Q1; 01/2019, Jan 1960.
 _YEAR, _NAME = "(1[6-9][0-9]{2}|2[01][0-9]{2})", "([a-z]{3,9}|q[1-4])"
@@ -31,6 +32,7 @@ _MONTHS = {
     for number, name in enumerate(f"{_MONTH_NAMES} december".split(), 1)
     for spelling in (name, name[:3], name[:4])
 } | {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
+_QUARTERS = {"1": "01", "2": "04", "3": "07", "4": "10"}
 
 
 def parse_dates(cells: pl.Series, century: int | None) -> pl.DataFrame:
@@ -39,6 +41,7 @@ def parse_dates(cells: pl.Series, century: int | None) -> pl.DataFrame:
     A spelling that shows its own order, such as 2024-01-31 or 31 Jan 2024, is the same in all.
     """
     text = cells.str.replace_all(r"\s+", " ").str.replace(_SAS, "$1-$2-$3")
+    text = text.str.replace(_COMPACT, "$1-$2-${3}T$4:$5:$6").str.replace(":([Z+-]|$)", "$1")
     text = text.str.replace(_YEAR_FIRST, "$1-$2$3$4-1").str.replace(_YEAR_LAST, "$3-$1$2-1")
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
 
@@ -78,6 +81,12 @@ def _within(year: pl.Expr, century: int | None) -> pl.Expr:
 
 
 def parse_pattern(cells: pl.Series, pattern: str, century: int | None) -> pl.Series:
+    """A pattern may end in %q for a quarter, and a week with no day stands for its Monday."""
+    if pattern.endswith("%q"):
+        months = cells.str.tail(1).replace_strict(_QUARTERS, default=None, return_dtype=pl.String)
+        cells, pattern = cells.str.head(-1) + months, pattern.removesuffix("q") + "m"
+    elif re.search("%[VWU]", pattern) and not re.search("%[uwaAd]", pattern):
+        cells, pattern = cells + " 1", pattern + " %u"
     try:
         moments = cells.str.to_datetime(pattern, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:

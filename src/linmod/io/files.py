@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -142,3 +142,10 @@ class _FilePartition:
             for key, value in self.constants.items()
         ]
         return replace(batch, frame=pl.DataFrame([*batch.frame, *added])) if added else batch
+
+
+def without_folders(text: str, paths: Iterable[str]) -> str:
+    """With each path cut to its file's name. Whoever gets a model need not learn where data is."""
+    for path in sorted(filter(os.path.dirname, paths), key=len, reverse=True):
+        text = text.replace(repr(path), repr(Path(path).name)).replace(path, Path(path).name)
+    return text

@@ -15,7 +15,7 @@ import polars as pl
 
 from linmod.arrays import Ints
 from linmod.backends import Backend
-from linmod.errors import LinmodError, quoted
+from linmod.errors import ColumnError, LinmodError, quoted
 from linmod.io.batch import Batch
 from linmod.io.cell_counts import CellCounts, count_cells, count_typed
 from linmod.io.column_type import ColumnRequest, ColumnType, number_labels
@@ -52,6 +52,9 @@ class _Job:
         for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
             if self.holds_text(name, dtype) and dtype != pl.String:
                 frame.replace_column(index, _as_text(frame.to_series(index)))
+            elif dtype == pl.String and self.options.flags and not self.wanted[name].copy_of:
+                flagged = rf"^([^\p{{L}}]*[0-9:]) ?(?:{'|'.join(self.options.flags)})+\s*$"
+                frame.replace_column(index, frame.to_series(index).str.replace(flagged, "$1"))
         return replace(batch, frame=frame)
 
     def load(self) -> Batch:
@@ -59,7 +62,7 @@ class _Job:
 
     @cached_property
     def _digit_dates(self) -> bool:
-        return bool(re.fullmatch("(%[YymdHMS]){2,}", self.options.date_pattern))
+        return bool(re.fullmatch("(%[YymdHMSGVq]){2,}", self.options.date_pattern))
 
     def holds_text(self, name: str, dtype: pl.DataType) -> bool:
         """Whether the cells must be judged as text, though they may be stored otherwise."""
@@ -110,19 +113,25 @@ def load(
     by_source: dict[int, list[_Look]] = {}
     for job, look in zip(jobs, looks, strict=True):
         by_source.setdefault(job.source, []).append(look)
-    types = {}
+    types, problems = {}, {}
     for column, request in wanted.items():
         if not request.copy_of:
             found = [
                 (sources[at], reduce(CellCounts.merge, (look.cells[column] for look in own)))
                 for at, own in by_source.items()
             ]
-            types[column] = infer(column, request, found, options)
-
+            try:
+                types[column] = infer(column, request, found, options)
+            except LinmodError as error:
+                problems[column] = str(error)
+    if problems:
+        raise ColumnError(problems, unreadable=True)
     partitions = _typed(jobs, looks, types, backend, store)
     shared = {n: max(own, key=lambda one: one.decimal == ",") for n, own in types.items()}
     notes = [*(n for source in sources for n in source.notes), *(n for o in looks for n in o.notes)]
-    table = Table(name, partitions, shared, backend, options, tuple(notes))
+    n_files = sum(bool(source.header.file) for source in sources)
+    headers = {n: text for n in types if (text := sources[0].header.as_written(n)) != n}
+    table = Table(name, partitions, shared, backend, options, tuple(notes), n_files, headers)
     return table, [look.marked for look in looks]
 
 

@@ -9,11 +9,9 @@ from linmod.io.source import PADDING
 
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
 _CURRENCY = rf"(?:(?:US|[ACR])?\p{{Sc}}|{_CODES}|kr\.?|Rs\.?|zł|Kč|Fr\.)"
-# A unit of one letter needs its space: 1960s and 4g are labels.
-_MEASURES = (
-    r"[kmµ]g|lbs?|oz|[kcm]m|ft|mi|m[²2³3]|ha|m[lL]|ms|min|km/h|mph|kWh?|kcal|ppm|°[CF]?|\b[gtmlLsh]"
-    "|(?:second|minute|hour|day|week|month|year|yr|mile)s?"
-)
+# Any word can be a unit. One of a single letter needs its space: 1960s and 4g are labels.
+_MEASURES = r"(?:\p{Ll}+\.? ){0,2}[\p{L}°][\p{L}°/·]*[\p{L}²³23]\.?|°|\b\p{L}"
+_ORDINAL = r"(?i)^(st|nd|rd|th|[ap]m)$"  # and times of day, which are no amounts either
 _FIELDS = (
     rf"^(?<before>[(+\- ]*)(?<prefix>{_CURRENCY})?(?<inner>[(+\- ]*)"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<exponent>[eE][+-]?[0-9]+)?"
@@ -68,6 +66,7 @@ def parse_numbers(cells: pl.Series) -> pl.DataFrame:
         valid = pl.col("digits").str.contains(rf"^({whole})([{mark}][0-9]*)?$")
         # 12.50- is an accountant's negative, but 50- is a class of ages.
         valid &= pl.col("digits").str.contains(f"[{mark}]") | pl.col("after").ne_missing("-")
+        valid &= ~pl.col("measure").str.contains(_ORDINAL).fill_null(False)
         digits = pl.col("digits").str.replace_all(f"[{grouping}' ]", "").str.replace(",", ".")
         # Moving the exponent gives the float nearest to 0.29; 29 / 100 need not be.
         power = pl.col("exponent").str.slice(1).cast(pl.Int32, strict=False).fill_null(0)

@@ -27,10 +27,15 @@ MISSING_NUMBER = (
 )
 
 
+EVERY_NUMBER = "all"  # for not_na
+
+
 class ReadArguments(TypedDict, total=False):
     na: str | float | Sequence[str | float] | None
     not_na: str | float | Sequence[str | float] | None
     default_na: bool
+    flags: str | Sequence[str] | None
+    exact_labels: bool
     decimal: Literal[".", ","] | None
     date_format: str | None
     century: int | None
@@ -55,6 +60,8 @@ class ReadOptions:
     na: tuple[str, ...] = ()
     default_na: bool = True
     not_na: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    exact_labels: bool = False
     decimal: str | None = None
     date_format: str | None = None
     century: int | None = None
@@ -74,7 +81,7 @@ class ReadOptions:
                 hint = suggestion(name, ReadArguments.__annotations__, "options for reading")
                 raise LinmodError(f"There is no option {quoted(name)}. {hint}")
         given = {name: value for name, value in arguments.items() if value is not None}
-        for name in given.keys() & {"na", "not_na", "serial_dates"}:
+        for name in given.keys() & {"na", "not_na", "flags", "serial_dates"}:
             texts = (str(value).strip() for value in _listed(given[name]))
             given[name] = tuple(dict.fromkeys([*getattr(self, name), *texts]))
         if "rows" in given:
@@ -99,8 +106,12 @@ class ReadOptions:
             )
         if self.century is not None:
             check_count("century", self.century, 1000)
-        if len(_numbers(self.not_na)) < len(self.not_na):
-            raise LinmodError("not_na= takes numbers. For text such as NA, give default_na=False.")
+        if not all(flag.isalpha() for flag in self.flags):
+            raise LinmodError('flags= takes letters that follow a figure, as in flags=["p", "e"].')
+        if len(_numbers(self.not_na)) + (EVERY_NUMBER in self.not_na) < len(self.not_na):
+            raise LinmodError(
+                'not_na= takes numbers, or "all". For text such as NA, give default_na=False.'
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, TypeError, ValueError):

@@ -3,19 +3,22 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.errors import LinmodError, quoted
+from linmod.errors import ColumnError, LinmodError, quoted
 from linmod.io.batch import Batch
-from linmod.io.options import Unit, stored_forms
+from linmod.io.column_type import ColumnType
+from linmod.io.options import EVERY_NUMBER, ReadOptions, Unit, stored_forms
 from linmod.io.table import Table
 
 _SAMPLE_CELLS = 2**17
-_CLOCK = {"h:mm", "h:mm:ss"}
+_CUT_AT = range(7, 15)  # decimal places that count as the rounding of a longer number
+CLOCK = {"h:mm", "h:mm:ss"}
 _NINES = re.compile(r"-?9{2,}\.?9*[5-8]?|-9|-999\.25")
 _USUAL_CODES = [digit * (10**length - 1) // 9 for digit in (7, 8, 9) for length in range(2, 11)]
 
@@ -40,8 +43,25 @@ def sampled(table: Table, columns: Sequence[str]) -> tuple[Table, dict[int, Floa
     )
     samples = dict(zip(edges, found, strict=True))
     sample = dict(zip(names, np.hstack(list(samples.values())), strict=True))
-    single = {n: replace(table.types[n], float32=True) for n in names if _float32(sample[n])}
-    return replace(table, types={**table.types, **single}, sample=sample), samples
+    types = {name: _with_precision(table.types[name], sample[name]) for name in names}
+    return replace(table, types={**table.types, **types}, sample=sample), samples
+
+
+def _with_precision(read: ColumnType, values: Floats) -> ColumnType:
+    long = _long_decimals(values)
+    if _float32(long):
+        return replace(read, float32=True)
+    if not len(long) or (long.round(_CUT_AT[-1]) != long).any():
+        return read
+    values = values[np.abs(values) < 1e15]
+    for places in _CUT_AT:
+        # Where the last place is coarse beside the spread, the values are short and not cut.
+        if (values.round(places) == values).all() and values.std() > 1e4 * 10.0**-places:
+            if 2 * (long.round(_CUT_AT[0] - 1) != long).sum() > len(long):
+                # With the rank rule's margin, that is one unit in the last place.
+                return replace(read, rounding=10.0 ** -(places + 1) / np.sqrt(np.mean(values**2)))
+            break
+    return read
 
 
 def _take(names: Sequence[str], size: int, batch: Batch) -> Floats:
@@ -60,11 +80,13 @@ def _long_decimals(values: Floats, count: int = 64) -> Floats:
 
 def _float32(values: Floats) -> bool:
     """Whether each value is a float32 to its last digit, and most have more than six digits."""
-    values, long = _long_decimals(values), 0
+    long = 0
     for value in values.tolist():
         single = float(np.float32(value))
-        digits = len(repr(value).partition("e")[0].replace(".", "").strip("-0"))
-        if value not in (single, float(f"{single:.{digits}g}")):
+        _, figures, last_place = Decimal(repr(value)).as_tuple()
+        digits = len(figures)
+        cut = digits > 9 and abs(value - single) < 10.0 ** int(last_place)
+        if not cut and value not in (single, float(f"{single:.{digits}g}")):
             return False
         long += digits > 6
     return 2 * long > len(values)
@@ -76,11 +98,11 @@ def check_units(table: Table, trained: Sequence[Unit]) -> None:
     for old in trained:
         new = found.get(old.column, old)
         symbols = {old.symbol, new.symbol}
-        if len(symbols) == 1 or symbols <= _CLOCK or not new.largest:
+        if len(symbols) == 1 or symbols <= CLOCK or not new.largest:
             continue
         if symbols == {"%", ""}:  # the bare numbers must plainly be fractions
             alike = old.largest <= 1 if new.symbol else new.largest < min(1, 2 * old.largest)
-        elif symbols & _CLOCK:  # bare numbers must be seconds, and not hours or minutes
+        elif symbols & CLOCK:  # bare numbers must be seconds, and not hours or minutes
             bare, clock = (new, old) if old.symbol else (old, new)
             seconds = table.types[old.column].duration or 60 * bare.largest > clock.largest
             alike = seconds and not bare.symbol
@@ -103,6 +125,8 @@ def check_codes(table: Table, ranges: Mapping[str, tuple[float, float]] | None =
     The suspects are the ends of the sample, or of `ranges` that a pass has found anyway. Only one
     that stands apart from the sample costs a pass.
     """
+    if EVERY_NUMBER in table.options.not_na:
+        return
     if ranges is None:
         ranges = {n: (np.fmin.reduce(x), np.fmax.reduce(x)) for n, x in table.sample.items()}
     kept = stored_forms(table.options.not_na)
@@ -119,15 +143,44 @@ def check_codes(table: Table, ranges: Mapping[str, tuple[float, float]] | None =
         if _stands_apart(float(written(name, end)), written(name, table.sample[name]))
     ]
     found = list(table.map(partial(_occurrences, suspects), "Checking codes")) if suspects else []
+    problems = {}
     for (name, value), seen in zip(suspects, zip(*found, strict=True), strict=True):
         (counts, places, others), code = zip(*seen, strict=True), float(written(name, value))
         if sum(counts) > 1 and _stands_apart(code, written(name, np.concatenate(others))):
             text, adding = _spelled(code), table.options.adding
-            raise LinmodError(
+            problems[name] = (
                 f"Column {quoted(name)} holds {text} in {sum(counts):,} rows, first in "
                 f"{next(filter(None, places))}, far from all its other values. If that is a code "
                 f"for missing, give {adding('na', text)}; if not, give {adding('not_na', text)}."
             )
+    if problems:
+        raise ColumnError(problems)
+
+
+def codes_beyond(
+    values: Floats, ends: tuple[float, float], read: ColumnType, options: ReadOptions
+) -> list[float]:
+    """Those of some new values that are codes such as -999, far outside the training range."""
+    (low, high), scale = ends, 100 if read.unit == "%" else 1
+    seen_ends = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
+    if seen_ends == (low, high) or EVERY_NUMBER in options.not_na:
+        return []
+    kept, seen = stored_forms(options.not_na), np.linspace(low, high, 5) * scale
+    outside, counts = np.unique(values[(values < low) | (values > high)], return_counts=True)
+    written = np.round(outside * scale, 9)
+    # Every code has its leading digits alike, which spares nearly all other values a closer look.
+    leading = np.abs(written) / 10 ** np.floor(np.log10(np.maximum(np.abs(written), 1)))
+    near = (np.abs(leading - 9.5) > 0.39) & (leading > 7.69) & np.isfinite(written)
+    near &= (written < 0) | (written > 100) | (counts > 1)  # one 99 is as likely to be meant
+    return [
+        value
+        for value, code in zip(outside[near].tolist(), written[near].tolist(), strict=True)
+        if _is_usual(code) and code not in kept and _stands_apart(code, seen)
+    ]
+
+
+def _is_usual(code: float) -> bool:
+    return bool(_NINES.fullmatch(f"{code:.6g}")) or code in _USUAL_CODES
 
 
 def _spelled(value: float) -> str:
@@ -146,7 +199,7 @@ def _others(code: float, values: Floats) -> Floats:
 def _stands_apart(code: float, values: Floats) -> bool:
     if abs(code) < 8.9 and not code.is_integer():  # the usual case, told quickly
         return False
-    nines = bool(_NINES.fullmatch(f"{code:.6g}")) or code in _USUAL_CODES
+    nines = _is_usual(code)
     if not (nines or (code and code.is_integer())):
         return False
     others = _others(code, values)

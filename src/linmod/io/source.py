@@ -62,17 +62,19 @@ class Header:
     names: tuple[str, ...]
     unnamed: frozenset[str]  # row names and indexes, which are no predictors
     hint: str = ""  # for a user who finds that these are not the names
+    written: tuple[str, ...] = ()  # the names with any padding that they have in the source
 
     @classmethod
     def of(
         cls, file: str, cells: Iterable[object], hint: str = "", index: Iterable[str] = ()
     ) -> Header:
-        names, unnamed = [tidy_name(cell) for cell in cells], set(map(tidy_name, index))
+        written = tuple(map(str, cells))
+        names, unnamed = [tidy_name(cell) for cell in written], set(map(tidy_name, index))
         for position, name in enumerate(names):
             if _UNNAMED.fullmatch(name):
                 names[position] = name or f"(column {position + 1})"
                 unnamed.add(names[position])
-        return cls(file, tuple(names), frozenset(unnamed), hint)
+        return cls(file, tuple(names), frozenset(unnamed), hint, written)
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:
@@ -84,6 +86,12 @@ class Header:
     def matches(self, name: str) -> list[int]:
         alike = self._by_key.get(name_key(name), [])
         return [position for position in alike if self.names[position] == name] or alike
+
+    def as_written(self, name: str) -> str:
+        """With the padding that it has here, which a database that holds this table keeps."""
+        at = self.position(name)
+        padded = at < len(self.written) and self.written[at] and self.names[at] == name
+        return self.written[at] if padded else name
 
     def position(self, name: str) -> int:
         found, table = self.matches(name), self.file or "the data"

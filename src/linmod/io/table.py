@@ -50,6 +50,8 @@ class Table:
     backend: Backend
     options: ReadOptions
     notes: tuple[str, ...]
+    n_files: int = 0
+    headers: Mapping[str, str] = field(default_factory=dict)  # where a name is written otherwise
     sample: Mapping[str, Floats] = field(default_factory=dict)  # of each column of numbers
     piece_rows: int | None = None  # the most that `reduce` gives its task at once
 
@@ -88,6 +90,11 @@ class Table:
         pairs = zip(self.partitions, batches, strict=True)
         held = (replace(one, load=partial(replace, batch)) for one, batch in pairs)
         return replace(self, partitions=tuple(held))
+
+    def changed(self, change: Callable[[Batch], Batch]) -> Table:
+        """The same rows, each batch changed as it is read."""
+        partitions = (replace(one, load=partial(_changed, one, change)) for one in self.partitions)
+        return replace(self, partitions=tuple(partitions))
 
     def locate(self, condition: pl.Expr) -> str:
         """Where the first row stands that meets the condition, for a message."""
@@ -130,3 +137,7 @@ def _first(condition: pl.Expr, batch: Batch) -> str | None:
 def _filtered(partition: Partition, keep: Callable[[Batch], Mask]) -> Batch:
     batch = partition.read()
     return batch.filter(keep(batch))
+
+
+def _changed(partition: Partition, change: Callable[[Batch], Batch]) -> Batch:
+    return change(partition.read())

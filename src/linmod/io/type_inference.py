@@ -12,7 +12,7 @@ import polars as pl
 
 from linmod.errors import LinmodError, option, quote_name, quoted
 from linmod.io import notation
-from linmod.io.cell_counts import MOST_NUMBERS, MOST_SPELLINGS, CellCounts
+from linmod.io.cell_counts import MOST_NUMBERS, MOST_SPELLINGS, MOST_UNITS, CellCounts
 from linmod.io.column_type import ColumnRequest, ColumnType
 from linmod.io.options import ReadOptions
 from linmod.io.source import Source
@@ -78,6 +78,7 @@ class _Column:
             "text",
             untidy=self.counts["untidy"] > 0 or bool(self.options.na),
             declared=self.cells.declared if declared else None,
+            words=self.counts["word"] > 0,
             identifier=not declared and 5 <= words <= self.cells.distinct_words / _IDENTIFIER_SHARE,
         )
 
@@ -99,10 +100,13 @@ class _Column:
                     f"not fit {option('date_format', self.options.date_format)}. Correct it."
                 )
             timed = any(f"%{code}" in self.options.date_pattern for code in "HITRs")
-            return ColumnType(kind or ("timestamp" if timed else "date"), date_order="pattern")
+            local = not re.search("%[:#]*[zs+]", self.options.date_pattern)
+            kind = kind or ("timestamp" if timed else "date")
+            return ColumnType(kind, date_order="pattern", local=local)
         self._check_pure(sort)
         kind = kind or ("timestamp" if counts["timed"] else "date")
-        return ColumnType(kind, serial=self._serial, zone=self._zone)
+        local = not (counts["absolute"] or self._zone)
+        return ColumnType(kind, serial=self._serial, zone=self._zone, local=local)
 
     def would_lose_labels(self, read: ColumnType) -> bool:
         """Whether factor() needs the text: 1.1 and 1.10 differ, and 007 is not 7."""
@@ -128,6 +132,14 @@ class _Column:
         alike = len(self.units) == 1 and self.cells.numbers <= {0}
         return alike and self.counts["measured"] == self.counts["word"] > 0
 
+    @property
+    def _flags(self) -> list[str]:
+        """The small letters that some figures have after them, where others are bare."""
+        marks = [unit.removeprefix("unit ") for unit in self.units]
+        short = all(re.fullmatch("[a-z]{1,2}", mark) for mark in marks)
+        some = self.counts["measured"] and self.counts["number"] > self.counts["measured"]
+        return marks if short and some else []
+
     def _sort(self) -> str:
         counts, filled = self.counts, self.filled
         if counts["nested"]:
@@ -145,6 +157,19 @@ class _Column:
                 f"year or a day. Give {option('date_format', '%b-%y')} for a year, or write "
                 f"factor({quote_name(self.name)}) for labels."
             )
+        if counts["moment"] == filled > 0:
+            raise LinmodError(
+                f"Column {quoted(self.name)} holds {self.cells.examples['moment']}, a time in a "
+                "form that linmod does not know. Give its pattern, as in "
+                f"{option('date_format', '%Y-%m-%d %H.%M')}, or write "
+                f"factor({quote_name(self.name)}) for labels."
+            )
+        if counts["no year"] == filled > 0 and self._have_units():
+            raise LinmodError(
+                f"Column {quoted(self.name)} holds {self.cells.examples['no year']}, a date that "
+                f"lacks its year. Add the year, or write factor({quote_name(self.name)}) for "
+                "labels."
+            )
         if counts["or label"] == filled > 0:
             return "text"
         sort = max(("number", "date", "logical"), key=counts.__getitem__)
@@ -159,6 +184,7 @@ class _Column:
         """Such as 12 bushels, in too many values to be labels."""
         measures = self.counts["measure"]
         many = self.cells.distinct_words > _FEW_LABELS or self.text.identifier
+        many &= len(self.units) < MOST_UNITS or self.counts["number"] > 0
         return many and measures > 0 and 2 * (measures + self.counts["number"]) > self.filled
 
     def _are_labels(self) -> bool:
@@ -191,6 +217,11 @@ class _Column:
         if (sort, other) == ("date", "number") and min(self.cells.numbers, default=1e4) >= 1e4:
             advice = self.options.adding("serial_dates", self.name)
             return f"If these are a spreadsheet's serial numbers for dates, give {advice}"
+        if self._flags:
+            return (
+                "If such letters only flag a figure, as provisional or estimated, read past them "
+                f"with {option('flags', [*self.options.flags, *self._flags])}"
+            )
         if 2 * self.counts["measure"] > self.filled and not cell.value.endswith("-"):
             return "Write every cell in one unit, or in none"
         if not cell.row:

@@ -8,19 +8,20 @@ would, Newton's method finishes the job on those coefficients, with their signs 
 import math
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 from linmod.arrays import Floats, Ints
+from linmod.linalg.compiling import Compiled
 
 _DAMPING = 1e-11  # keeps a factor of dependent columns positive; the next round corrects its bias
 _SLACK = 1 + 1e-10  # so that rounding does not let in the copy of a column that is already in
 _MOST_ROUNDS = 200
 
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+_OPTIONS = {"fastmath": {"reassoc", "contract"}}
+_compiled = register_jitable(**_OPTIONS)
 
 
-@_compiled
-def descend(
+def _descend(
     gram: Floats, gradient: Floats, slopes: Floats, l1: Floats, l2: Floats, tolerances: Floats
 ) -> Floats:
     """For each pair of penalties, minimise b'Gb / 2 - target'b + l1 |b| + l2 b'b / 2.
@@ -136,3 +137,6 @@ def _drop(lower: Floats, active: Ints, leaving: int, count: int) -> None:
             first, second = lower[a, b], lower[a, b + 1]
             lower[a, b] = cosine * first + sine * second
             lower[a, b + 1] = cosine * second - sine * first
+
+
+descend = Compiled(_descend, **_OPTIONS)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.backends.threads import check_wanted
 
 NOTHING_LEFT = 1e-11  # of a column's unit variance
 _STEPS_AT_ONCE = 8  # that share a working set, and one check of all the columns
@@ -129,6 +130,7 @@ class FromRows:
         path = np.zeros((len(steps.l1), len(self.target)))
         slopes, gradient = np.zeros(len(self.target)), self.target
         for start in range(0, len(path), _STEPS_AT_ONCE):
+            check_wanted()
             some = steps.between(start, start + _STEPS_AT_ONCE)
             found = self._on_working_set(slopes, gradient, some)
             if found is None:

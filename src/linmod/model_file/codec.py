@@ -3,6 +3,7 @@
 A file never names a type or a function: what is built is fixed by the schema alone.
 """
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -54,7 +55,10 @@ NUMBER = checked(
     lambda value: value if math.isfinite(value) else str(value),
     lambda value: type(value) is float or value in _NOT_FINITE or _is_whole(value),
 ).via(float, float)
-OBJECT = checked(dict, lambda value: type(value) is dict)  # whose owner checks what it holds
+# Its owner checks what it holds. JSON has one kind of number, so each is read as a float.
+OBJECT = checked(dict, lambda value: type(value) is dict).via(
+    dict, lambda value: json.loads(json.dumps(value), parse_int=float)
+)
 
 
 def one_of(*choices: str) -> Codec:

@@ -91,6 +91,10 @@ def _figures(fit: Fit) -> Conditions:
     training, holdout = fit.training, fit.provenance.holdout
     yield "the smearing", bool(fit.smearing) == bool(training.original)
     yield "the smearing", fit.response_scale or not fit.smearing
+    for name, figures in training.level_smearing.items():
+        factor = fit.design.factors.get(name)
+        yield "the smearing", factor and figures.shape[1] == len(factor.levels)
+    yield "the weights", abs(fit.log_weight) < 700 * fit.n and 0 < fit.usual_weight < math.inf
     for accuracy in filter(None, (training.accuracy, training.original)):
         sizes = (accuracy.mse, accuracy.variance, accuracy.mean_size, accuracy.mse_variance)
         yield "the errors", accuracy.n == fit.n and not any(size < 0 for size in sizes)

@@ -47,6 +47,7 @@ _FACTOR = record(
     levels_pooled=Field(COUNT, "pooled"),
     takes_gaps=FLAG,
     takes_unseen=Field(FLAG, default=False),
+    loose=Field(FLAG, default=False),
 )
 _FILTER = record(dict, expression=Field(_EXPRESSION, "node"), takes_gaps=FLAG)
 _VARIABLE = Codec(
@@ -71,6 +72,7 @@ def _values(design: Design) -> dict[str, Any]:
             for name, kind in design.kinds.items()
         ],
         "durations": design.durations,
+        "local_times": design.local_times,
         "weights": design.weights,
         "gaps_dropped_rows": design.required,
         "expressions_dropped_rows": design.filters,
@@ -103,6 +105,7 @@ def _design(saved: dict[str, Any]) -> Design:
         response_eps=saved["response_rounding"],
         all_levels=saved["all_levels"],
         durations=saved["durations"],
+        local_times=saved["local_times"],
         weights=saved["weights"],
         required=saved["gaps_dropped_rows"],
         filters=tuple(Filter(parsed(one["node"]), one["takes_gaps"]) for one in filters),
@@ -124,6 +127,7 @@ DESIGN = record(
     learned=entries("expression", "values", OBJECT),
     columns=list_of(_COLUMN),
     durations=Field(list_of(TEXT), default=()),
+    local_times=Field(list_of(TEXT), default=()),
     weights=optional(TEXT),
     gaps_dropped_rows=list_of(TEXT),
     expressions_dropped_rows=Field(list_of(_FILTER), default=()),
@@ -160,7 +164,7 @@ def conditions(design: Design) -> Iterator[tuple[str, object]]:
         )
         if isinstance(one, Factor):
             yield "the levels", 0 < len(one.levels) == len(set(one.levels))
-            yield "the levels", OTHER in one.levels or not (one.pooled or one.takes_unseen)
+            yield "the levels", OTHER in one.levels or not one.pools
         else:
             yield "the variables", one.fill is None or len(one.fill) == one.node.width
     yield "the filters", all(variable_kind(one.node, design.kinds) for one in design.filters)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from linmod import limits
 from linmod.errors import LinmodError, first_line
 from linmod.evaluation.fit import Fit
 from linmod.io.dataset import missing_file
+from linmod.io.files import without_folders
 from linmod.io.writing import StrPath, write_text
 from linmod.model_file.codec import MalformedError, need
 from linmod.model_file.consistency import first_inconsistency
-from linmod.model_file.migrations import MIGRATIONS
+from linmod.model_file.migrations import MIGRATIONS, as_written
 from linmod.model_file.schema import FORMAT_VERSION, MODEL
 from linmod.version import VERSION
 
@@ -24,9 +26,17 @@ FORMAT = "linmod-model"
 
 
 def checksum(content: Any) -> str:
-    """Blind to white space and to the order of keys, so a file may be pretty-printed."""
+    """Blind to white space, to the order of keys and to 1 for 1.0, so a file may be reformatted."""
+    if (version := content.get("format_version")) in (1, 2):
+        content = as_written(content, version)
+    else:
+        content = json.loads(json.dumps(content), parse_int=float, parse_float=_unsigned_zero)
     text = json.dumps(content, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _unsigned_zero(text: str) -> float:
+    return float(text) + 0.0
 
 
 def save(fit: Fit, path: StrPath) -> None:
@@ -48,15 +58,8 @@ def save(fit: Fit, path: StrPath) -> None:
 
 
 def _without_folders(fit: Fit) -> Fit:
-    """A model is handed to others, who need not learn where its owner keeps the data."""
     source, robust = fit.provenance, fit.robust
-    paths = sorted((path for path in source.paths if os.path.dirname(path)), key=len, reverse=True)
-
-    def cut(text: str) -> str:
-        for path in paths:
-            text = text.replace(repr(path), repr(Path(path).name)).replace(path, Path(path).name)
-        return text
-
+    cut = partial(without_folders, paths=source.paths)
     notes = tuple(map(cut, source.notes))
     return replace(
         fit,
@@ -82,7 +85,7 @@ def load(path: StrPath) -> Fit:
             fit: Fit = MODEL.read(_migrated(content.get("model"), version), "model")
             if part := first_inconsistency(fit):
                 raise MalformedError(part)
-    except (MalformedError, LinmodError, RecursionError) as error:
+    except (MalformedError, LinmodError, RecursionError, OverflowError) as error:
         raise _damaged(name, f"a fault in {first_line(error)}") from None
     return fit
 
@@ -119,7 +122,7 @@ def _content(name: str) -> dict[str, Any]:
     except OSError as error:
         raise LinmodError(f"Cannot read {name}: {error.strerror}.") from None
     try:
-        content = json.loads(data)
+        content = json.loads(data, parse_int=lambda text: -0.0 if text == "-0" else int(text))
     except (ValueError, RecursionError):
         raise _damaged(name, "it is not whole JSON") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:

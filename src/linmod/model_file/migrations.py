@@ -6,6 +6,25 @@ from typing import Any
 Json = Any
 
 
+# The keys under which format 2 has whole numbers. Its checksum tells 1 from 1.0.
+_WHOLE_IN_2 = frozenset(
+    "format_version n width estimated df df_residual clusters second_clusters lags lag steps seed "  # noqa: SIM905
+    "leverage_one_count rows_dropped rows rows_of_weight_zero dropped_rows_hash rows_alone alone "
+    "folds levels_pooled century count".split()
+)
+
+
+def as_written(value: Json, version: int, key: str = "") -> Json:
+    """The content of a file of format 2, with the decimal points that a tool such as jq drops."""
+    if version != 2:
+        return value
+    if isinstance(value, dict):
+        return {name: as_written(item, version, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [as_written(item, version, "" if key == "rows" else key) for item in value]
+    return float(value) if type(value) is int and key not in _WHOLE_IN_2 else value
+
+
 def _from_1(old: Json) -> Json:
     robust, searched, training = old["robust"], old["searched"], old["training"]
     return {
@@ -136,5 +155,18 @@ def _validation_from_1(old: Json) -> Json:
     }
 
 
+def _from_2(old: Json) -> Json:
+    """The sketch of the residuals goes, since the training rows could be worked out from it."""
+    design = dict(old["design"])
+    if line := design.get("timeline"):
+        calendar = "months" if line["step"]["in_months"] else None
+        step = {"size": line["step"]["size"], "calendar": calendar, "weekdays": []}
+        design["timeline"] = {**line, "step": step}
+    training = {key: value for key, value in old["training"].items() if key != "sketch"}
+    source = old["data"]["source"]
+    data = {**old["data"], "files": 0 if source == "the data" else 1 + source.count(" and ")}
+    return {**old, "design": design, "data": data, "training": training}
+
+
 # By the version that each reads.
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2}

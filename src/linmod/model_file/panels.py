@@ -24,6 +24,7 @@ from linmod.model_file.codec import (
     Field,
     list_of,
     need,
+    one_of,
     optional,
     record,
 )
@@ -34,14 +35,20 @@ TIMELINE = record(
     Timeline,
     time=TEXT,
     unit=optional(TEXT),
-    step=record(Step, size=NUMBER, in_months=FLAG),
+    step=record(
+        Step,
+        size=NUMBER,
+        calendar=optional(one_of("months", "weeks", "weekdays")),
+        weekdays=list_of(COUNT),
+    ),
     lags=list_of(record(Earlier.of, column=TEXT, steps=COUNT)),
 )
 
 
 def _read_levels(items: Any, at: str) -> Keys:
-    need(type(items) is list and set(map(type, items)) in ({str}, {float}), at)
-    return Keys(pl.Series(items))
+    need(type(items) is list and items, at)
+    labels = type(items[0]) is str
+    return Keys(pl.Series(list_of(TEXT).read(items, at) if labels else VECTOR.read(items, at)))
 
 
 _EFFECT = record(
@@ -53,6 +60,7 @@ _EFFECT = record(
     alone=INDICES,
     links=VECTOR,
     in_cluster=FLAG,
+    redundant=Field(COUNT, default=0),
 ).via(
     lambda one: {**vars(one), "expression": one.node.text, "alone": np.flatnonzero(one.alone)}, dict
 )
@@ -64,6 +72,7 @@ ABSORBED = record(
     slack=VECTOR,
     total_squares=NUMBER,
     rows_alone=Field(COUNT, "n_alone"),
+    fixed_inputs=Field(list_of(TEXT), default=()),
 )
 
 
@@ -75,7 +84,7 @@ def absorbed_of(saved: dict[str, Any], nodes: Sequence[Node]) -> Absorbed:
         need(all(len(row) == count for row in (*one["parts"], one["weights"])), "the effects")
         alone = np.isin(np.arange(count), one["alone"])
         figures = (np.array(one["parts"]), one["weights"], alone, one["links"], one["in_cluster"])
-        effects.append(Effect(node, one["levels"], *figures))
+        effects.append(Effect(node, one["levels"], *figures, one["redundant"]))
     return Absorbed(**{**saved, "effects": tuple(effects)})
 
 
@@ -86,6 +95,7 @@ def conditions(design: Design, nodes: Sequence[Node]) -> Iterator[tuple[str, obj
     if line := design.timeline:
         yield "the lags", kinds.get(line.time) in ("number", "date", "timestamp")
         yield "the lags", line.unit in (None, *kinds) and 0 < line.step.size < np.inf
+        yield "the lags", (line.step.calendar == "weekdays") == bool(line.step.weekdays)
         yield "the lags", all(kinds.get(one.name) == kinds.get(one.column, "") for one in line.lags)
     if not (absorbed := design.absorbed):
         return

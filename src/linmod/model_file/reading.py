@@ -9,6 +9,8 @@ READING = record(
     na=list_of(TEXT),
     default_na=FLAG,
     not_na=Field(list_of(TEXT), default=()),
+    flags=Field(list_of(TEXT), default=()),
+    exact_labels=Field(FLAG, default=False),
     date_format=optional(TEXT),
     century=Field(optional(COUNT), default=None),
     serial_dates=Field(list_of(TEXT), default=()),

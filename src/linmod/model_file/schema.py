@@ -30,7 +30,7 @@ from linmod.model_file.codec import (
 from linmod.model_file.design import DESIGN
 from linmod.model_file.training import DATA, TRAINING, VALIDATION
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _LEAST_SQUARES = record(
     Solution,
@@ -113,6 +113,7 @@ MODEL = record(
     design=DESIGN,
     n=COUNT,
     log_weight_sum=Field(NUMBER, "log_weight"),
+    mean_inverse_weight=Field(optional(NUMBER), "inverse_weight", None),
     solution=_SOLUTION,
     covariance=Field(optional(_COVARIANCE), "robust"),
     smearing=optional(list_of(NUMBER, 2)),

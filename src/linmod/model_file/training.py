@@ -1,11 +1,15 @@
 """The keys `data`, `training` and `validation`: what the rows were, and what they said."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from linmod.arrays import Floats
 from linmod.design.provenance import Holdout, Provenance
 from linmod.estimators.search import FTest
 from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks
 from linmod.evaluation.dependence import Dependence
 from linmod.evaluation.inputs import Input
-from linmod.evaluation.sketch import Sketch
 from linmod.evaluation.training import Training
 from linmod.model_file.codec import (
     COUNT,
@@ -16,12 +20,19 @@ from linmod.model_file.codec import (
     Field,
     entries,
     list_of,
+    need,
     one_of,
     optional,
     record,
 )
 from linmod.model_file.reading import READING
 from linmod.resampling.validation import Difference, FoldError, Stability, Validation
+
+
+def _stacked(rows: Sequence[Floats]) -> Floats:
+    need(len(set(map(len, rows))) == 1, "the smearing")
+    return np.array(rows)
+
 
 _HOLDOUT = record(
     Holdout,
@@ -46,6 +57,8 @@ DATA = record(
     unit=Field(optional(TEXT), default=None),
     time=Field(optional(TEXT), default=None),
     share_of_copies=Field(NUMBER, "copies", 0.0),
+    files=Field(COUNT, "n_files"),
+    headers=Field(entries("column", "written", TEXT), default={}),
     notes=list_of(TEXT),
 )
 _ACCURACY = record(
@@ -64,7 +77,7 @@ _ACCURACY = record(
 )
 _RANKS = record(Ranks, spearman=NUMBER, n=COUNT, ties=FLAG)
 _INPUT = record(Input, n=COUNT, mean=NUMBER, sd=NUMBER, shares=entries("level", "share", NUMBER))
-_SKETCH = record(Sketch, response=NUMBER, fitted=VECTOR, orthogonal=VECTOR)
+_ROWS = list_of(VECTOR, 4).via(list, _stacked)
 _DEPENDENCE = record(Dependence, order=optional(TEXT), correlation=NUMBER, lag=COUNT)
 _TEST = record(FTest, statistic=NUMBER, df=COUNT, df_residual=COUNT, p_value=NUMBER)
 TRAINING = record(
@@ -76,7 +89,7 @@ TRAINING = record(
     ranks=Field(_RANKS.via(lambda pairs: pairs.ranks, Pairs.known), "pairs"),
     inputs=Field(entries("name", "values", _INPUT), default={}),
     term_means=Field(list_of(NUMBER), default=()),
-    sketch=Field(optional(_SKETCH), default=None),
+    level_smearing=Field(entries("factor", "values", _ROWS), default={}),
     dependence=Field(optional(_DEPENDENCE), default=None),
     unit_test=Field(optional(_TEST), default=None),
 )
@@ -100,6 +113,7 @@ VALIDATION = record(
     r_squared=NUMBER,
     train_rmse=NUMBER,
     baseline=Field(TEXT, default="the mean"),
+    within=Field(list_of(TEXT), default=()),
     mean_mse=NUMBER,
     mean_rmse=NUMBER,
     against_mean=_DIFFERENCE,

@@ -48,23 +48,18 @@ def reasons(model: LinearModel) -> list[str]:
 def notes(model: LinearModel) -> Iterator[str]:
     if (search := model.search) is None:
         return
-    if search.validated_variance:
-        yield (
-            "The folds show the residual standard error to be far too low, so prediction intervals "
-            "go by the validated error."
-        )
     chosen = f"These terms were chosen on these rows, by {search.description}."
     if not search.p_values:
         yield (
-            f"{chosen} The p-values, intervals and R-squared do not allow for that search, and "
-            "flatter the model."
+            f"{chosen} The p-values, confidence intervals and R-squared do not allow for that "
+            "search, and flatter the model."
         )
         yield from reasons(model)
         return
     yield (
         f'{chosen} "{HEADER}" is the p-value of each whole term given that the search kept it, '
-        "and the stars follow it. The plain p-values, intervals and R-squared do not allow for "
-        "that search, and flatter the model."
+        "and the stars follow it. The plain p-values, confidence intervals and R-squared do not "
+        "allow for that search, and flatter the model."
     )
     if untested := [term for term, p in search.p_values.items() if math.isnan(p)]:
         yield (

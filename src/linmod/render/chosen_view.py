@@ -44,7 +44,7 @@ def _error(fit: Fit, evaluation: Evaluation | None) -> list[Block]:
     response, parts = fit.design.terms.response, []
     scale = "" if in_own_units(response) else f" on the scale of {response.text}"
     if (validation := fit.validation) and validation.n:
-        parts.append(f"Validated RMSE{scale}: {number(validation.rmse)}.")
+        parts.append(f"Validated {validation.name}{scale}: {number(validation.rmse)}.")
     if evaluation and evaluation.test:
         own = evaluation.original_units
         units = f", or {number(own.test.rmse)} in {own.response}" if own and own.test else ""

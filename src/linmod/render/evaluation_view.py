@@ -64,8 +64,7 @@ def verdicts(found: Sequence[Verdict]) -> list[Block]:
 
 
 def errors(result: Evaluation) -> list[Block]:
-    by = "the effects" if result._within else "the mean"
-    sides = {"Train": result.train, "Test": result.test, f"Test, by {by}": result.baseline}
+    sides = {"Train": result.train, "Test": result.test, "Test, by the mean": result.baseline}
     fields = [name for name in _METRICS if result._own_units or not name.startswith("relative")]
     blocks: list[Block] = [metrics_grid(result.response, sides, fields)]
     if units := result.original_units:
@@ -75,7 +74,14 @@ def errors(result: Evaluation) -> list[Block]:
         models = {"Selected model": pair.selected, "Full model": pair.full}
         brief = [name for name in _BRIEF if name in fields]
         blocks += [metrics_grid("On the test rows", models, brief), Paragraph(pair.sentence)]
-    return [*blocks, Items(result.notes)]
+    return [*blocks, *_within_levels(result), Items(result.notes)]
+
+
+def _within_levels(result: Evaluation) -> list[Block]:
+    if not (within := result.within_levels):
+        return []
+    sides = {"By the terms": within.test, "By the effects alone": within.baseline}
+    return [metrics_grid(f"Within each new {listing(within.effects)}", sides, ("n", "rmse", "mae"))]
 
 
 def changes(result: Evaluation) -> list[Block]:
@@ -128,7 +134,7 @@ def _briefly(result: Evaluation) -> list[Block]:
     if moved := dict.fromkeys(one.input for one in result.drift if one.moved):
         notes.append(f"Inputs that have moved since training: {listing(moved)}.")
     header = (result.response, "Rows", "RMSE", "MAE", "R-squared")
-    return [Grid(header, rows), Items([*notes, *result.notes])]
+    return [Grid(header, rows), *_within_levels(result), Items([*notes, *result.notes])]
 
 
 def figures(result: Evaluation, *, brief: bool = False) -> list[Block]:

@@ -14,7 +14,7 @@ from linmod.render.blocks import (
     Paragraph,
     flattened,
 )
-from linmod.render.escaping import html, latex, markdown
+from linmod.render.escaping import html, latex, markdown, naming_engine
 
 _LONGEST_WORD = 16
 
@@ -104,4 +104,4 @@ def to_latex(blocks: Sequence[Block]) -> str:
                 parts.append("\n".join([*lines, r"\hline", r"\end{tabular}"]))
             case PaperTable():
                 parts.append(paper.to_latex(block))
-    return "\n\n".join(parts)
+    return naming_engine("\n\n".join(parts))

@@ -37,7 +37,7 @@ def summary(fit: Fit) -> list[Block]:
 
 def _call(fit: Fit) -> list[str]:
     source = fit.provenance.source
-    data = "data" if source == "the data" or " and " in source else os.path.basename(source)
+    data = os.path.basename(source) if fit.provenance.n_files == 1 else "data"
     weights = f", weights = {fit.design.weights}" if fit.design.weights else ""
     call = f"lm(formula = {fit.provenance.formula}, data = {data}{weights})"
     return ["Call:", *wrapped(call, rest="    ")]

@@ -11,6 +11,7 @@ from linmod.errors import counted, listing
 from linmod.estimators.aliasing import aliases
 from linmod.evaluation.accuracy import SAMPLED
 from linmod.evaluation.fit import Fit
+from linmod.inference.f_test import why_untested
 from linmod.io.description import shown
 from linmod.render import after_search_view, panel_view, penalty_view
 
@@ -132,8 +133,8 @@ def _errors(fit: Fit) -> Iterator[str]:
             )
         else:
             yield f"Standard errors and F are robust to unequal variance ({robust.kind})."
-        if fit.df_model and fit.rss and math.isnan(fit.overall.statistic):
-            yield "F is undefined: these errors have too low a rank to test all the coefficients."
+        if fit.df_model and fit.rss and math.isnan(fit.overall.p_value):
+            yield f"F has no p-value: {why_untested(fit)}."
         if fit.rss and np.isnan(fit.std_errors).any():
             yield "A standard error is undefined where the residuals that it rests on must cancel."
         if robust.n_pinned:

@@ -1,6 +1,5 @@
 """The plots of a model, as Matplotlib figures that belong to no window."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,14 +9,14 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from linmod import distributions
+from linmod import defaults, distributions
 from linmod.arrays import Floats
 from linmod.diagnostics.scan import Scan
 from linmod.errors import printable
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested
 from linmod.formula.nodes import Name
-from linmod.inference.coefficients import coefficients
+from linmod.inference.coefficients import standardized, t_tests
 from linmod.render.text import width_of
 from linmod.selection.selecting import Selected
 
@@ -89,8 +88,8 @@ def cloud(axes: Axes, x: Floats, y: Floats, color: str = BLUE, label: str | None
             x, y, gridsize=55, mincnt=1, bins="log", cmap=_DENSITY, linewidths=0, rasterized=True
         )
     else:
-        size, many = 16 if len(x) < 500 else 6, len(x) > 600
-        axes.scatter(x, y, size, color, alpha=0.55, linewidths=0, label=label, rasterized=many)
+        size = 16 if len(x) < 500 else 6
+        axes.scatter(x, y, size, color, alpha=0.55, linewidths=0, label=label)
 
 
 def _trend(axes: Axes, x: Floats, y: Floats) -> None:
@@ -134,9 +133,9 @@ def _actual_predicted(fit: Fit, scan: Scan | None, tested: Tested | None) -> Fig
             scan.extremes["fitted"], scan.extremes["actual"], 10, BLUE, lw=0, label="Train"
         )
     if tested:
-        step = len(tested.plotted[0]) // 600 + 1
-        label = "Test" if step == 1 else "Test (a sample)"
-        cloud(axes, tested.plotted[1][::step], tested.plotted[0][::step], ORANGE, label)
+        actual, predicted = tested.plotted
+        label = "Test" if len(actual) == tested.accuracy.n else "Test (a sample, and the worst)"
+        cloud(axes, predicted, actual, ORANGE, label)
         axes.legend(frameon=False, fontsize=9, loc="upper left", handletextpad=0.1)
     middle = fit.training.accuracy.mean
     axes.axline((middle, middle), slope=1, color=GREY, lw=1, ls="--")
@@ -144,20 +143,21 @@ def _actual_predicted(fit: Fit, scan: Scan | None, tested: Tested | None) -> Fig
 
 
 def _coefficients(fit: Fit) -> Figure:
-    rows = [row for row in coefficients(fit)[fit.design.intercept :] if math.isfinite(row.estimate)]
-    scaled = all(math.isfinite(row.standardized) for row in rows)
-    rows.sort(key=lambda row: -abs(row.standardized if scaled else row.estimate))
+    figures, shown = standardized(fit), fit.estimated[fit.estimated > 0]
+    scaled = np.isfinite(figures[0, shown]).all()
+    estimates, errors = figures if scaled else (fit.estimates, fit.std_errors)
+    order = shown[np.argsort(-np.abs(estimates[shown]), kind="stable")]
     label = "Standardised coefficient" if scaled else "Coefficient"
-    label += f" ({MOST_BARS} largest of {len(rows):,})" if len(rows) > MOST_BARS else ""
-    rows = rows[:MOST_BARS]
-    figure, axes = new_axes(label, "", max(1.0 + 0.22 * len(rows), 2.0))
-    for index, row in enumerate(rows):
-        unit = row.standardized / row.estimate if scaled and row.estimate else float(not scaled)
-        color = GREY if row.conf_low <= 0 <= row.conf_high else BLUE
-        axes.plot([row.conf_low * unit, row.conf_high * unit], [index, index], color=color, lw=1.6)
-        axes.plot(row.estimate * unit, index, "o", color=color, ms=4)
+    label += f" ({MOST_BARS} largest of {len(order):,})" if len(order) > MOST_BARS else ""
+    order = order[:MOST_BARS]
+    figure, axes = new_axes(label, "", max(1.0 + 0.22 * len(order), 2.0))
+    table = t_tests(fit, estimates[order], errors[order], defaults.LEVEL)
+    for index, (estimate, *_, low, high) in enumerate(table.T):
+        color = GREY if low <= 0 <= high else BLUE
+        axes.plot([low, high], [index, index], color=color, lw=1.6)
+        axes.plot(estimate, index, "o", color=color, ms=4)
     axes.axvline(0, color=GREY, lw=1, ls="--")
-    name_rows(axes, [row.name for row in rows])
+    name_rows(axes, [fit.design.names[column] for column in order])
     return figure
 
 

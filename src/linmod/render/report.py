@@ -10,6 +10,7 @@ from importlib import resources
 import jinja2
 import matplotlib as mpl
 from markupsafe import Markup, escape
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from linmod.diagnostics.diagnosis import Diagnosis
@@ -17,10 +18,12 @@ from linmod.errors import counted, printable
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
 from linmod.inference.overview import Overview
+from linmod.io.files import without_folders
 from linmod.render import (
     after_search_view,
     diagnosis_view,
     effect_plots,
+    escaping,
     evaluation_view,
     model_view,
     penalty_plots,
@@ -90,10 +93,14 @@ class Contents:
     story: Sequence[Block]
     confirmed: Fit | None
     command: str
+    paths: Sequence[str]  # that its texts may hold
 
 
 def _svg(name: str, title: str, figure: Figure) -> Markup:
     buffer = io.StringIO()
+    # As shapes, the points would hold every row's values, in the order of the file.
+    for points in figure.findobj(PathCollection):
+        points.set_rasterized(True)
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": name}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the reader's browser sets the text
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -110,7 +117,7 @@ def _headline(contents: Contents) -> list[tuple[str, str]]:
     fit, evaluation = contents.fit, contents.evaluation
     figures = [("Train RMSE", number(evaluation.train.rmse))]
     if fit.validation:
-        figures.append(("Validated RMSE", number(fit.validation.rmse)))
+        figures.append((f"Validated {fit.validation.name}", number(fit.validation.rmse)))
     if evaluation.test:
         figures.append(("Test RMSE", number(evaluation.test.rmse)))
     if fit.penalty:
@@ -125,7 +132,7 @@ def page(contents: Contents) -> str:
     captions = _PLOTS | effects | profile_plots.captions(fit)
 
     def html(*blocks: Block) -> Markup:
-        return Markup(to_html(blocks))
+        return Markup(without_folders(to_html(blocks), map(escaping.html, contents.paths)))
 
     def plots(*names: str) -> Sequence[tuple[str, Markup, str]]:
         shown = [(name, *captions[name]) for name in names if name in contents.figures]
@@ -152,6 +159,7 @@ def page(contents: Contents) -> str:
         else [model_view.coefficient_grid(fit), Items(caveat)]
     )
 
+    source = without_folders(fit.provenance.source, contents.paths)
     rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
 
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
@@ -161,7 +169,7 @@ def page(contents: Contents) -> str:
     return environment.from_string(template).render(
         response=printable(title_of(fit)),
         formula=printable(fit.provenance.formula),
-        source=printable(f"{counted(fit.n, 'row')} of {fit.provenance.source}"),
+        source=printable(f"{counted(fit.n, 'row')} of {source}"),
         verdicts=html(evaluation_view.verdict_items(contents.evaluation.verdicts)),
         findings=diagnosis and html(*diagnosis_view.findings(diagnosis)),
         headline=_headline(contents),
@@ -181,6 +189,6 @@ def page(contents: Contents) -> str:
         effect_notes=html(Items(contents.overview.notes)),
         of_model=tuple(penalty_plots.OF_MODEL),
         of_search=tuple(penalty_plots.OF_SEARCH),
-        command=printable(contents.command),
+        command=printable(without_folders(contents.command, contents.paths)),
         version=VERSION,
     )

@@ -44,7 +44,7 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "aic": fit.aic,
         "bic": fit.bic,
         "weights": design.weights,
-        "se": robust.kind if robust else "classical",
+        "se": None if fit.penalty else robust.kind if robust else "classical",
         "cluster": robust and (robust.cluster_columns if robust.second_cluster else robust.cluster),
         "lags": robust and robust.lags,
         "absorbed": design.absorbed.counts if design.absorbed else {},

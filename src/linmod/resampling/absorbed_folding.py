@@ -82,9 +82,13 @@ class AbsorbedFolding(Folding):
         return "the effects alone"
 
     @property
+    def within(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for names in self._found_anew.values() for name in names))
+
+    @property
     def notes(self) -> list[str]:
         notes = ["Each fold's training rows found the absorbed effects anew."]
-        if new := listing(dict.fromkeys(n for names in self._found_anew.values() for n in names)):
+        if new := listing(self.within):
             notes.append(within_note(new))
         if count := self._left_out.total():
             notes.append(f"Left out {counted(count, 'row')} whose effect the training rows lack.")

@@ -71,6 +71,11 @@ class Folding:
         return "the mean"
 
     @property
+    def within(self) -> tuple[str, ...]:
+        """The absorbed effects of which a fold had only new levels."""
+        return ()
+
+    @property
     def notes(self) -> list[str]:
         """On the splits that were made."""
         return []

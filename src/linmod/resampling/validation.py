@@ -12,6 +12,7 @@ from linmod import distributions
 from linmod.arrays import Floats, Mask
 from linmod.backends import Threads
 from linmod.design import Design
+from linmod.errors import listing
 from linmod.estimators import Estimator, Summaries
 from linmod.formula.nodes import Name
 from linmod.resampling.folding import Folding
@@ -66,6 +67,7 @@ class Validation(Result):
     r_squared: float  # against the validated error of the mean
     train_rmse: float = math.nan
     baseline: str = "the mean"  # what the next three figures go by
+    within: tuple[str, ...] = ()  # the effects within whose new levels the errors are
     mean_mse: float
     mean_rmse: float
     against_mean: Difference
@@ -79,6 +81,11 @@ class Validation(Result):
     by_fold: tuple[FoldError, ...] = ()
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # why the folds flatter the model, if the rows show that they do
+
+    @property
+    def name(self) -> str:
+        """What its RMSE is called."""
+        return "RMSE" + f" within each new {listing(self.within)}" * bool(self.within)
 
 
 class Choice(NamedTuple):
@@ -127,7 +134,8 @@ def validate(
         compared(errors, mean, weights),
         notes,
     )
-    result = replace(result, by_fold=tuple(fold.error for fold in folds), baseline=folding.baseline)
+    by_fold = tuple(fold.error for fold in folds)
+    result = replace(result, by_fold=by_fold, baseline=folding.baseline, within=folding.within)
     if isinstance(folding.splitter, ForwardInTime):
         result = replace(result, against_recent=compared(errors, recent, weights))
     if choice is None:

@@ -8,6 +8,9 @@ moved to other values of F, and the distribution is cut to where the term is kep
 
 A point on that path is named by its plain p-value, which is uniform under the null hypothesis: the
 probability of a stretch is the difference between its ends.
+
+Where robust errors show a term's effect to vary more than the classical ones say, the distribution
+of F is stretched by as much.
 """
 
 from __future__ import annotations
@@ -26,6 +29,11 @@ from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
 from linmod.estimators import LinearModel, TrainingSet
 from linmod.estimators.estimator import Rooted
+from linmod.inference.anova import TermEffects
+from linmod.inference.covariance.clustered import Clustered
+from linmod.inference.covariance.heteroskedastic import Heteroskedastic
+from linmod.inference.covariance.sandwich import Covariance, with_covariance
+from linmod.io.table import Table
 from linmod.linalg import Root, Subset
 
 if TYPE_CHECKING:
@@ -46,6 +54,7 @@ _FIRST_POINTS = (0.25, 0.04)
 _MORE_POINTS = (1.0, 0.8, 0.6, 0.45, 0.35, 0.18, 0.12, 0.07, 0.02, 8e-3, 3e-3, 1e-3, 1e-4)
 _SMALLEST = 1e-300
 _MOST_HALVINGS = 60
+_BY_CHANCE = 1.25  # an inflation that sound rows often show, and that moves a p-value little
 
 
 class AfterSearch(NamedTuple):
@@ -58,6 +67,7 @@ def after_search(
     train: TrainingSet,
     chosen: Mask,
     full_model: LinearModel,
+    table: Table,
     asked: bool | None,
 ) -> AfterSearch:
     """`chosen` is what the estimator kept. Unless `asked` is given, the size decides."""
@@ -79,16 +89,40 @@ def after_search(
         )
     full = Subset(root, scope.columns(np.ones_like(chosen)), growing=False)
     residual = root.matrix[:, -1] - _fitted(root, full)
-    p_values = {}
-    for term in np.flatnonzero(chosen).tolist():
+    terms, p_values = np.flatnonzero(chosen).tolist(), {}
+    for term, inflation in zip(terms, _inflations(full_model, table, terms), strict=True):
         effect, df = _direction(estimator, root, term)
-        path = _Path(estimator, train, term, effect, df, residual, full_model.df_residual)
+        path = _Path(
+            estimator, train, term, effect, df, residual, full_model.df_residual, inflation
+        )
         try:
             p_values[scope.labels[term]] = path.p_value()
         except LinmodError:
             why = "The search could not be repeated often enough for p-values that allow for it."
             return AfterSearch(None, f"{why} {_CONFIRM}")
     return AfterSearch(p_values)
+
+
+def _inflations(model: LinearModel, table: Table, terms: Sequence[int]) -> list[float]:
+    """For each term, how many times the classical variance of its effect a robust one is.
+
+    The robust errors allow for unequal variance, and for correlation within absorbed levels.
+    """
+    kinds: list[Covariance] = [Heteroskedastic("HC1" if model.design.absorbed else "HC3")]
+    if absorbed := model.design.absorbed:
+        largest = max(absorbed.effects, key=lambda one: len(one.levels))
+        kinds += [Clustered(name) for name in largest.node.inputs[:1] if largest.df]
+    found = [1.0] * len(terms)
+    for kind in kinds if terms else ():
+        tests = TermEffects(with_covariance(model, kind, table))
+        # With equal variances, HC3 is larger than the classical variance by about this.
+        usual = model.n / model.df_residual if kind == Heteroskedastic("HC3") else 1.0
+        for at, term in enumerate(terms):
+            values, root = tests.effects(term, tests.holders(term))[0]
+            if root is not None and values.any():
+                along = values / np.linalg.norm(values) @ root / model.sigma
+                found[at] = max(found[at], float(along @ along) / usual)
+    return [one if one > _BY_CHANCE else 1.0 for one in found]
 
 
 def _fitted(root: Root, model: Subset) -> Floats:
@@ -117,13 +151,16 @@ class _Path:
     df: int
     residual: Floats
     df_residual: int
+    inflation: (
+        float  # under the null hypothesis, F is this many times a variable of F's distribution
+    )
 
     def p_value(self) -> float:
         if self.df < 1:
             return math.nan
         explained, left = self.effect @ self.effect, self.residual @ self.residual
         f = float(explained / self.df / (left / self.df_residual))
-        plain = distributions.f_p_value(f, self.df, self.df_residual)
+        plain = distributions.f_p_value(f / self.inflation, self.df, self.df_residual)
         if plain in (0, 1) or self.estimator.scope.kept[self.term]:
             return plain
         # One column could as well have had the other sign. Several have only a length to change.
@@ -133,8 +170,10 @@ class _Path:
     def keeps(self, sign: int, plain: float) -> bool:
         """Whether the search keeps the term, once it has this plain p-value in the full model."""
         squares = np.array([self.effect @ self.effect, self.residual @ self.residual])
-        shares = distributions.f_shares(plain, self.df, self.df_residual)
-        along, across = np.sqrt(np.multiply(shares, squares.sum()) / squares)
+        shares = np.multiply(
+            distributions.f_shares(plain, self.df, self.df_residual), [self.inflation, 1]
+        )
+        along, across = np.sqrt(shares / shares.sum() * squares.sum() / squares)
         change = (sign * along - 1) * self.effect + (across - 1) * self.residual
         train = self.train
         root = _with_response(train.root, train.root.matrix[:, -1] + change)

@@ -3,9 +3,9 @@
 import inspect
 from typing import Any
 
-from numba import njit
 from numba.extending import register_jitable
 
+from linmod.linalg.compiling import Compiled
 from linmod.selection import subset_tree
 
 # No step makes an array, so none needs Numba's counting of references to them.
@@ -19,4 +19,4 @@ for _name, _step in inspect.getmembers(subset_tree, inspect.isfunction):
     if _name.startswith("_"):
         register_jitable(forceinline=True, **_OPTIONS)(_step)
 
-explore = njit(cache=True, nogil=True, **_OPTIONS)(subset_tree.explore)
+explore = Compiled(subset_tree.explore, **_OPTIONS)

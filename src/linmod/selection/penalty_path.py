@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.backends.threads import check_wanted
 from linmod.estimators import Estimate, TrainingSet
 from linmod.estimators.elastic_net import ElasticNet, nonzero_terms, standardized
 from linmod.linalg.elastic_net import Standardized, squared_errors
@@ -71,6 +72,7 @@ class PenaltySearch:
         penalties = problem.penalties(self.l1_ratio) if given is None else given
         errors, weights = [], []
         for split in self.folding.splits(train.design, train.folds) if self.folding else ():
+            check_wanted()
             inner = standardized(split.train, self.free)
             path = inner.path(penalties, self.l1_ratio, rough=not self.penalties)
             errors.append(squared_errors(split.held, path, inner.origin))

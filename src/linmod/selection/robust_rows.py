@@ -18,7 +18,7 @@ from linmod.inference.covariance import Covariance
 from linmod.inference.covariance.clustered import Clustered, numbered
 from linmod.inference.covariance.heteroskedastic import Heteroskedastic
 from linmod.inference.covariance.newey_west import NeweyWest, Window
-from linmod.inference.covariance.two_way import two_way_meat
+from linmod.inference.covariance.two_way import TwoWay, two_way_meat
 from linmod.io import Batch, Table
 
 MOST_CELLS = 30_000_000
@@ -58,6 +58,10 @@ class Rows:
         names = ("values", "root_weights", "absorbed_leverage", "folds", "alone")
         keys = self.keys.filter(keep) if self.keys.width else self.keys
         return replace(self, keys=keys, **{name: getattr(self, name)[keep] for name in names})
+
+    @property
+    def clustered(self) -> bool:
+        return isinstance(self.covariance, Clustered | TwoWay)
 
     @cached_property
     def _clusters(self) -> list[tuple[int, Ints]]:

@@ -30,9 +30,10 @@ from linmod.estimators.absorbing import absorb
 from linmod.estimators.estimator import Rooted
 from linmod.estimators.search import Search
 from linmod.estimators.summaries import total_of
-from linmod.evaluation.doubts import clearly_dependent
+from linmod.evaluation.doubts import are_dependent
 from linmod.evaluation.fit import Fit, finish
 from linmod.inference.covariance import Covariance
+from linmod.io.table import Table
 from linmod.linalg import Condensed, LevelSummary, root_of
 from linmod.resampling.absorbed_folding import AbsorbedFolding, folding_of
 from linmod.resampling.folding import Folding
@@ -153,15 +154,15 @@ def select(
             rows = partial(_rows_within_effects, folding, covariance)
     asked = False if covariance or provenance.unit else after_search
     estimator = TermSearch(scope, settings, rows)
-    solver = partial(_search_all, estimator, folding, history, asked, bool(all_sizes))
+    solver = partial(_search_all, estimator, table, folding, history, asked, bool(all_sizes))
     found = summarized(table, scope.pool, solver, fold_of)
 
     fit, full = finish([found.chosen, found.full], table, provenance, covariance)
     searched = Search(settings.description, full.significance)
     p_values, reason = found.after
-    if after_search is not False and clearly_dependent(full):
+    if after_search is not False and are_dependent(full):
         p_values, reason = None, DEPENDENT
-    variance = _validated_variance(fit, found.validation)
+    variance = _validated_variance(fit, full, found.validation)
     allowed_for = Search(searched.description, searched.full_test, p_values, reason, variance)
 
     def labelled(fit: Fit) -> Fit:
@@ -188,12 +189,22 @@ def select(
     )
 
 
-def _validated_variance(fit: Fit, validation: Validation | None) -> float | None:
-    """A search among very many terms can leave almost no residual, and predict no better for it."""
-    if not (validation and fit.df_residual) or fit.design.absorbed:
-        return None
-    validated = validation.mse * fit.total_weight / fit.n
-    return validated if validated > 4 * fit.sigma**2 * (1 + fit.rank / fit.n) else None
+def _validated_variance(fit: Fit, full: Fit, validation: Validation | None) -> float:
+    """Of a new row's error at a weight of 1. A search leaves residuals that are smaller.
+
+    Without folds it is that of the full model, which no search has flattered; infinite if that has
+    too few degrees of freedom to tell.
+    """
+
+    def expected(model: Fit) -> float:
+        spare = model.df_residual - 1
+        return model.sigma**2 * (1 + model.parameters / spare) if spare > 0 else math.inf
+
+    if validation is None:
+        return expected(full) if fit.rss else 0.0
+    if fit.design.absorbed:  # whose folds may judge only the differences within levels
+        return expected(fit) * validation.mse / (validation.naive_mse or math.inf)
+    return validation.mse * fit.total_weight / fit.n
 
 
 def _rows_within_effects(
@@ -219,6 +230,7 @@ def _check_distinct_rows(sample: Sample, settings: Settings) -> None:
 
 def _search_all(
     estimator: TermSearch,
+    table: Table,
     folding: Folding | None,
     history: bool,
     asked: bool | None,
@@ -248,5 +260,5 @@ def _search_all(
     if validation:
         validation = replace(validation, train_rmse=math.sqrt(chosen.rss / chosen.total_weight))
     with single_threaded_blas():
-        after = after_search(small, train, terms, full, asked)
+        after = after_search(small, train, terms, full, table, asked)
     return _Found(outcome, by_size, chosen, full, earlier, validation, notes, after)

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+import polars as pl
+
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _OTHER_WIDTH = re.compile("[\ufb00-\ufb06\uff01-\uffee]+")  # and Latin ligatures
 _TYPOGRAPHY = {
@@ -28,3 +30,8 @@ def difference(one: str, other: str) -> str:
     if _INVISIBLE.sub("", one).lower().split() == _INVISIBLE.sub("", other).lower().split():
         return "only in its spaces, or in a character that does not show"
     return "only in a last stop, or in the form of a letter or sign"
+
+
+def loosely(labels: pl.Series) -> pl.Series:
+    """Without case, spaces and underscores: as much of `tidied` as every database can do."""
+    return labels.str.replace_all("[ _]", "").str.to_lowercase()

@@ -83,7 +83,12 @@ class Recurrence(Transform):
 
     def can_use(self, learned: Learned) -> bool:
         match learned:
-            case {"count": int(n), "mean": float(), "centres": [*centres], "spreads": [*spreads]}:
+            case {
+                "count": int(n) | float(n),
+                "mean": float(),
+                "centres": [*centres],
+                "spreads": [*spreads],
+            }:
                 sized = len(centres) == len(spreads) + 1 == self.passes and 0 < n < 2**62
                 return sized and all(isinstance(one, float) for one in (*centres, *spreads))
         return False

@@ -50,7 +50,10 @@ def _predict(options: Options, typed: str) -> None:
     if not isinstance(parse_term(values["response"]), Name):
         notes.append(f"fit is on the scale of {values['response']}.")
     if options.get("interval") == "prediction" and values["weights"]:
-        notes.append(f"The intervals use each row's {values['weights']}, or 1 where it has none.")
+        notes.append(
+            f"The intervals go by each row's {values['weights']}. A row without one gets the mean "
+            "variance of the training rows."
+        )
     if written.without_value:
         notes.append(
             f"No value for {counted(written.without_value, 'row')}: see the column reason."
@@ -58,6 +61,9 @@ def _predict(options: Options, typed: str) -> None:
     if written.outside_range:
         rows = counted(written.outside_range, "row")
         notes.append(f"Inputs lie outside the training range in {rows}: see outside_range.")
+    if written.stand_ins:
+        rows = counted(written.stand_ins, "row")
+        notes.append(f"A gap or a rare or unseen level got a stand-in in {rows}: see stand_in.")
     for note in notes:
         print(wording.get()(printable(note)), file=sys.stderr)
 

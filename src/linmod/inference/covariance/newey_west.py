@@ -36,7 +36,9 @@ class Window:
 
     def meat(self, scores: Floats) -> Floats:
         """`scores` has a column for each row of the table."""
-        reach, count = min(self.lags, self.series.longest - 1), len(self.periods)
+        # Rows that stand between two periods put more rows into a window than it has lags.
+        crowded = bool(np.abs(self.periods - np.round(self.periods)).max() > 0.01)
+        reach, count = min(self.lags * (1 + crowded), self.series.longest - 1), len(self.periods)
         half = np.zeros((len(scores), len(scores)))
         for start in range(0, count, _RUN_ROWS):
             rows = slice(max(start - reach, 0), min(start + _RUN_ROWS, count))

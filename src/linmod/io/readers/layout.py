@@ -101,7 +101,10 @@ def header_index(rows: Sequence[Row], names: Collection[str]) -> int | None:
     width = max(repeated or tally)
     # One cell may be empty, above row names.
     wide = [index for index in present if counts[index] >= max(width - 1, min(width, 2))]
-    for index in (*wide, *(index for index in present if counts[index] > 1)) if names else ():
+    fitting = [index for index in wide if counts[index] <= width]  # prose has more words
+    for index in (
+        (*fitting, *wide, *(index for index in present if counts[index] > 1)) if names else ()
+    ):
         if holds(rows[index], names) == len(names):
             return index
     held = {index: holds(rows[index], names) for index in wide}

@@ -200,7 +200,13 @@ class TextPartition:
         fits = dialect.named < len(cells) <= dialect.width
         if not layout.filled(cells[dialect.named :] if fits else cells):
             return
-        if len(cells) > dialect.named:
+        if len(cells) == dialect.width > dialect.named and record.first_line == dialect.first_row:
+            rows = option("rows", [dialect.first_row, None])
+            remedy = (
+                "Add the names that the header lacks; or number the columns V1, V2 and so on, "
+                f"with header=False and {rows}"
+            )
+        elif len(cells) > dialect.named:
             remedy = (
                 f"Put a value that holds {quoted(dialect.sep)} in double quotes; or, if that is "
                 "not the separator, give the right one with sep="
@@ -214,8 +220,7 @@ class TextPartition:
             remedy += f"; or, if the table ends above this row, give {rows}"
         raise LinmodError(
             f"Row {record.first_line} of {self.file} has {counted(len(cells), 'field')}, and the "
-            f"header names {dialect.named}: {quoted(dialect.sep.join(cells))}. {remedy}. "
-            "If the column names stand further down, give their row with header=."
+            f"header names {dialect.named}: {quoted(dialect.sep.join(cells))}. {remedy}."
         )
 
 

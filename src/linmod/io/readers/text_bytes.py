@@ -62,6 +62,10 @@ def utf8_bytes(path: str | IO[bytes], file: str, encoding: str | None) -> Bytes:
 
     with _unzipped(path, file) as stream:
         sample, zipped = stream.read(_SAMPLE_BYTES), isinstance(stream, gzip.GzipFile)
+    if sample.startswith(b"PK\x03\x04"):
+        raise LinmodError(
+            f"{file} is a zip archive. Unpack it; or, if it is a workbook, end its name in .xlsx."
+        )
     encoding = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise LinmodError(

@@ -80,7 +80,9 @@ class Assembly:
         if isinstance(factor.node, Transform) and factor.node.function == "is.na":
             return Factor(factor.node, tuple(levels))
         pooled = factor.pooled + len({*factor.levels} - {*levels, OTHER})
-        return Factor(factor.node, (*levels, OTHER), pooled, takes_gaps=True, takes_unseen=True)
+        return replace(
+            factor, levels=(*levels, OTHER), pooled=pooled, takes_gaps=True, takes_unseen=True
+        )
 
     @cached_property
     def design(self) -> Design:

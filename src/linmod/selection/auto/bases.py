@@ -16,6 +16,7 @@ from linmod.transforms.curve import knots_among
 
 _DECAY = 2.5  # a wave of frequency j has a variance in proportion to j to the minus this
 _PAIR_DECAY = 2.0
+FEWEST_STANDING_IN = 10  # rows, whose effect every later gap or unseen level is to get
 _TWO_VALUED_SCALE = 0.5  # as if both were common: a rare value is not expected to do more
 
 
@@ -91,14 +92,18 @@ def level_basis(
 ) -> LevelBasis | None:
     """An effect for each of the `most` commonest levels that have `fewest` rows, and the rest.
 
-    Where there is no rest, a level that was never seen has the mean effect.
+    The rest stands in for every level that was never seen. Where it has too few rows to speak for
+    those, it has the mean effect.
     """
     levels, counts = np.unique(codes[~np.isnan(codes)].astype(np.intp), return_counts=True)
     levels, counts = levels[counts >= fewest], counts[counts >= fewest]
     if not len(levels):
         return None
     levels = np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
-    shares = np.bincount(_places(levels, codes), weights, len(levels) + 1) / weights.sum()
+    places = _places(levels, codes)
+    shares = np.bincount(places, weights, len(levels) + 1).astype(float)
+    shares[-1] *= np.count_nonzero(places == len(levels)) >= FEWEST_STANDING_IN
+    shares = shares / shares.sum()
     seen = shares > 0
     if seen.sum() < 2:
         return None

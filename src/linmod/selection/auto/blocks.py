@@ -14,8 +14,10 @@ from linmod import limits
 from linmod.arrays import Floats
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError
-from linmod.selection.auto.bases import Basis, curve_bases, level_basis
+from linmod.selection.auto.bases import FEWEST_STANDING_IN, Basis, curve_bases, level_basis
 from linmod.selection.auto.inputs import Input, Rows
+from linmod.transforms.levels import MISSING
+from linmod.transforms.transform import Transform
 
 _MOST_PIECES = 20
 _CURVE_COLUMNS = 600  # that all the curves may have together
@@ -73,7 +75,7 @@ class Stock:
         pieces = _pieces(inputs, rows)
         for index, (one, values) in enumerate(zip(inputs, rows.values, strict=True)):
             if isinstance(one, Factor):
-                stock._add_factor(index, rows, most_levels)
+                stock._add_factor(index, _without_rare_gaps(one, values), rows, most_levels)
                 continue
             ends = float(rows.lows[0, index]), float(rows.highs[0, index])
             if curves := curve_bases(index, values, rows.weights, ends, pieces):
@@ -84,13 +86,22 @@ class Stock:
                     stock.bends.append(Block(Kind.WAVES, (curves.waves,)))
         return stock
 
-    def _add_factor(self, index: int, rows: Rows, most_levels: int) -> None:
-        of = partial(level_basis, index, rows.values[index], rows.weights)
+    def _add_factor(self, index: int, codes: Floats, rows: Rows, most_levels: int) -> None:
+        of = partial(level_basis, index, codes, rows.weights)
         if basis := of(most_levels):
             kind = Kind.LEVELS if basis.table.shape[1] > 1 else Kind.LINE
             self.straight.append(Block(kind, (basis,)))
             if common := of(min(most_levels, _MOST_LEVELS_IN_A_PAIR), _FEWEST_ROWS_IN_A_PAIR):
                 self.for_pairs[index] = common.on(basis)
+
+
+def _without_rare_gaps(factor: Factor, codes: Floats) -> Floats:
+    """A few gaps count among the rest, since their effect would be that of every later gap."""
+    indicator = isinstance(factor.node, Transform) and factor.node.function == "is.na"
+    if (level := "TRUE" if indicator else MISSING) not in factor.levels:
+        return codes
+    gaps = codes == factor.levels.index(level)
+    return np.where(gaps, np.nan, codes) if gaps.sum() < FEWEST_STANDING_IN else codes
 
 
 def _pieces(inputs: Sequence[Input], rows: Rows) -> tuple[int, int]:

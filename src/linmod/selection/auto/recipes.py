@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.backends.threads import check_wanted
 from linmod.estimators.link import Link
 from linmod.linalg.evidence import Posterior, Prior, Problem
 from linmod.selection.auto.bases import CurveBasis
@@ -137,6 +138,7 @@ def fit_recipes(
     """Each recipe that suits these rows, with its predictions for the `held` values."""
     scales, fitted = [_Scaled.of(link, rows) for link in (_links(rows) if rescale else [None])], {}
     for shape, columns, posteriors in _shapes(Stock.of(inputs, rows), scales, rows, held):
+        check_wanted()
         for scale, posterior in zip(scales, posteriors, strict=True):
             slopes, link = posterior.coefficients, scale.link
             if link and shape == "mean":
