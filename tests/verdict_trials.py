@@ -3,6 +3,8 @@
 The docs' figures:  python tests/verdict_trials.py
 """
 
+import sys
+
 import numpy as np
 import polars as pl
 from helpers import gaussian
@@ -125,13 +127,54 @@ def planted(seed, shift, spread):
 
 def shift_is_missed(seed):
     found = planted(seed, 1, 1)
-    return found["bias"].status != "fail" or found["balance"].answer == "overfit"
+    return [name for name in found if found[name].status == "fail"] != ["bias"]
 
 
 def spread_is_missed(seed):
     found = planted(seed, 0, 2)
-    named = found["coverage"].status == "fail" and found["balance"].answer == "wider spread"
-    return not named or found["bias"].status == "fail"
+    return found["coverage"].status != "fail" or found["bias"].status == "fail"
+
+
+def called_overfit(shift, spread):
+    return lambda seed: planted(seed, shift, spread)["balance"].answer == "overfit"
+
+
+def correct_model_fails(train, test, predictors, noise="normal"):
+    def trial(seed):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(predictors, train + test))
+        errors = (
+            random.standard_t(3, train + test)
+            if noise == "heavy"
+            else random.normal(size=train + test)
+        )
+        frame = pl.DataFrame(
+            dict(zip("abcdef", x, strict=False)) | {"y": 20 + 2 * x.sum(axis=0) + errors}
+        )
+        return "fail" in statuses(linmod.fit("y", frame[:train], test=frame[train:])).values()
+
+    return trial
+
+
+def sorted_units_pass(predictors):
+    return lambda seed: passes(
+        linmod.fit("y", noise_by_unit(seed, predictors).drop("id"), folds=10), *HONEST
+    )
+
+
+def drifting_walks_pass(seed):
+    data = random_walks(seed).select(pl.all() + pl.int_range(300) / 2)
+    return passes(linmod.fit("y", data, folds=10), *HONEST)
+
+
+def lasso_of_walks_passes(seed):
+    return passes(linmod.select("y", random_walks(seed), method="lasso", folds=5), "validation")
+
+
+def signal_among_walks_is_missed(seed):
+    data = random_walks(seed).with_columns(pl.col("y") + pl.col("a"))
+    found = statuses(linmod.fit("y", data, folds=10))
+    return any(found[name] != "pass" for name in HONEST)
 
 
 def signal_in_units_is_missed(seed):
@@ -146,7 +189,25 @@ def signal_in_time_is_missed(seed):
 
 # Each trial, with the largest share of runs in which it may come true.
 TRIALS = {
-    "random walks pass": (walks_pass, 0.15),
+    "random walks pass": (walks_pass, 0.10),
+    "drifting random walks pass": (drifting_walks_pass, 0.10),
+    "random walks pass under the lasso": (lasso_of_walks_passes, 0.10),
+    "a relation between random walks is missed": (signal_among_walks_is_missed, 0.10),
+    **{
+        f"noise in sorted units passes, {n} predictors": (sorted_units_pass(n), 0.10)
+        for n in (3, 15)
+    },
+    **{
+        f"a correct model of {n} predictors fails on 15 rows": (
+            correct_model_fails(15, 120, n),
+            0.10,
+        )
+        for n in (1, 3, 5)
+    },
+    "a correct model fails with heavy tails": (correct_model_fails(280, 120, 3, "heavy"), 0.10),
+    "a correct model fails on 5,000 test rows": (correct_model_fails(280, 5000, 3), 0.10),
+    "a shift is called overfit": (called_overfit(1, 1), 0.05),
+    "a doubled spread is called overfit": (called_overfit(0, 2), 0.05),
     "random walks pass with time": (walks_pass_with_time, 0.10),
     **{
         f"noise in units passes {name} with {role}, {count} predictors": (
@@ -184,5 +245,5 @@ def share(name, runs):
 
 
 if __name__ == "__main__":
-    for title in TRIALS:
+    for title in list(TRIALS)[slice(*map(int, sys.argv[1:] or [99]))]:
         print(f"{share(title, 200):6.1%}  {title}", flush=True)

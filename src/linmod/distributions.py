@@ -25,6 +25,10 @@ def chi_squared_p_value(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, statistic))
 
 
+def chi_squared_quantile(p: float, df: float) -> float:
+    return float(special.chdtri(df, 1 - p))
+
+
 def normal_tail(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
 

@@ -36,24 +36,27 @@ class Result:
     def _blocks(self) -> Any:
         return in_render(self._view)(self)
 
+    def _page_blocks(self) -> Any:
+        return in_render("blocks:without_repeats")(self._blocks())
+
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON values, with None for what is undefined."""
         return dict(plain(self))
 
     def to_markdown(self) -> str:
         """What `print` shows, as Markdown."""
-        return str(in_render("markup:to_markdown")(self._blocks()))
+        return str(in_render("markup:to_markdown")(self._page_blocks()))
 
     def to_latex(self) -> str:
         """What `print` shows, as LaTeX."""
-        return str(in_render("markup:to_latex")(self._blocks()))
+        return str(in_render("markup:to_latex")(self._page_blocks()))
 
     def to_html(self) -> str:
         """What `print` shows, as HTML."""
-        return str(in_render("markup:to_html")(self._blocks()))
+        return str(in_render("markup:to_html")(self._page_blocks()))
 
     def __repr__(self) -> str:
-        return str(in_render("text:to_text")(self._blocks()))
+        return str(in_render("text:to_text")(self._page_blocks()))
 
     def _repr_html_(self) -> str:
         return self.to_html()

@@ -59,7 +59,9 @@ class AutoSelection(Chosen):
     def _blocks(self) -> list[Block]:
         found = self._automated
         evidence = auto_view.evidence(found, details=self._details)
-        return self._page(auto_view.title(found), auto_view.choice(found), evidence)
+        return self._page(
+            auto_view.title(found), auto_view.choice(found, details=self._details), evidence
+        )
 
     def _subject(self, trial: Trial | None) -> Subject:
         from linmod.api.reporting import Subject

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from linmod.api.exporting import Exports
 from linmod.api.habits import HABITS, no_attribute
 from linmod.api.model import Model
-from linmod.evaluation.doubts import validation_with_doubt
+from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.render import chosen_view
 from linmod.render.blocks import Block
 from linmod.resampling.validation import Validation

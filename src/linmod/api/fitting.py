@@ -14,9 +14,8 @@ from linmod.api.training import Prepared, prepare
 from linmod.design import Roles
 from linmod.errors import LinmodError
 from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_penalty
-from linmod.evaluation.doubts import validation_with_doubt
 from linmod.evaluation.fit import Fit, finish, fit_sample
-from linmod.evaluation.verdicts import Standards
+from linmod.evaluation.verdicts import Standards, validation_with_doubt
 from linmod.inference.covariance import Covariance, covariance_of
 from linmod.io import Data, ReadArguments
 from linmod.resampling import cross_validation

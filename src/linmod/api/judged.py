@@ -179,12 +179,12 @@ class Judged(Result):
         return replace(record, beside_full=trial.beside_full if trial else None)
 
     def _judgement(self) -> list[Block]:
-        evaluation = self.evaluation
-        return (
-            evaluation_view.evaluation(evaluation)
-            if evaluation
-            else evaluation_view.verdicts(self.verdicts)
-        )
+        """What follows the summary."""
+        figures = evaluation_view.figures(self.evaluation) if self.evaluation else []
+        return [
+            *figures,
+            *evaluation_view.verdicts([v for v in self.verdicts if not v._in_summary]),
+        ]
 
     def _judgement_values(self) -> dict[str, Any]:
         evaluation = {"evaluation": self.evaluation} if self._trial else {}

@@ -23,7 +23,7 @@ from linmod.api.questions import Questions
 from linmod.arrays import Floats
 from linmod.design import load_for
 from linmod.estimators.prediction import Interval, residuals_of
-from linmod.evaluation.doubts import validation_with_doubt
+from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.io import Data, ReadArguments, paths_of

@@ -11,7 +11,7 @@ from linmod.cli.arguments import all_flags
 from linmod.cli.commands import COMMANDS
 from linmod.cli.commands.command import Options
 from linmod.cli.progress import progress_bar
-from linmod.errors import LinmodError, check_choice, check_count, import_extra
+from linmod.errors import LinmodError, check_choice, check_count, import_extra, listing
 from linmod.render.blocks import wording
 
 
@@ -33,7 +33,10 @@ def execute(name: str, options: Options, words: Sequence[str]) -> int:
             print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
         else:
             print(result if form == "text" else getattr(result, f"to_{form}")())
-    return int(strict and any(verdict.status == "fail" for verdict in result.verdicts))
+    failed = [one.name for one in result.verdicts if one.status == "fail"] if strict else []
+    if failed:
+        print(f"linmod: failed under --strict: {listing(failed)}.", file=sys.stderr)
+    return int(bool(failed))
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Roles:
     unit: str | None = None
     time: str | None = None
     by: str | None = None  # whose every value gets a model
-    decide: bool = False  # whether to merge look-alike labels and leave out row counters, unasked
+    decide: bool = False  # whether linmod settles look-alike labels and the dot's columns itself
 
     def __post_init__(self) -> None:
         if self.missing is not None:
@@ -108,7 +108,9 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
                 "column. Spell it one way."
             )
     levels = {name for node in split_effects(formula.predictors)[1] for name in node.sources}
-    taken = {*formula.response.sources, *roles.columns, *levels}
+    # Folds that go forward in time have seen the earlier dates, and every unit's earlier rows.
+    seen = {roles.time, roles.unit} if roles.decide and roles.time else set()
+    taken = {*formula.response.sources, *({*roles.columns} - seen), *levels}
     names = [spelling.get(position, name) for position, name in enumerate(header.names)]
     dot = [name for name in names if name not in taken] if has_dot(formula) else []
     left_out = {name: "it holds row names or an index" for name in dot if name in header.unnamed}
@@ -117,6 +119,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
 
     _check_constants(terms, dataset)
     as_labels, as_text = _labelled(terms.nodes), _formatted_dates(terms.nodes)
+    as_text |= {roles.unit} - {roles.time, *formula.columns} if roles.unit else set()
     as_labels = (as_labels | _only_levels(terms)) - {roles.time, roles.weights}
     wanted = {
         name: ColumnRequest(
@@ -141,7 +144,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     for name in dot:
         if name in table.types and table.types[name].identifier:
             left_out[name] = "an identifier: its text differs in nearly every row"
-    for name in _row_counters(table, set(dot)) if roles.decide else ():
+    for name in _row_counters(table, set(dot) - seen) if roles.decide else ():
         left_out[name] = "it only counts the rows. To use it, name it in the formula"
     if left_out:
         terms = expand(formula, [name for name in dot if name not in left_out])

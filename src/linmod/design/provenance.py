@@ -40,6 +40,11 @@ class Provenance:
     headers: Mapping[str, str] = field(default_factory=dict)  # where a name is written otherwise
     paths: tuple[str, ...] = ()  # that the texts above may hold, and a model file must not
 
+    @property
+    def has_copies(self) -> bool:
+        """Whether they are enough to mislead a test that counts each as new."""
+        return self.copies >= 0.1
+
     @classmethod
     def of(cls, sample: Sample, formula: str, call: str, holdout: Holdout | None) -> Provenance:
         return cls(

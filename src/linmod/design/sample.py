@@ -230,9 +230,8 @@ def _no_rows(found: Survey, table: Table, terms: Terms) -> LinmodError:
     worst = Name(found.gaps.most_common(1)[0][0]).text
     return LinmodError(
         f"None of the {table.height:,} rows of {table.name} is complete. The most gaps are in "
-        f"{blame}. Leave those columns out, as with - {worst} at the formula's end, or keep the "
-        "rows with "
-        'missing="indicate".'
+        f"{blame}. Leave those columns out, as with - {worst} at the formula's end. For prediction "
+        'alone, missing="indicate" keeps the rows.'
     )
 
 

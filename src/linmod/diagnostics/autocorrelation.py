@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from linmod import distributions
+from linmod import defaults, distributions
 from linmod.diagnostics import durbin_watson
 from linmod.diagnostics.finding import LEVEL, Finding
 from linmod.diagnostics.scan import Scan
 from linmod.errors import option
-from linmod.evaluation.dependence import MATTERS, Dependence, correlation_within_units
-from linmod.evaluation.doubts import advice_for, allowed_for
+from linmod.evaluation.dependence import MATTERS, Dependence, advice_for, correlation_within_units
 from linmod.evaluation.fit import Fit
+from linmod.evaluation.verdicts import doubt_of
 from linmod.io import Table
 
 
@@ -32,28 +32,21 @@ def check(fit: Fit, scan: Scan, table: Table) -> tuple[DurbinWatson, list[Findin
     significant = 2 * distributions.normal_tail((abs(rho) - lean) * math.sqrt(fit.n)) < LEVEL
     dependence, clustered = fit.training.dependence, fit.robust and fit.robust.cluster
     in_time = fit.robust and fit.robust.lags is not None
-    if allowed_for(fit):
+    if in_time and not (fit.provenance.unit or doubt_of(fit, defaults.ALPHA)):
         return test, []
     unit, time, within = fit.provenance.unit, fit.provenance.time, []
     if unit and time and unit != time and {unit, time} <= table.types.keys():
         within = [] if clustered or in_time else _within_units(fit, table, unit, time)
         if not dependence:
             return test, within
-    lag = 1
-    if dependence:  # between clusters too, or in the order of a date
-        rho, order, lag = dependence.correlation, dependence.order, dependence.lag
-    elif significant and abs(rho) >= MATTERS and not (clustered or in_time):
-        order = None
-    else:
+    if not dependence and significant and abs(rho) >= MATTERS and not (clustered or in_time):
+        dependence = Dependence(None, rho)
+    if not dependence:
         return test, []
-    sentence = (
-        f"In the order of {order or 'the rows'}, each residual "
-        f"{'follows' if rho > 0 else 'opposes'} the one {f'{lag:,} rows ' * (lag > 1)}before it "
-        f"(correlation {rho:.2f}), so "
-        f"standard errors are off{'' if dependence else ', unless the rows are merely sorted'}."
-    )
-    remedy = advice_for(fit, Dependence(order, rho, lag), fit.provenance)
-    return test, [*within, Finding("autocorrelation", 1.5 * abs(rho) / MATTERS, sentence, remedy)]
+    told = dependence.description
+    sentence = f"I{told[1:]}, which the standard errors do not allow for."
+    remedy, severity = advice_for(fit, dependence, fit.provenance), abs(dependence.correlation)
+    return test, [*within, Finding("autocorrelation", 1.5 * severity / MATTERS, sentence, remedy)]
 
 
 def _within_units(fit: Fit, table: Table, unit: str, time: str) -> list[Finding]:
@@ -63,8 +56,5 @@ def _within_units(fit: Fit, table: Table, unit: str, time: str) -> list[Finding]
         f"Within each {unit}, in the order of {time}, each residual follows the one before it "
         f"(correlation {rho:.2f}), so standard errors are off."
     )
-    remedy = (
-        f"Give {option('cluster', unit)}, which allows for any such correlation. With few units "
-        f"and long series, give {option('se', 'HAC')}."
-    )
+    remedy = f"Give {option('cluster', unit)}."
     return [Finding("autocorrelation", 1.5 * rho / MATTERS, sentence, remedy)]

@@ -43,7 +43,6 @@ class Auxiliary:
     residuals: Root  # weighted
     spreads: Root  # of the weighted squared residuals, with an intercept
     spread_summary: Summary
-    table: Table  # the rows, on which a remedy can be tried
 
 
 def auxiliary(fit: Fit, table: Table) -> Auxiliary:
@@ -57,7 +56,7 @@ def auxiliary(fit: Fit, table: Table) -> Auxiliary:
         task = partial(_summaries, fit.portable, curves, centre, scale, precise)
         first, second = table.reduce(task, merge_all, "Diagnosing")
         roots = root_of(first, design.intercept, eps), root_of(second, True, eps)
-        return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second, table)
+        return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second)
 
     return with_enough_digits(attempt, fit.n, len(eps))
 

@@ -1,14 +1,15 @@
 """Terms that the others nearly repeat: Fox and Monette's (1992) generalised VIF."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from linmod.design.coding import Containment
 from linmod.diagnostics.finding import Finding
 from linmod.errors import listing
 from linmod.estimators.aliasing import aliases
 from linmod.estimators.inflation import Inflation
 from linmod.evaluation.fit import Fit
+from linmod.inference.anova import drop1
 
 _MATTERS = 5.0
 
@@ -63,14 +64,11 @@ def _aliased(fit: Fit) -> list[Finding]:
     aliased, terms = set(fit.aliased.tolist()), fit.design.terms
     pairs = zip(terms.labels, fit.design.spans, strict=True)
     whole = [label for label, span in pairs if span and aliased >= set(span)]
-    remedy = "Pool the levels or drop the terms that overlap."
-    if whole:
-        remedy = f"Add {' '.join(f'- {label}' for label in whole[:5])} to the formula."
+    remedy = f"The fit is the same with {_less(whole[:5])}." if whole else ""
     return [Finding("collinearity", 5.0, sentence, remedy)]
 
 
 def _inflated(fit: Fit, table: list[Vif]) -> list[Finding]:
-    design = fit.design
     high = sorted((row for row in table if row.adjusted >= _MATTERS), key=lambda row: -row.adjusted)
     if not high:
         return []
@@ -81,11 +79,14 @@ def _inflated(fit: Fit, table: list[Vif]) -> list[Finding]:
         f"{math.sqrt(worst.adjusted):,.1f} times what it would be without them. Predictions are "
         "not harmed."
     )
-    # A main effect must stay while its interaction does.
-    containment, terms = Containment(design.terms.terms), design.terms
-    free = {terms.labels[i] for i, one in enumerate(terms.terms) if containment.holding(one) == {i}}
-    spare = next((row.term for row in high if row.term in free), None)
-    remedy = "To read the coefficients, drop or combine one"
-    remedy += f": add - {spare} to the formula." if spare else ", with its interactions."
+    # With an F below 1, the fit is no worse without the term.
+    spare = {row.term for row in drop1(fit).terms if row.df and row.mean_sq < fit.sigma**2}
+    remedy = next(
+        (f"The fit is as good with {_less([row.term])}." for row in high if row.term in spare), ""
+    )
     severity = 1 + math.log(worst.adjusted / _MATTERS)
     return [Finding("collinearity", severity, sentence, remedy)]
+
+
+def _less(terms: Sequence[str]) -> str:
+    return " ".join(f"- {term}" for term in terms) + " after the formula's terms"

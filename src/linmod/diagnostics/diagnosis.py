@@ -14,6 +14,7 @@ from linmod.diagnostics import (
 )
 from linmod.diagnostics.auxiliary import auxiliary
 from linmod.diagnostics.finding import Finding
+from linmod.diagnostics.reshaping import Trials
 from linmod.diagnostics.rows import training_rows
 from linmod.diagnostics.scan import Scan, scan_rows
 from linmod.evaluation.fit import Fit
@@ -54,10 +55,10 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         note = "The fit is perfect, so there are no residuals to test."
         return Diagnosis(fit.n, tuple(collinear), *tests, vif, (), (), (*notes, note))
 
-    regressions = auxiliary(fit, table)
-    reset, curved = non_linearity.check(fit, regressions, scan)
-    breusch_pagan, unequal = unequal_variance.check(fit, regressions)
-    normality, skewed = non_normality.check(fit, scan)
+    regressions, trials = auxiliary(fit, table), Trials(fit.design, table)
+    reset, curved = non_linearity.check(fit, regressions, scan, trials)
+    breusch_pagan, unequal = unequal_variance.check(fit, regressions, trials)
+    normality, skewed = non_normality.check(fit, scan, trials)
     durbin_watson, correlated = autocorrelation.check(fit, scan, table)
     outliers, missed = unusual_rows.check_outliers(fit, scan)
     influential, swayed = unusual_rows.check_influence(scan)

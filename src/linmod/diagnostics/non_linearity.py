@@ -1,15 +1,14 @@
 """Curvature that the model lacks: Ramsey's RESET, and the square of each numeric term."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding, log_remedy
-from linmod.diagnostics.reshaping import Change, Trials
+from linmod.diagnostics.finding import LEVEL, Finding
+from linmod.diagnostics.reshaping import Trials, advice
 from linmod.diagnostics.scan import Scan
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Dot, Name
@@ -33,7 +32,9 @@ def _test(fit: Fit, df: int, gain: float, rest: float) -> Reset:
     return Reset(f, df, left, distributions.f_p_value(f, df, left))
 
 
-def check(fit: Fit, auxiliary: Auxiliary, scan: Scan) -> tuple[Reset, list[Finding]]:
+def check(
+    fit: Fit, auxiliary: Auxiliary, scan: Scan, trials: Trials
+) -> tuple[Reset, list[Finding]]:
     width = auxiliary.width
     subset = Subset(auxiliary.residuals, fit.estimated.tolist())
     reset = _test(fit, *subset.gain([width, width + 1]))
@@ -51,7 +52,6 @@ def check(fit: Fit, auxiliary: Auxiliary, scan: Scan) -> tuple[Reset, list[Findi
     ]
     overall = share(reset) if reset.p_value < LEVEL / 2 else 0.0
     size, term = max(curved, default=(0.0, ""))
-    trials = Trials(fit.design, auxiliary.table)
     lean = float(scan.powers[0] ** 2 / fit.n / scan.powers[1])  # the share that is their mean
     if not (fit.design.intercept or fit.design.weights) and lean > max(_MATTERS, 7 / fit.n):
         size, sentence = lean, "The residuals do not average zero: a constant"
@@ -59,35 +59,22 @@ def check(fit: Fit, auxiliary: Auxiliary, scan: Scan) -> tuple[Reset, list[Findi
     elif size and size >= overall / 2:
         sentence = f"The effect of {term} is curved: its square"
         changes = [trials.curve(term, dotted=_from_dot(fit, term))]
-        changes += [trials.log_response(log_remedy(fit))] if overall > size else []
+        changes += [trials.logged] if overall > size else []
     elif overall >= _MATTERS:
         size, sentence = overall, "The residuals curve with the fitted values: that curve"
-        changes = [trials.log_response(log_remedy(fit)), trials.interaction()]
+        changes = [trials.logged, trials.interaction()]
         if tests:
             term = max(tests, key=lambda pair: np.nan_to_num(pair[0].statistic))[1]
             changes.append(trials.curve(term, dotted=_from_dot(fit, term)))
     else:
         return reset, []
     sentence += f" would explain {size:.0%} of the variance that the model leaves."
+    remedy = advice(changes) or "No change that was tried lowers the leave-one-out error."
     # A wrong shape biases every prediction, and sets off the other checks, so it ranks high.
-    return reset, [Finding("non_linearity", 2 * size / _MATTERS, sentence, _remedy(changes))]
+    return reset, [Finding("non_linearity", 2 * size / _MATTERS, sentence, remedy)]
 
 
 def _from_dot(fit: Fit, term: str) -> bool:
     """Whether the term is a column that the formula's dot stands for."""
     is_column = isinstance(fit.design.variables[term].node, Name)
     return is_column and Dot() in parse_formula(fit.provenance.formula).predictors.walk()
-
-
-def _remedy(changes: Iterable[Change | None]) -> str:
-    helpful = sorted(filter(None, changes), key=lambda change: change.error)
-    if not helpful:
-        return (
-            "None of the changes that were tried clearly lowers the leave-one-out error, so keep "
-            "the formula for now, and see whether a few unusual rows make the curve."
-        )
-    best, *others = helpful
-    remedy = f"{best.advice}, which lowers the leave-one-out RMSE by {best.gain:.0%}."
-    for other in others[:1]:
-        remedy += f" Or {other.advice[0].lower()}{other.advice[1:]}, for {other.gain:.0%}."
-    return remedy

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from linmod import distributions
-from linmod.diagnostics.finding import LEVEL, Finding, log_remedy
+from linmod.diagnostics.finding import LEVEL, Finding
+from linmod.diagnostics.reshaping import Trials, advice
 from linmod.diagnostics.scan import Scan
 from linmod.evaluation.fit import Fit
 
@@ -20,7 +21,7 @@ class Normality:
     excess_kurtosis: float
 
 
-def check(fit: Fit, scan: Scan) -> tuple[Normality, list[Finding]]:
+def check(fit: Fit, scan: Scan, trials: Trials) -> tuple[Normality, list[Finding]]:
     mean, second, third, fourth = (scan.powers / fit.n).tolist()
     variance = second - mean**2
     if not variance > 1e-12:
@@ -40,7 +41,6 @@ def check(fit: Fit, scan: Scan) -> tuple[Normality, list[Finding]]:
         f"The residuals {shape} (skewness {skew:.2f}, excess kurtosis {kurtosis:.1f}; normal ones "
         "have 0 and 0), so prediction intervals are off."
     )
-    logged = log_remedy(fit) if skew >= _SKEW_MATTERS else None
-    remedy = f"Model {logged}." if logged else "Look at the extreme rows: model.influence(data)."
+    remedy = advice([trials.logged] if skew >= _SKEW_MATTERS else [])
     # Coefficients and their tests survive this, so it ranks below faults of the same size.
     return test, [Finding("non_normality", 1 + math.log(size), sentence, remedy)]

@@ -22,6 +22,7 @@ from linmod.errors import LinmodError
 from linmod.estimators import LinearModel, least_squares, summarized
 from linmod.estimators.absorbing import absorb
 from linmod.formula import Term
+from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.io.table import Partition
 from linmod.transforms import parse_term
@@ -44,6 +45,17 @@ class Change(NamedTuple):
         return 1 - math.sqrt(self.error)
 
 
+def advice(changes: Iterable[Change | None]) -> str:
+    """The two that help most."""
+    if not (helpful := sorted(filter(None, changes), key=lambda change: change.error)):
+        return ""
+    best, *others = helpful
+    remedy = f"{best.advice}, which lowers the leave-one-out RMSE by {best.gain:.0%}."
+    for other in others[:1]:
+        remedy += f" Or {other.advice[0].lower()}{other.advice[1:]}, for {other.gain:.0%}."
+    return remedy
+
+
 class Trials:
     """Each method gives a change that lowers the error, or None."""
 
@@ -55,12 +67,20 @@ class Trials:
         design = replace(self.design, terms=replace(self.design.terms, intercept=True))
         return self._tried("Put the intercept back: take 0 or - 1 out of the formula", design)
 
-    def log_response(self, logged: str | None) -> Change | None:
-        terms = self.design.terms
-        if logged is None or terms.offsets:
+    @cached_property
+    def logged(self) -> Change | None:
+        """The logarithm of the response, where that is plain and never negative."""
+        design, terms = self.design, self.design.terms
+        response = terms.response
+        if terms.offsets or not (
+            isinstance(response, Name) and design.kinds[response.name] == "number"
+        ):
             return None
-        design = replace(self.design, terms=replace(terms, response=parse_term(logged)))
-        return self._tried(f"Model {logged} in place of {terms.response.text}", design)
+        if (low := design.ranges[response.name][0]) < 0:
+            return None
+        text = f"{'log' if low else 'log1p'}({response.text})"
+        design = replace(design, terms=replace(terms, response=parse_term(text)))
+        return self._tried(f"Model {text} in place of {response.text}", design)
 
     def curve(self, term: str, *, dotted: bool) -> Change | None:
         """A spline or, where ties or far values spoil one, a simpler curve."""

@@ -10,7 +10,9 @@ import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding, log_remedy
+from linmod.diagnostics.finding import LEVEL, Finding
+from linmod.diagnostics.reshaping import Trials, advice
+from linmod.errors import option
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Subset
 
@@ -24,7 +26,7 @@ class BreuschPagan:
     p_value: float
 
 
-def check(fit: Fit, auxiliary: Auxiliary) -> tuple[BreuschPagan, list[Finding]]:
+def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan, list[Finding]]:
     root, n, width = auxiliary.spreads, fit.n, auxiliary.width
     subset = Subset(root, [0])
     total = subset.rss
@@ -34,24 +36,23 @@ def check(fit: Fit, auxiliary: Auxiliary) -> tuple[BreuschPagan, list[Finding]]:
     statistic = n * gain / total
     test = BreuschPagan(statistic, df, distributions.chi_squared_p_value(statistic, df))
 
-    name, slope, with_fitted = _strongest_suspect(fit, auxiliary, subset)
+    name, slope = _strongest_suspect(fit, auxiliary, subset)
     explained = max(slope**2, gain - df * total / n if test.p_value < LEVEL / 2 else 0.0)
     size = math.sqrt(explained / n) / auxiliary.spread_summary.means[-1]
     if size < _MATTERS or fit.robust:
         return test, []
-    logged = log_remedy(fit)
-    rises = logged and with_fitted
     sentence = (
         f"The errors are not equally large: their variance moves by {size:.0%} of its mean from "
         f"row to row, most with {name}. Standard errors and intervals are off."
     )
-    remedy = f'Use se="HC3", or model {logged}.' if rises else 'Use se="HC3", or weights=.'
+    kind = "HC1" if len(fit.design.terms.absorbed) > 1 else "HC3"
+    remedy = f"Give {option('se', kind)}. {advice([trials.logged])}".strip()
     return test, [Finding("unequal_variance", 1.5 * size / _MATTERS, sentence, remedy)]
 
 
-def _strongest_suspect(fit: Fit, auxiliary: Auxiliary, subset: Subset) -> tuple[str, float, bool]:
-    """The column that the squared residuals follow most: its name, their coordinate along it (0
-    unless significant), and whether they rise about as much with the fitted values.
+def _strongest_suspect(fit: Fit, auxiliary: Auxiliary, subset: Subset) -> tuple[str, float]:
+    """The column that the squared residuals follow most: its name, and their coordinate along it,
+    which is 0 unless significant.
 
     The test spreads its power over all columns, and is blind to a spread that grows both ways from
     the middle. So the fitted values, each column and each square are also tried alone.
@@ -72,4 +73,4 @@ def _strongest_suspect(fit: Fit, auxiliary: Auxiliary, subset: Subset) -> tuple[
     best = int(np.argmax(scores))
     p_value = distributions.chi_squared_p_value(fit.n * scores[best] / subset.rss, 1)
     slope = slopes[best] if p_value * len(suspects) < LEVEL / 2 else 0.0
-    return suspects[best][0], slope, slopes[0] > abs(slopes[best]) / 2
+    return suspects[best][0], slope

@@ -57,8 +57,7 @@ def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[F
         f"The model misses {counted(scan.outliers, 'row')} by far, in standard errors: "
         f"{named}. That is {share:.1%} of its squared error."
     )
-    remedy = "Check for slips in typing; to fit without a row, give it a weight of 0 (weights=)."
-    return rows, [Finding("outliers", severity, sentence, remedy, tuple(row.row for row in rows))]
+    return rows, [Finding("outliers", severity, sentence, "", tuple(row.row for row in rows))]
 
 
 def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
@@ -71,18 +70,12 @@ def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:
             rows, len(rows), [f" (Cook's distance {r.cooks_distance:,.2f})" for r in rows]
         )
         sentence = f"The coefficients rest heavily on {named}: without it they would move far."
-        remedy = "Check the row, and fit again with a weight of 0 for it (weights=) to compare."
         severity = 10 + rows[0].cooks_distance / _COOK_MATTERS
-        findings.append(
-            Finding("influence", severity, sentence, remedy, tuple(r.row for r in rows))
-        )
+        findings.append(Finding("influence", severity, sentence, "", tuple(r.row for r in rows)))
     if pinned:
         sentence = (
             f"Leverage is 1 in {_named(pinned, scan.pinned, [''] * len(pinned))}: a coefficient "
             "rests on that row alone, so its error cannot be checked."
         )
-        remedy = "Pool rare levels with lump(x, 10) or lump=10, or drop the term."
-        findings.append(
-            Finding("leverage_one", 1.0, sentence, remedy, tuple(r.row for r in pinned))
-        )
+        findings.append(Finding("leverage_one", 1.0, sentence, "", tuple(r.row for r in pinned)))
     return rows + pinned, findings

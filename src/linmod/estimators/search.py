@@ -9,6 +9,7 @@ class FTest(NamedTuple):
     df: int
     df_residual: int
     p_value: float
+    over: str = ""  # the units of the bootstrap that gave the p-value, if one did
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ def compare(
     one_scale = len({fit.design.terms.response.text.casefold() for fit in fits.values()}) == 1
     caveats = [*_of_each(fits, layout), *(() if one_scale else _of_scales(entries))]
     shows_tests = tests and (layout.figures is None or "f_tests" in layout.figures)
-    if shows_tests and any(fit.robust for fit in fits.values()):
+    if shows_tests and any(fits[one.larger].robust and one.p_value >= 0 for one in tests):
         caveats.append("Where the larger model has robust errors, F is Wald's, for whole terms.")
     if len({fit.design.intercept for fit in fits.values()}) > 1:
         caveats.append("R-squared is uncentred without an intercept, so cannot be compared here.")

@@ -9,16 +9,7 @@ from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
 
 _MOST_UNPREDICTED = 0.05
-_REMEDIES = {
-    "missing": 'missing="indicate" predicts rows with gaps, in columns that have some in training',
-    "unseen": "{lump} pools rare levels, and gives unseen ones their effect",
-    "no earlier row": "a test file must hold the earlier rows too, which holdout= sees to",
-    "no effect": "an absorbed effect predicts only the levels that training has and connects",
-    "outside": "breaks from -Inf to Inf, or a full list of levels, cover every row",
-    "not finite": "another transform gives finite values",
-    "code": "na= reads a code as missing",
-    "not estimable": "leaving out aliased terms makes every combination estimable",
-}
+_INDICATE = 'For prediction alone, missing="indicate" keeps'
 
 
 def _lost_through(gaps: Mapping[str, int], dropped: int, others: Collection[str]) -> int:
@@ -39,9 +30,8 @@ def check_dot_keeps_rows(sample: Sample, named: Collection[str]) -> None:
         total = sample.table.height + sample.n_dropped
         raise LinmodError(
             f"Gaps in the columns that `.` stands for would leave {sample.table.height:,} of "
-            f"{total:,} rows. The most are in {_gappy(sample.gaps, named)}. Keep the rows with "
-            'missing="indicate", leave those columns out as in `y ~ . - x`, or confirm with '
-            'missing="drop".'
+            f"{total:,} rows. The most are in {_gappy(sample.gaps, named)}. Leave those columns "
+            f'out as in `y ~ . - x`, or confirm with missing="drop". {_INDICATE} the rows.'
         )
 
 
@@ -67,7 +57,7 @@ def completeness(fit: Fit, tested: Tested | None) -> Verdict:
         share = lost / (lost + fit.n)
         faults.append(
             f"Gaps in predictors dropped {share:.0%} of the training rows, most in "
-            f'{_gappy(source.gaps, others)}: missing="indicate" would keep them.'
+            f"{_gappy(source.gaps, others)}. {_INDICATE} them."
         )
     if tested and tested.within:
         share = 1.0
@@ -81,12 +71,14 @@ def completeness(fit: Fit, tested: Tested | None) -> Verdict:
         # Every series starts with rows that have none before them.
         first = tested.unpredicted.get("no earlier row", 0)
         if count - first > _MOST_UNPREDICTED * total or 2 * count > total:
-            texts = (text for sort, text in _REMEDIES.items() if sort in tested.unpredicted)
-            remedies = "; ".join(texts).format(lump=_lump(fit, tested))
             faults.append(
                 f"{count:,} of {counted(total, 'test row')} got no prediction, so the other "
-                f"verdicts speak only of the rest. In the fit, {remedies}."
+                f"verdicts speak only of the rest."
             )
+            if "missing" in tested.unpredicted and source.gaps.keys() & set(fit.design.inputs):
+                faults.append(f"{_INDICATE} rows with gaps.")
+            if "unseen" in tested.unpredicted and not fit.design.absorbed:
+                faults.append(f"{_lump(fit, tested)} pools rare levels, and unseen ones with them.")
     if faults:
         return Verdict("completeness", FAIL, "incomplete", share, " ".join(faults))
     rows = f"{1 - share:.1%} of the test rows" if share else "every test row"

@@ -5,17 +5,24 @@ Where those are not alike, rows further apart may be, as in a panel that is in o
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import operator
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from linmod import distributions
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import encode
+from linmod.design.design import Design
 from linmod.design.provenance import Provenance
+from linmod.design.timeline import Series
+from linmod.errors import LinmodError, option
 from linmod.estimators import LinearModel
+from linmod.inference.runs import p_value_by_runs
 from linmod.io import Batch, Table
 from linmod.resampling.groups import hashes, on_first_rows
 
@@ -30,6 +37,7 @@ class Dependence:
     order: str | None  # the column; None for the order of the rows
     correlation: float  # of each residual with the one that stands `lag` rows before it
     lag: int = 1  # in a panel that is in order of time, the number of units
+    is_series: bool = False  # whether the column's times are distinct and have a step
 
     @property
     def description(self) -> str:
@@ -41,46 +49,87 @@ class Dependence:
 
 
 def dependence_of(
-    model: LinearModel, first_rows: Floats, table: Table, source: Provenance
-) -> Dependence | None:
-    """The strongest that is clear. Neighbours within one unit or cluster do not count.
+    model: LinearModel, first_rows: Floats, table: Table, source: Provenance, candidates: Design
+) -> tuple[Dependence | None, float | None]:
+    """The strongest that is clear; and the p-value of the `candidates`, allowing for it.
 
     `first_rows` holds the weighted residuals, and the fitted and actual values.
     """
     if not model.rss:
-        return None
+        return None, None
     unit, time = source.unit, source.time
     dates = [name for name, one in table.types.items() if one.kind in ("date", "timestamp")]
     others = {*model.design.terms.response.inputs, *model.design.lags}
     dates = [name for name in dates if name not in others]
     orders = list(dict.fromkeys(filter(None, [time, *dates])))[:_MOST_DATES]
     two_way = model.robust.cluster_columns if model.robust and model.robust.second_cluster else ()
-    groups = list(dict.fromkeys([unit, *two_way]))
-    parts = on_first_rows(table, partial(_keys, orders, groups))
-    (residuals, fitted, actual), times = first_rows, np.hstack([values for values, _ in parts])
-    units = np.hstack([units for _, units in parts])
-
+    parts = on_first_rows(table, partial(_keys, orders, list(dict.fromkeys([unit, *two_way]))))
+    times, units = (np.hstack(own) for own in zip(*parts, strict=True))
     # Of equal correlations the first is named, so a file in order of its dates names them.
     sequences: dict[str | None, Ints] = {}
     for name, values in zip(orders, times, strict=True):
         sequences[name] = np.lexsort((units[0], values))[: np.isfinite(values).sum()]
-    sequences[None] = np.arange(len(residuals))
-    found = []
+    sequences[None] = np.arange(units.shape[1])
+    is_series = bool(time) and len(np.unique(times[0])) == units.shape[1]
+    found = _strongest(
+        first_rows, sequences, units, source, far=not (unit or source.copies or is_series)
+    )
+    # HAC errors are too small in a short series, whether or not it shows its memory.
+    if not (found or (model.robust and model.robust.lags is not None and not unit)):
+        return None, None
+    order, lag = sequences[found.order if found else time], found.lag if found else 1
+    order = order[np.argsort(np.arange(len(order)) % lag, kind="stable")]
+    frame = pl.concat(on_first_rows(table, operator.attrgetter("frame")))[order]
+    if found and found.order:
+        with suppress(LinmodError):
+            Series.of(frame, found.order, None, table.types[found.order].kind).step()
+            found = replace(found, is_series=True)
+    return found, p_value_by_runs(candidates, Batch(frame, order + 1, ""))
+
+
+def _strongest(
+    first_rows: Floats,
+    sequences: Mapping[str | None, Ints],
+    units: Ints,
+    source: Provenance,
+    *,
+    far: bool,
+) -> Dependence | None:
+    """Neighbours within one unit or cluster do not count. With `far`, rows far apart may."""
+    residuals, fitted, actual = first_rows
+    found, distant = [], []
     for column, order in sequences.items():
         apart = np.asarray(np.diff(units[:, order]).all(axis=0))
-        correlation = _clear_correlation(residuals[order], apart, len(sequences))
-        if correlation and not _merely_sorted(actual[order], fitted[order]):
-            found.append(Dependence(column, correlation))
-    if unit and time and found and found[0].order == time:  # whatever the order of a panel's rows
+        near = _clear_correlation(residuals[order], apart, len(sequences))
+        further = far and not near and _clear_apart(residuals[order], len(sequences))
+        if (near or further) and not _merely_sorted(actual[order], fitted[order]):
+            found += [Dependence(column, near)] if near else []
+            distant += [Dependence(column, *further)] if further else []
+    if source.unit and found and found[0].order == source.time:  # whatever the order of a panel
         return found[0]
-    is_series = time and len(np.unique(times[0])) == len(residuals)
-    if found or unit or source.copies or is_series:
-        return max(found, key=lambda one: one.correlation, default=None)
-    for column, order in sequences.items():
-        distant = _clear_apart(residuals[order], len(sequences))
-        if distant and not _merely_sorted(actual[order], fitted[order]):
-            found.append(Dependence(column, *distant))
-    return max(found, key=lambda one: one.correlation, default=None)
+    return max(found or distant, key=lambda one: one.correlation, default=None)
+
+
+def advice_for(model: LinearModel, found: Dependence, source: Provenance) -> str:
+    """How to get standard errors that allow for it, where that is known."""
+    order, absorbed = found.order, model.design.terms.absorbed_columns
+    if found.lag > 1:
+        return ""
+    if order and order == source.time and source.unit not in (None, order):
+        return f"Give {option('cluster', [source.unit, order])}."
+    if absorbed and not source.unit:
+        return f"Give {option('cluster', absorbed[0])}."
+    # A dot would lose a column that is given a role.
+    if (
+        source.unit
+        or not found.is_series
+        or (order != source.time and order in model.design.inputs)
+    ):
+        return ""
+    if model.robust and model.robust.lags is not None:
+        return ""
+    timed = "" if order == source.time else f"{option('time', order)} and "
+    return f"Give {timed}{option('se', 'HAC')}."
 
 
 def _clear_apart(residuals: Floats, tests: int) -> tuple[float, int] | None:
@@ -159,9 +208,3 @@ def design_effect(errors: Floats, units: Ints | None, times: Floats | None) -> f
         correlation = float(ordered[1:] @ ordered[:-1]) / squares
         effects.append((1 + correlation) / (1 - correlation))
     return float(max(effects))
-
-
-def most_unseen_correlation(model: LinearModel) -> float:
-    """About the largest that `dependence_of` would not call clear on so many rows."""
-    clear = float(distributions.normal_quantile(1 - _LEVEL / 2)) / math.sqrt(model.n)
-    return min(max(MATTERS, clear), 1.0)

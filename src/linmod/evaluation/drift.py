@@ -56,7 +56,8 @@ def drift_of(
         gaps = _of_labels(_gaps(before, fit.n), _gaps(now, rows), chance, z)
         if gaps[0] and not (known and known[0][0]):
             known = [gaps]
-        for figures in known:
+        is_time = name == fit.provenance.time or fit.design.kinds[name] in ("date", "timestamp")
+        for figures in () if is_time else known:  # later rows are later, and no more
             beyond = outside.get(name, 0) / max(now.n, 1)
             found.append(Drift(name, *figures, beyond, shifts[name], fit.design.kinds[name]))
     return tuple(sorted(found, key=lambda one: -abs(one.prediction_shift)))

@@ -9,7 +9,7 @@ from linmod.evaluation import calibration, verdicts
 from linmod.evaluation.accuracy import SAMPLED, Accuracy, Ranks
 from linmod.evaluation.balance import balance
 from linmod.evaluation.completeness import completeness
-from linmod.evaluation.doubts import doubt_of, validation_with_doubt
+from linmod.evaluation.correlation import pearson_p_value
 from linmod.evaluation.drift import Drift
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, metrics_of
@@ -84,10 +84,33 @@ class Score(Metrics, Result):
 
 def training_verdicts(fit: Fit, standards: Standards) -> list[Verdict]:
     found = [] if fit.penalty else [verdicts.significance(fit, standards)]
-    if doubt := doubt_of(fit, standards):
-        found = [verdicts.doubted(verdict, doubt) for verdict in found]
-    validation = validation_with_doubt(fit, standards)
+    validation = verdicts.validation_with_doubt(fit, standards)
     return [*found, *([verdicts.validation(validation)] if validation else [])]
+
+
+def _test_verdicts(fit: Fit, tested: Tested, standards: Standards, held_out: bool) -> list[Verdict]:
+    own, mean = _plain(tested.own), _plain(tested.original_baseline or tested.baseline)
+    bias = calibration.bias(fit, tested, standards.alpha)
+    found = [
+        verdicts.ranking(metrics_on_test(tested), standards, tested.independent_rows),
+        verdicts.error_size(own, _obstacle(fit, tested), standards),
+        verdicts.baseline(own.rmse, mean.rmse),
+        balance(fit, tested, standards.alpha),
+        bias,
+        calibration.coverage(fit, tested, standards.alpha, biased=bias.status == verdicts.FAIL),
+    ]
+    holdout = fit.provenance.holdout
+    among = held_out and holdout and holdout.by != "time" and fit.training.dependence
+    if among and verdicts.doubt_of(fit, standards.alpha):
+        return _unsigned(found, "The held-out rows are like their neighbours, so can sign nothing.")
+    return found
+
+
+def _unsigned(found: Sequence[Verdict], reason: str) -> list[Verdict]:
+    return [
+        verdicts.undecided(one.name, reason, one.value) if one.status == verdicts.PASS else one
+        for one in found
+    ]
 
 
 def evaluate(
@@ -103,24 +126,11 @@ def evaluate(
     found, within = training_verdicts(fit, standards), None
     if tested and tested.within and test and mean:
         within, test, mean = WithinLevels(tested.within, test, mean), None, None
-    if tested and test and mean:
-        judged = original.test if original and original.test else test
-        units = f" in units of {original.response}" if original else ""
-        alike = fit.provenance.unit or fit.provenance.time
-        on_test = [
-            verdicts.ranking(test, standards, tested.effective_rows if alike else math.inf),
-            verdicts.error_size(judged, _obstacle(fit, tested), units, standards),
-            verdicts.baseline(test.rmse, mean.rmse),
-            balance(fit, tested, standards.alpha),
-            calibration.bias(fit, tested, standards.alpha),
-            calibration.coverage(fit, tested, standards.alpha),
-        ]
-        holdout = fit.provenance.holdout
-        if held_out and holdout and holdout.by != "time" and fit.training.dependence:
-            doubt = "held-out rows are like their neighbours. Hold out by time= or unit=."
-            on_test = [verdicts.doubted(verdict, doubt) for verdict in on_test]
-        found += on_test
+    elif tested:
+        found += _test_verdicts(fit, tested, standards, held_out)
     found += _complete(fit, tested)
+    if tested and tested.has_training_rows:
+        found = _unsigned(found, "These are the training rows, so they can sign nothing.")
     skipped = sum(tested.skipped.values()) + tested.accuracy.n * bool(within) if tested else 0
     notes = tuple(_notes(fit, tested, test or train))
     response = fit.design.terms.response.text
@@ -155,7 +165,18 @@ def _complete(fit: Fit, tested: Tested | None) -> list[Verdict]:
 
 
 def metrics_on_test(tested: Tested) -> Metrics:
-    return replace(metrics_of(tested.accuracy, tested.ranks, tested=True), coverage=tested.coverage)
+    """The p-values go by what the rows are worth, where they are alike in unit or time."""
+    found = replace(
+        metrics_of(tested.accuracy, tested.ranks, tested=True), coverage=tested.coverage
+    )
+    if tested.independent_rows >= found.n - 1:
+        return found
+    rows = max(round(tested.independent_rows), 3)
+    return replace(
+        found,
+        pearson_p_value=pearson_p_value(found.pearson, rows),
+        spearman_p_value=max(found.spearman_p_value, pearson_p_value(found.spearman, rows)),
+    )
 
 
 def beside_full(selected: Tested, full: Tested) -> BesideFull:
@@ -179,7 +200,7 @@ def _obstacle(fit: Fit, tested: Tested) -> str | None:
         return f"the transform {response.text} cannot be undone"
     if any(fit.design.kinds[name] in ("date", "timestamp") for name in response.inputs):
         return "a percentage of a date means nothing"
-    sides = (fit.training.original or fit.training.accuracy, tested.original or tested.accuracy)
+    sides = (fit.training.own, tested.own)
     crosses = any(side.both_signs for side in sides) or sides[0].mean * sides[1].mean < 0
     return _BOTH_SIGNS if crosses else None
 
@@ -188,8 +209,8 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
     response = fit.design.terms.response
     if fit.response_scale and fit.smearing:
         yield (
-            f"The first figures are on the scale of {response.text}. Those in units of "
-            f"{fit.response_scale.column} undo the transform, corrected by smearing."
+            f"The figures in units of {fit.response_scale.column} undo the transform, corrected by "
+            "smearing. The verdicts on error, baseline, balance and bias go by those."
         )
     elif not in_own_units(response):
         yield f"The figures are on the scale of {response.text}."
@@ -223,7 +244,7 @@ def score(
     metrics = metrics_of(accuracy, ranks, tested=True, predictors=predictors)
     found = (
         verdicts.ranking(metrics, standards),
-        verdicts.error_size(metrics, _BOTH_SIGNS if accuracy.both_signs else None, "", standards),
+        verdicts.error_size(metrics, _BOTH_SIGNS if accuracy.both_signs else None, standards),
         verdicts.baseline(metrics.rmse, math.sqrt(accuracy.variance), "the actual values' mean"),
     )
     if predictors is not None and accuracy.n <= predictors + 1:

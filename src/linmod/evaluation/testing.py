@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -44,6 +45,7 @@ from linmod.evaluation.segments import Segment
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Table
 from linmod.resampling.groups import FIRST_ROWS, hashes
+from linmod.resampling.holdout import split
 
 WORST_ROWS = 50
 _PLOTTED_ROWS = 600
@@ -54,8 +56,7 @@ _NONE = np.empty(0, dtype=np.intp)
 class BadRow:
     file: str
     row: int
-    squared_error: float  # times the weight, as a share of the sum of the weights
-    weight: float  # as a share of their sum
+    squared_error: float  # in own units, times the row's share of the weights
     outside_range: tuple[str, ...]
 
 
@@ -67,7 +68,9 @@ class Tested:
     original: Accuracy | None
     original_baseline: Accuracy | None
     coverage: float  # of the 95% prediction intervals
+    centred_coverage: float  # were each interval moved by the mean error
     effective_rows: float  # fewer than n where weights differ, or rows are alike in unit or time
+    independent_rows: float  # the same, but infinite where the rows have no unit or time
     mean_fit_variance: float  # of the mean prediction, from the error of the coefficients
     drift: tuple[Drift, ...]
     by: str | None
@@ -80,6 +83,12 @@ class Tested:
     unpredicted: dict[str, int]  # those of them that the model is to blame for, by sort of fault
     notes: tuple[str, ...]
     within: tuple[str, ...] = ()  # the absorbed effects that were taken from the test rows
+    has_training_rows: bool = False
+
+    @property
+    def own(self) -> Accuracy:
+        """In the response's own units, where a transform can be undone."""
+        return self.original or self.accuracy
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,7 @@ class _Scored:
     actual: list[Floats]
     predicted: list[Floats]
     first_rows: list[Floats]  # their weighted errors, units and times
+    margins: list[Floats]  # each end of the interval less the actual value, for some rows
     worst: list[BadRow]
     sums: Floats  # of the weights, their squares, and the rows covered
     term_sums: Floats
@@ -116,6 +126,7 @@ class _Scored:
             self.actual + other.actual,
             self.predicted + other.predicted,
             self.first_rows + other.first_rows,
+            self.margins + other.margins,
             worst[:WORST_ROWS],
             self.sums + other.sums,
             self.term_sums + other.term_sums,
@@ -151,7 +162,25 @@ def score_fit(fit: Fit, table: Table, by: str | None = None, excluded: Ints = _N
         if not scored:
             causes = listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
             raise LinmodError(f"No row of {table.name} can be scored: {causes}.")
-        return _tested(fit, job, (scored, skipped, unpredicted), table.notes)
+        tested = _tested(fit, job, (scored, skipped, unpredicted), table.notes)
+    return replace(tested, has_training_rows=_has_training_rows(fit, table, tested.accuracy))
+
+
+def _has_training_rows(fit: Fit, table: Table, test: Accuracy) -> bool:
+    """Whether they are just those, or those together with the ones that were held out."""
+    train, holdout = fit.training.accuracy, fit.provenance.holdout
+    if holdout and test.n > train.n and set(holdout.columns) <= table.types.keys():
+        with suppress(LinmodError):
+            rest = split(table, holdout)[0]
+            alike = rest.height == fit.n + fit.provenance.n_dropped
+            return (
+                alike
+                and score_fit(
+                    replace(fit, provenance=replace(fit.provenance, holdout=None)), rest
+                ).has_training_rows
+            )
+    same = partial(math.isclose, rel_tol=1e-7, abs_tol=1e-12 * train.variance)
+    return test.n == train.n and same(test.variance, train.variance) and same(test.mse, train.mse)
 
 
 def score_together(fits: Sequence[Fit], tables: Sequence[Table]) -> list[Tested]:
@@ -232,11 +261,12 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         own = batch.numbers(model.response_scale.column)
         pairs += [(own, model.response_scale.mean(predicted, model.smearing))]
         pairs += [(own, np.full(batch.size, job.means[1]))]
-    covered = np.full(batch.size, np.nan)
+    covered, margins = np.full(batch.size, np.nan), np.full((2, batch.size), np.nan)
     lacks_weights = design.weights and encoded.weights is None
     if has_intervals(model) and not lacks_weights:
         ends = bounds(model, prediction, Interval("prediction", defaults.LEVEL))
-        covered = ((ends[0][scorable] <= actual) & (actual <= ends[1][scorable])).astype(float)
+        margins = np.array(ends)[:, scorable] - actual
+        covered = ((margins[0] <= 0) & (margins[1] >= 0)).astype(float)
     hat_sums = np.zeros(0 if model.penalty else model.rank)
     for rows, white in () if model.penalty else model.hat_rows(encoded):
         hat_sums += encoded.root_weights[rows] @ white
@@ -249,7 +279,8 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         actual=[actual[ranked[scorable]]],
         predicted=[predicted[ranked[scorable]]],
         first_rows=_first_rows(job, whole, scorable, errors * encoded.root_weights),
-        worst=_worst(batch, weights * errors**2, weights, outside),
+        margins=[margins[:, :: job.total // FIRST_ROWS + 1].copy()],
+        worst=_worst(batch, weights * np.subtract(*pairs[-2]) ** 2, outside),
         sums=np.array([weights.sum(), weights @ weights, covered.sum()]),
         term_sums=term_sums(model, encoded),
         hat_sums=hat_sums,
@@ -269,9 +300,7 @@ def _first_rows(job: _Job, whole: Batch, scorable: Mask, errors: Floats) -> list
     return [np.array([errors, units, times], dtype=float)[:, :count]]
 
 
-def _worst(
-    batch: Batch, squares: Floats, weights: Floats, outside: dict[str, Mask]
-) -> list[BadRow]:
+def _worst(batch: Batch, squares: Floats, outside: dict[str, Mask]) -> list[BadRow]:
     count = min(WORST_ROWS, batch.size)
     picks = np.sort(np.argpartition(-squares, count - 1)[:count])
     return [
@@ -279,7 +308,6 @@ def _worst(
             batch.file,
             int(batch.rows[index]),
             float(squares[index]),
-            float(weights[index]),
             tuple(name for name, rows in outside.items() if rows[index]),
         )
         for index in picks[np.argsort(-squares[picks], kind="stable")]
@@ -301,6 +329,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     plotted = np.arange(0, len(actual), len(actual) // _PLOTTED_ROWS + 1)
     worst = min(WORST_ROWS, len(actual))
     plotted = np.union1d(plotted, np.argpartition(np.abs(actual - predicted), -worst)[-worst:])
+    low, high = np.hstack(found.margins)
     inputs = found.inputs.inputs(fit.design)
     within = job.model.design.absorbed.found_anew if job.model.design.absorbed else ()
     return Tested(
@@ -310,15 +339,14 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         original=original[0] if original else None,
         original_baseline=original[1] if original else None,
         coverage=covered / own.n if fit.rss and not within else math.nan,
+        centred_coverage=float(np.mean((low <= own.bias) & (own.bias <= high))),
         effective_rows=effective,
+        independent_rows=effective if job.unit or job.time else math.inf,
         mean_fit_variance=own.mse / fit.n if fit.penalty else float(spread @ spread),
         drift=drift_of(fit, inputs, found.term_sums / total, found.outside, own.n, effective),
         by=job.by,
         segments=found.segments.segments(),
-        worst=tuple(
-            replace(row, squared_error=row.squared_error / total, weight=row.weight / total)
-            for row in found.worst
-        ),
+        worst=tuple(replace(row, squared_error=row.squared_error / total) for row in found.worst),
         plotted=(actual[plotted], predicted[plotted]),
         skipped=dict(skipped.most_common()),
         unpredicted=dict(unpredicted),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design import encode
+from linmod.design.encoding import Encoded
 from linmod.estimators import LinearModel
 from linmod.estimators.search import FTest
 from linmod.evaluation.accuracy import (
@@ -28,6 +30,7 @@ from linmod.io import Batch, Table
 from linmod.resampling.groups import FIRST_ROWS
 
 _FEWEST_SMEARED = 5
+_MOST_LEFT_OUT_WORK = 1e6  # rows x columns squared; past it, the mean leverage stands for each
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,14 @@ class Training:
     sketch: Sketch | None = None  # never saved
     dependence: Dependence | None = None
     level_smearing: Mapping[str, Floats] = field(default_factory=dict)  # see `_level_smearing`
+    order_p_value: float | None = None  # of any relation, by a test that allows for the order
+    loo_mse: float = math.nan  # of leaving one row out; NaN where that would take a while
     unit_test: FTest | None = None  # of all the slopes, where rows belong to units
+
+    @property
+    def own(self) -> Accuracy:
+        """In the response's own units, where a transform can be undone."""
+        return self.original or self.accuracy
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class _Found:
     tally: Tally
     smear: Floats
     level_smear: dict[str, Floats]
-    inverse_weights: float
+    sums: Floats  # of one over the weights; and of the rows left out, their weights and errors
     least: float
     most: float
     actual: list[Floats]  # for the first model only: the others share it
@@ -70,7 +80,7 @@ class _Found:
             self.tally.merge(other.tally),
             self.smear + other.smear,
             {name: own + other.level_smear[name] for name, own in self.level_smear.items()},
-            self.inverse_weights + other.inverse_weights,
+            self.sums + other.sums,
             min(self.least, other.least),
             max(self.most, other.most),
             self.actual + other.actual,
@@ -99,13 +109,14 @@ def training_figures(
             pairs=Pairs(actual, joined(one.fitted)),
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
+            loo_mse=float(one.sums[2] / (one.sums[1] or math.nan)),
             level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
             sketch=sketch_of(model, one.binned),
         )
         for model, inputs, one, middle in zip(models, known, found, quartiles, strict=True)
     ]
     if models[0].design.weights:
-        models = [replace(one, inverse_weight=found[0].inverse_weights / one.n) for one in models]
+        models = [replace(one, inverse_weight=float(found[0].sums[0]) / one.n) for one in models]
     if models[0].response_scale:
         means = (one.smear / models[0].total_weight for one in found)
         models = [
@@ -116,6 +127,17 @@ def training_figures(
         pairs = zip(figures, tallies, strict=True)
         figures = [replace(one, original=tally.accuracy()) for one, tally in pairs]
     return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
+
+
+def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[float, float]:
+    """The weight of the rows that the others can predict, and their squared errors then."""
+    if model.penalty or model.n * model.rank**2 > _MOST_LEFT_OUT_WORK:
+        return 0.0, 0.0
+    freedom = 1 - model.leverage(rows)
+    known = freedom > 1e-9
+    return float(np.sum(rows.root_weights[known] ** 2)), float(
+        np.sum((residuals[known] / freedom[known]) ** 2)
+    )
 
 
 def _smear_by_level(
@@ -191,7 +213,12 @@ def _residuals(
                 tally=tally,
                 smear=smear,
                 level_smear=level_smear,
-                inverse_weights=0.0 if weights is None else float((1 / weights).sum()),
+                sums=np.array(
+                    [
+                        0.0 if weights is None else (1 / weights).sum(),
+                        *_left_out(model, encoded, residuals),
+                    ]
+                ),
                 least=float(residuals.min()),
                 most=float(residuals.max()),
                 actual=[] if found else [np.array(actual[kept])],

@@ -1,14 +1,19 @@
 """Plain answers to the questions that an analyst asks of a model, each with its figure."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from linmod import defaults, distributions
-from linmod.errors import LinmodError, check_share, listing, quoted
+import numpy as np
+
+from linmod import defaults
+from linmod.design.design import INTERCEPT
+from linmod.errors import LinmodError, check_share, quoted
 from linmod.evaluation.correlation import pearson_p_value
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics
-from linmod.inference import wild_bootstrap
+from linmod.inference.coefficients import coefficients
+from linmod.inference.f_test import why_untested
+from linmod.inference.wild_bootstrap import DRAWS
 from linmod.resampling.validation import Validation
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
@@ -35,17 +40,47 @@ class Verdict:
     answer: str
     value: float
     sentence: str
+    _in_summary: bool = False  # whether it only repeats the summary's F test
 
 
 def undecided(name: str, reason: str, value: float = math.nan) -> Verdict:
     return Verdict(name, UNKNOWN, "cannot tell", value, reason)
 
 
-def doubted(verdict: Verdict, doubt: str) -> Verdict:
-    if verdict.status != PASS:
+def doubted(verdict: Verdict, doubt: str | None) -> Verdict:
+    if verdict.status != PASS or not doubt:
         return verdict
-    sentence = f"The {verdict.name} verdict cannot pass, since {doubt}"
-    return undecided(verdict.name, sentence, verdict.value)
+    return undecided(
+        verdict.name, f"The {verdict.name} verdict cannot pass: {doubt}", verdict.value
+    )
+
+
+def doubt_of(fit: Fit, alpha: float) -> str | None:
+    """Where the order of the rows matters, and no relation is left once that is allowed for."""
+    found, p = fit.training.dependence, fit.training.order_p_value
+    if p is None:
+        return f"{found.description}, and this file has no test for that." if found else None
+    if p < alpha:
+        return None
+    lead = f"{found.description}, and " if found else ""
+    return f"{lead}no relation shows within runs of rows ({p_text(p)})."
+
+
+def validation_with_doubt(fit: Fit, standards: Standards) -> Validation | None:
+    """With any doubt. Folds that follow time, or keep copies together, allow for just that."""
+    source, dependence, found = fit.provenance, fit.training.dependence, fit.validation
+    if found is None:
+        return None
+    if dependence and (dependence.lag > 1 or not source.time):
+        return replace(found, doubt=doubt_of(fit, standards.alpha))
+    if not (source.unit and source.time) or source.unit == source.time or fit.design.absorbed:
+        return found
+    note = (
+        f"Time makes the folds, so these errors are for later rows of a {source.unit} already seen."
+    )
+    sound = fit.penalty or fit.significance.p_value < standards.alpha
+    doubt = f"each {source.unit} stands on both sides of a fold, and the model is not significant."
+    return replace(found, notes=(*found.notes, note), doubt=None if sound else doubt)
 
 
 def p_text(p: float) -> str:
@@ -58,62 +93,84 @@ def figure(value: float) -> str:
 
 def significance(fit: Fit, standards: Standards) -> Verdict:
     """After a search, by the full model's F test, which the search has not biased."""
-    test, unit = fit.significance, fit.provenance.unit
-    subject = "The full model, before the search," if fit.search else "The model"
-    if absorbed := fit.design.absorbed:
-        subject = f"Beyond the effects of {listing(absorbed.counts)}, {subject.lower()}"
+    test, alpha = fit.significance, standards.alpha
+    subject = "The full model" if fit.search else "The model"
     if math.isnan(test.p_value):
         if not test.df:
-            why = "has no predictors"
-        elif not test.df_residual:
-            why = "has no residual degrees of freedom"
-        elif not fit.total_squares:
-            why = "has a constant response"
+            why = "it has no predictors"
         elif not fit.rss:
-            why = "fits perfectly"
+            why = "its residuals are zero"
         else:
-            why = "has robust errors of too low a rank" if fit.robust else "fits perfectly"
-            why = f"has too many columns for the number of values of {unit}" if unit else why
-        return undecided("significance", f"{subject} {why}, so there is no F test.")
-    told = p_text(test.p_value)
-    if unit and test.p_value != distributions.f_p_value(*test[:3]):
-        least = test.p_value == 1 / (wild_bootstrap.DRAWS + 1)
-        over = " and over ".join(fit.robust.cluster_columns if fit.robust else ()) or unit
-        told = f"{told.replace('=', '<=') if least else told} by a wild bootstrap over {over}"
-        if least and test.p_value >= standards.alpha:
-            return undecided("significance", f"alpha is below what can be tested: {told}.")
-    passed = test.p_value < standards.alpha
-    answer = "significant" if passed else "not significant"
-    sentence = (
-        f"{subject} is {answer} at {standards.alpha:g}: F = {figure(test.statistic)} on "
-        f"{test.df:,} and {test.df_residual:,} degrees of freedom, {told}."
+            why = (
+                f"it has too many columns for a bootstrap over {test.over}"
+                if test.over
+                else why_untested(fit)
+            )
+        return undecided("significance", f"{subject} has no F test: {why}.")
+    if fit.provenance.has_copies and not (test.over or fit.provenance.unit):
+        return undecided("significance", "This file has no test that allows for its copied rows.")
+    order_p, df = (
+        fit.training.order_p_value,
+        f"{test.df:,} and {test.df_residual:,} degrees of freedom",
     )
-    return Verdict("significance", PASS if passed else FAIL, answer, test.p_value, sentence)
+    p, told = test.p_value, _p_of_draws(test.p_value) if test.over else p_text(test.p_value)
+    if p >= alpha:
+        how = f" by a wild bootstrap over {test.over}" * bool(test.over)
+        sentence = (
+            f"{subject} is not significant at {alpha:g}: F = {figure(test.statistic)} on {df}, "
+            f"{told}{how}."
+        )
+        if test.over and p == 1 / (DRAWS + 1):
+            return undecided("significance", f"alpha is below what can be tested: {told}{how}.")
+        if (
+            test.over
+            and np.nanmin(
+                [1.0, *(row.p_value for row in coefficients(fit) if row.name != INTERCEPT)]
+            )
+            < alpha
+        ):
+            sentence += (
+                " The table's stars come from t tests of single columns, which find too much "
+                "unless the units are many and alike."
+            )
+        return Verdict(
+            "significance", FAIL, "not significant", p, sentence, not (test.over or fit.search)
+        )
+    if order_p is not None:
+        p = max(p, order_p)
+        sentence = f"{subject} is significant, allowing for the rows' order: {_p_of_draws(p)}."
+    elif test.over:
+        sentence = f"Significant on {df}, by bootstrap: {told}."
+    else:
+        sentence = f"{subject} is significant: F = {figure(test.statistic)}, {told}."
+    plain = order_p is None and not (test.over or fit.search)
+    return doubted(
+        Verdict("significance", PASS, "significant", p, sentence, plain), doubt_of(fit, alpha)
+    )
+
+
+def _p_of_draws(p: float) -> str:
+    return p_text(p).replace("=", "<=") if p == 1 / (DRAWS + 1) else p_text(p)
 
 
 def validation(result: Validation) -> Verdict:
     answer = result.against_mean.answer
-    subject = "With the search repeated in each fold" if result.searched else "Over the folds"
-    claim = "cannot be told from" if answer == "cannot tell" else f"is {answer} than"
-    baseline = "predicting the mean" if result.baseline == "the mean" else result.baseline
+    claim = "Not clearly better" if answer == "cannot tell" else answer.capitalize()
+    scale = f" of {result.scale}" * bool(result.scale)
     sentence = (
-        f"{subject}, the model {claim} {baseline}: validated {result.name} "
-        f"{figure(result.rmse)} against {figure(result.mean_rmse)}."
+        f"{claim} than {result.baseline}: validated {result.name}{scale} {figure(result.rmse)} "
+        f"against {figure(result.mean_rmse)}."
     )
     status = {"better": PASS, "worse": FAIL}.get(answer, UNKNOWN)
-    if status == PASS and result.doubt:
-        return doubted(Verdict("validation", status, answer, result.rmse, sentence), result.doubt)
     if status == PASS and (recent := result.against_recent) and recent.answer != "better":
         sentence += " But it is not clearly better than the mean of the period just before."
         return undecided("validation", sentence, result.rmse)
-    return Verdict("validation", status, answer, result.rmse, sentence)
+    return doubted(Verdict("validation", status, answer, result.rmse, sentence), result.doubt)
 
 
 def ranking(metrics: Metrics, standards: Standards, independent_rows: float = math.inf) -> Verdict:
     """`independent_rows` is what the rows are worth, where they are alike in unit or time."""
     rho, p = metrics.spearman, metrics.spearman_p_value
-    if independent_rows < metrics.n - 1:
-        p = max(p, pearson_p_value(rho, max(round(independent_rows), 3)))
     if math.isnan(rho):
         reason = "The predictions or the actual values are constant, so Spearman is undefined."
         return undecided("ranking", reason)
@@ -124,13 +181,15 @@ def ranking(metrics: Metrics, standards: Standards, independent_rows: float = ma
     if p < standards.alpha:
         sentence = f"Predictions rise with the actual values: {told}."
         return Verdict("ranking", PASS, "rise", rho, sentence)
-    if metrics.n < 5 or metrics.spearman_p_value < standards.alpha:
+    if metrics.n < 5 or (
+        independent_rows < metrics.n - 1 and pearson_p_value(rho, metrics.n) < standards.alpha
+    ):
         return undecided("ranking", f"Too few independent rows to test a ranking: {told}.", rho)
     sentence = f"Predictions do not rise significantly with the actual values: {told}."
     return Verdict("ranking", FAIL, "do not rise", rho, sentence)
 
 
-def error_size(metrics: Metrics, obstacle: str | None, units: str, standards: Standards) -> Verdict:
+def error_size(metrics: Metrics, obstacle: str | None, standards: Standards) -> Verdict:
     """`obstacle` is why a percentage would mean nothing, if it would."""
     relative, limit = metrics.relative_rmse, standards.max_relative_rmse
     if obstacle or not math.isfinite(relative):
@@ -139,7 +198,7 @@ def error_size(metrics: Metrics, obstacle: str | None, units: str, standards: St
     passed = relative <= limit
     answer = "acceptable" if passed else "too large"
     sentence = (
-        f"The error is {answer}: relative RMSE{units} is {relative:.1%}, "
+        f"The error is {answer}: relative RMSE {relative:.1%}, "
         f"{'within' if passed else 'above'} the limit of {100 * limit:g}%."
     )
     return Verdict("error", PASS if passed else FAIL, answer, relative, sentence)
@@ -150,8 +209,8 @@ def baseline(rmse: float, mean_rmse: float, mean: str = "the training mean") -> 
         return undecided("baseline", f"Every actual value equals {mean}, which nothing can beat.")
     passed = rmse < mean_rmse * (1 - 1e-12)
     sentence = (
-        f"The model {'beats' if passed else 'does not beat'} predicting {mean}: RMSE "
-        f"{figure(rmse)} against {figure(mean_rmse)}."
+        f"{'Better' if passed else 'No better'} than {mean}: RMSE {figure(rmse)} against "
+        f"{figure(mean_rmse)}."
     )
     answer = "better" if passed else "no better"
     return Verdict("baseline", PASS if passed else FAIL, answer, rmse / mean_rmse, sentence)

@@ -163,9 +163,20 @@ def _from_2(old: Json) -> Json:
         step = {"size": line["step"]["size"], "calendar": calendar, "weekdays": []}
         design["timeline"] = {**line, "step": step}
     training = {key: value for key, value in old["training"].items() if key != "sketch"}
+    unit, search = old["data"].get("unit"), old["search"]
+    if training.get("unit_test") and (old["covariance"] or {}).get("clusters") in (
+        None,
+        *range(1000),
+    ):
+        training["unit_test"] = {**training["unit_test"], "bootstrap_over": unit}
+        if search:
+            search = {
+                **search,
+                "full_model_test": {**search["full_model_test"], "bootstrap_over": unit},
+            }
     source = old["data"]["source"]
     data = {**old["data"], "files": 0 if source == "the data" else 1 + source.count(" and ")}
-    return {**old, "design": design, "data": data, "training": training}
+    return {**old, "design": design, "data": data, "search": search, "training": training}
 
 
 # By the version that each reads.

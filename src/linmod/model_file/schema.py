@@ -8,7 +8,7 @@ raises FORMAT_VERSION and adds a migration.
 from linmod.estimators.link import Link
 from linmod.estimators.penalty import ErrorSizes, Penalty, Profile
 from linmod.estimators.robust_errors import RobustErrors
-from linmod.estimators.search import FTest, Search
+from linmod.estimators.search import Search
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Doubled, PenalizedSolution, Solution
 from linmod.model_file.codec import (
@@ -28,7 +28,7 @@ from linmod.model_file.codec import (
     record,
 )
 from linmod.model_file.design import DESIGN
-from linmod.model_file.training import DATA, TRAINING, VALIDATION
+from linmod.model_file.training import DATA, F_TEST, TRAINING, VALIDATION
 
 FORMAT_VERSION = 3
 
@@ -99,11 +99,10 @@ _COVARIANCE = record(
     repaired=Field(FLAG, default=False),
     lags=Field(optional(COUNT), default=None),
 )
-_F_TEST = record(FTest, statistic=NUMBER, df=COUNT, df_residual=COUNT, p_value=NUMBER)
 _SEARCH = record(
     Search,
     description=TEXT,
-    full_model_test=Field(_F_TEST, "full_test"),
+    full_model_test=Field(F_TEST, "full_test"),
     after_search=Field(optional(entries("term", "p_value", NUMBER)), "p_values", None),
     no_after_search=Field(TEXT, "no_p_values", ""),
     validated_variance=Field(optional(NUMBER), default=None),

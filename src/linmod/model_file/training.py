@@ -1,5 +1,6 @@
 """The keys `data`, `training` and `validation`: what the rows were, and what they said."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -78,8 +79,21 @@ _ACCURACY = record(
 _RANKS = record(Ranks, spearman=NUMBER, n=COUNT, ties=FLAG)
 _INPUT = record(Input, n=COUNT, mean=NUMBER, sd=NUMBER, shares=entries("level", "share", NUMBER))
 _ROWS = list_of(VECTOR, 4).via(list, _stacked)
-_DEPENDENCE = record(Dependence, order=optional(TEXT), correlation=NUMBER, lag=COUNT)
-_TEST = record(FTest, statistic=NUMBER, df=COUNT, df_residual=COUNT, p_value=NUMBER)
+_DEPENDENCE = record(
+    Dependence,
+    order=optional(TEXT),
+    correlation=NUMBER,
+    lag=COUNT,
+    is_series=Field(FLAG, default=False),
+)
+F_TEST = record(
+    FTest,
+    statistic=NUMBER,
+    df=COUNT,
+    df_residual=COUNT,
+    p_value=NUMBER,
+    bootstrap_over=Field(TEXT, "over", ""),
+)
 TRAINING = record(
     Training,
     residual_quantiles=list_of(NUMBER, 5),
@@ -91,7 +105,9 @@ TRAINING = record(
     term_means=Field(list_of(NUMBER), default=()),
     level_smearing=Field(entries("factor", "values", _ROWS), default={}),
     dependence=Field(optional(_DEPENDENCE), default=None),
-    unit_test=Field(optional(_TEST), default=None),
+    order_p_value=Field(optional(NUMBER), default=None),
+    leave_one_out_mse=Field(NUMBER, "loo_mse", math.nan),
+    unit_test=Field(optional(F_TEST), default=None),
 )
 _DIFFERENCE = record(
     Difference,
@@ -113,6 +129,7 @@ VALIDATION = record(
     r_squared=NUMBER,
     train_rmse=NUMBER,
     baseline=Field(TEXT, default="the mean"),
+    scale=Field(TEXT, default=""),
     within=Field(list_of(TEXT), default=()),
     mean_mse=NUMBER,
     mean_rmse=NUMBER,

@@ -65,7 +65,7 @@ def leaderboard(entries: Sequence[Entry]) -> list[Block]:
     ]
 
 
-def what_helped(found: Automated) -> str:
+def what_helped(found: Automated, *, details: bool = True) -> str:
     rmse = {(one.recipe, one.scale): one.rmse for one in found.leaderboard}
     shape, scale = next((one.recipe, one.scale) for one in found.leaderboard if one.chosen)
     opening, plain = f"Chosen: {_named(shape, scale)}.", ("linear", SCALES[0])
@@ -93,7 +93,7 @@ def what_helped(found: Automated) -> str:
     )
     parts = []
     for before, after in itertools.pairwise(route):
-        if abs(gain := (rmse[before] - rmse[after]) / rmse[plain]) >= 5e-4:
+        if details and abs(gain := (rmse[before] - rmse[after]) / rmse[plain]) >= 5e-4:
             what = _STEPS[after[0]] if after[1] == before[1] else f"the {_SCALES[scale]} scale"
             parts.append(f"{gain:.1%} from {what}")
     return (
@@ -105,9 +105,8 @@ def what_helped(found: Automated) -> str:
 def warnings(found: Automated) -> list[str]:
     response = found.fit.design.terms.response.text
     told = [
-        f"{leak.name} is a likely leak: it all but equals {response} or a function of it "
-        f"({leak.share:.1%} of it follows from {response}). If it is not known at the time of "
-        f"predicting, leave it out, as in `{response} ~ . - {leak.name}`."
+        f"{leak.share:.1%} of the variation in {leak.name} goes with {response}. If it is not "
+        f"known at the time of predicting, leave it out, as in `{response} ~ . - {leak.name}`."
         for leak in found.leaks
     ]
     if _flatness_costs(found):
@@ -118,10 +117,10 @@ def warnings(found: Automated) -> list[str]:
     return told
 
 
-def _findings(found: Automated) -> list[Block]:
+def _findings(found: Automated, *, details: bool) -> list[Block]:
     told = warnings(found)
     blocks: list[Block] = [Items(told, ["finding"] * len(told))] if told else []
-    return [*blocks, Paragraph(what_helped(found))]
+    return [*blocks, Paragraph(what_helped(found, details=details))]
 
 
 def _comparison(found: Automated) -> list[Block]:
@@ -135,7 +134,7 @@ def _comparison(found: Automated) -> list[Block]:
 
 def story(found: Automated) -> list[Block]:
     """For a report."""
-    return [*_findings(found), *_comparison(found)]
+    return [*_findings(found, details=True), *_comparison(found)]
 
 
 def title(found: Automated) -> str:
@@ -143,14 +142,16 @@ def title(found: Automated) -> str:
     return f"Automatic model of {response} on {counted(found.fit.n, 'row')}"
 
 
-def choice(found: Automated) -> list[Block]:
-    return [*_findings(found), *profile_view.strongest(found.fit)]
+def choice(found: Automated, *, details: bool) -> list[Block]:
+    return [*_findings(found, details=details), *profile_view.strongest(found.fit)]
 
 
 def evidence(found: Automated, *, details: bool) -> list[Block]:
     fit = found.fit
     blocks = [Heading("Chosen model"), profile_view.opening(fit)]
     blocks += profile_view.variables(fit, details=details)
-    blocks += [*[penalty_view.fit_grid(fit)] * details, Items(notes_of(fit))]
+    if not details:
+        return [*blocks, Items([*notes_of(fit), *found.notes])]
+    blocks += [penalty_view.fit_grid(fit), Items(notes_of(fit))]
     blocks += [Heading(f"Recipes ({found.method})"), *_comparison(found)]
-    return blocks + (validation_view.errors(fit.validation) if fit.validation and details else [])
+    return blocks + (validation_view.errors(fit.validation) if fit.validation else [])

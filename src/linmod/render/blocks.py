@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 # Notes, verdicts and findings give advice in Python's words. The command line sets its own.
@@ -75,3 +76,21 @@ def flattened(blocks: Sequence[Block]) -> list[Block | PaperTable]:
     """For any format but plain text; and without lists that are empty."""
     nested = (block.otherwise if isinstance(block, Typeset) else [block] for block in blocks)
     return [one for some in nested for one in some if not isinstance(one, Items) or one.texts]
+
+
+def without_repeats(blocks: Sequence[Block]) -> list[Block]:
+    """A note or a verdict's sentence stands once on a page, where it first came."""
+    said: set[str] = set()
+    page = []
+    for block in blocks:
+        if isinstance(block, Items):
+            fresh = {
+                text: mark
+                for text, mark in zip_longest(block.texts, block.marks)
+                if text not in said
+            }
+            said.update(fresh)
+            if len(fresh) < len(block.texts):
+                block = Items(list(fresh), list(filter(None, fresh.values())))
+        page.append(block)
+    return page

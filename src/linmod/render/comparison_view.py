@@ -1,6 +1,7 @@
 """Models side by side: a table for a paper, and in a terminal the evidence around it."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -71,6 +72,8 @@ def _figure(layout: Layout, value: float, usual: Callable[[float], str] = number
     if not math.isfinite(value):
         return _BLANK
     text = usual(value) if layout.digits is None else f"{value:z,.{layout.digits}f}"
+    if value and not re.search("[1-9]", text):  # 0.000 would hide it, though it may have stars
+        text = f"{value:.1g}"
     return Cell(text, is_figure=True, value=value)
 
 

@@ -8,7 +8,7 @@ from linmod.render.numbers import fixed, number, p_value
 def findings(result: Diagnosis) -> list[Block]:
     if not result.findings:
         return [Paragraph("No findings: no check shows a fault that is large enough to matter.")]
-    texts = [f"{finding.sentence} {finding.remedy}" for finding in result.findings]
+    texts = [f"{finding.sentence} {finding.remedy}".strip() for finding in result.findings]
     return [Items(texts, ["finding"] * len(texts))]
 
 

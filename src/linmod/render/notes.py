@@ -10,6 +10,7 @@ from linmod.design.variables import MISSING, OTHER, Factor
 from linmod.errors import counted, listing
 from linmod.estimators.aliasing import aliases
 from linmod.evaluation.accuracy import SAMPLED
+from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.inference.f_test import why_untested
 from linmod.io.description import shown
@@ -103,7 +104,7 @@ def _undefined(fit: Fit) -> Iterator[str]:
     elif not fit.rss:
         yield (
             "The fit is perfect: the residuals are rounding noise, so t, F and the likelihood are "
-            "undefined. Is the response computed from the predictors?"
+            "undefined."
         )
     if not design.intercept:
         yield "There is no intercept, so R-squared and F are uncentred: they compare with zero."
@@ -121,7 +122,7 @@ def _errors(fit: Fit) -> Iterator[str]:
                 f"Standard errors are clustered by {robust.cluster} ({robust.clusters:,} "
                 f"clusters){second}, with t and F on {fit.df_tests:,} degrees of freedom."
             )
-            if robust.second_cluster:
+            if robust.second_cluster and (fit.validation or fit.provenance.holdout):
                 yield f"The unit, whose rows stay together in any split, is {fit.provenance.unit}."
             if robust.repaired:
                 yield "The two-way covariance had a negative variance in it, which was set to zero."
@@ -141,7 +142,7 @@ def _errors(fit: Fit) -> Iterator[str]:
             handling = (
                 "The residual variance stands in for theirs."
                 if robust.kind in ("HC2", "HC3")
-                else "Errors that rest on them are too small: pool rare levels with lump=10."
+                else "Errors that rest on them are too small."
                 if robust.cluster or robust.lags is not None
                 else 'Errors that rest on them are too small: se="HC3" allows for that.'
             )
@@ -149,4 +150,14 @@ def _errors(fit: Fit) -> Iterator[str]:
                 f"Leverage is 1 in {counted(robust.n_pinned, 'row')}, which the fit must pass "
                 f"through: {', '.join(robust.pinned)}. {handling}"
             )
+    found, hac = fit.training.dependence, fit.robust and fit.robust.lags is not None
+    if found and not hac:
+        told = f"I{found.description[1:]}, which these standard errors do not allow for."
+        yield f"{told} {advice_for(fit, found, fit.provenance)}".strip()
+    gappy = [name for name, one in fit.design.variables.items() if MISSING in one.suffixes]
+    if gappy and len(fit.design.variables) > 1:
+        yield (
+            f"In rows that lack {listing(gappy, 4)}, the other terms are not adjusted for it. So "
+            "their estimates and p-values can be far off, though predictions are sound."
+        )
     yield from after_search_view.notes(fit)

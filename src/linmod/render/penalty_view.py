@@ -40,9 +40,10 @@ def coefficient_blocks(fit: Fit, most: int = _MOST_COEFFICIENTS) -> list[Block]:
         return profile_view.variables(fit, details=False)
     table = coefficients(fit)
     shown = [row for row in table if row.estimate]
-    zero = [row.name for row in table if not row.estimate]
+    kept = {row.term for row in shown}
+    zero = list(dict.fromkeys(row.term for row in table if row.term not in kept))
     short = len(zero) <= max(most, _FEW)
-    named = listing(zero, len(zero)) if short else counted(len(zero), "coefficient")
+    named = listing(zero, len(zero)) if short else counted(len(zero), "term")
     told = [f"Shrunk to zero: {named}."] if zero else []
     if len(shown) > max(most, _FEW):
         shown.sort(

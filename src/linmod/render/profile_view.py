@@ -56,7 +56,7 @@ def _curve_text(fit: Fit, profile: Profile, details: bool) -> str:
         else f"{point_text(fit, profile, points[at])}: {number(profile.predictions[at])}"
         for at in order
     )
-    partners = listing(profile.partners, len(profile.partners) if details else 3)
+    partners = listing(profile.partners, len(profile.partners))
     return "; ".join(told) + (f". Acts with {partners}" if profile.partners else "")
 
 
@@ -110,6 +110,14 @@ def variables(fit: Fit, *, details: bool) -> list[Block]:
     if rest := profiles[most:]:
         share = sum(one.share for one in rest)
         blocks.append(Paragraph(f"Together {share:.1%}: {listing((one.name for one in rest), 4)}."))
+        names = [one.name for one in rest]
+        pairs = [
+            f"{one.name} with {other}"
+            for at, one in enumerate(rest)
+            for other in one.partners
+            if other in names[at:]
+        ]
+        blocks += [Paragraph(f"Among those, {listing(pairs, len(pairs))} interact.")] * bool(pairs)
     return blocks
 
 

@@ -19,6 +19,7 @@ from linmod.resampling.folding import Folding
 from linmod.resampling.splits import Split
 from linmod.resampling.splitters.forward_in_time import ForwardInTime
 from linmod.result import Result
+from linmod.transforms.response_scale import in_own_units
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
 ACTUAL_LAGS = (
@@ -67,6 +68,7 @@ class Validation(Result):
     r_squared: float  # against the validated error of the mean
     train_rmse: float = math.nan
     baseline: str = "the mean"  # what the next three figures go by
+    scale: str = ""  # the response, where that is a transform
     within: tuple[str, ...] = ()  # the effects within whose new levels the errors are
     mean_mse: float
     mean_rmse: float
@@ -131,13 +133,13 @@ def validate(
         (sum(fold.error.n for fold in folds), len(folds)),
         pooled(errors, weights),
         pooled(mean, weights)[0],
-        compared(errors, mean, weights),
+        in_proportion(errors, mean, weights),
         notes,
     )
     by_fold = tuple(fold.error for fold in folds)
     result = replace(result, by_fold=by_fold, baseline=folding.baseline, within=folding.within)
     if isinstance(folding.splitter, ForwardInTime):
-        result = replace(result, against_recent=compared(errors, recent, weights))
+        result = replace(result, against_recent=in_proportion(errors, recent, weights))
     if choice is None:
         return result
     naive_mse, full_mse = (pooled(one, weights)[0] for one in (fixed, full))
@@ -194,6 +196,7 @@ def validation_of(
     return Validation(
         formula=design.terms.text,
         method=method,
+        scale="" if in_own_units(design.terms.response) else design.terms.response.text,
         n=sizes[0],
         folds=sizes[1],
         mse=error[0],
@@ -226,6 +229,20 @@ def compared(errors: Floats, others: Floats, weights: Floats) -> Difference:
     """Each holds a sum per fold."""
     scale = float(others.sum() / weights.sum())
     return paired(*pooled(errors - others, weights), len(errors) - 1, scale)
+
+
+def in_proportion(errors: Floats, others: Floats, weights: Floats) -> Difference:
+    """As `compared`, but by the spread of the folds about their overall ratio.
+
+    A baseline's errors can differ between folds by far more than the model's whole error, which
+    would hide a gain that every fold shows.
+    """
+    scale, ratio = float(others.sum() / weights.sum()), errors.sum() / (others.sum() or math.inf)
+    difference, spread = (
+        pooled(errors - others, weights)[0],
+        pooled(errors - ratio * others, weights)[1],
+    )
+    return paired(difference, spread, len(errors) - 1, scale)
 
 
 def _scale_notes(design: Design) -> list[str]:

@@ -184,7 +184,7 @@ def _with_errors(
 def _finished(
     model: LinearModel, sample: Sample, provenance: Provenance, validation: Validation | None
 ) -> Fit:
-    fit = finish([without_zero_terms(model)], sample.table, provenance, None)[0]
+    fit = finish([without_zero_terms(model)], sample.table, provenance, None, sample.design)[0]
     if validation:
         validation = replace(validation, train_rmse=math.sqrt(fit.training.accuracy.mse))
     return trimmed(replace(fit, validation=validation), sample, provenance.formula)

@@ -30,7 +30,6 @@ from linmod.estimators.absorbing import absorb
 from linmod.estimators.estimator import Rooted
 from linmod.estimators.search import Search
 from linmod.estimators.summaries import total_of
-from linmod.evaluation.doubts import are_dependent
 from linmod.evaluation.fit import Fit, finish
 from linmod.inference.covariance import Covariance
 from linmod.io.table import Table
@@ -157,10 +156,11 @@ def select(
     solver = partial(_search_all, estimator, table, folding, history, asked, bool(all_sizes))
     found = summarized(table, scope.pool, solver, fold_of)
 
-    fit, full = finish([found.chosen, found.full], table, provenance, covariance)
+    fit, full = finish([found.chosen, found.full], table, provenance, covariance, found.full.design)
     searched = Search(settings.description, full.significance)
     p_values, reason = found.after
-    if after_search is not False and are_dependent(full):
+    dependent = provenance.unit or provenance.has_copies or full.training.dependence
+    if after_search is not False and dependent:
         p_values, reason = None, DEPENDENT
     variance = _validated_variance(fit, full, found.validation)
     allowed_for = Search(searched.description, searched.full_test, p_values, reason, variance)

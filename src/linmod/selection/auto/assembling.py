@@ -212,11 +212,7 @@ class Assembly:
         total, profiles = sum(sizes.values()) or 1.0, []
         for index in sorted(sizes, key=lambda index: -sizes[index]):
             shares = partners[index]
-            strong = [
-                one
-                for one in sorted(shares, key=lambda one: -shares[one])
-                if shares[one] > 1e-3 * total
-            ]
+            strong = sorted(shares, key=lambda one: -shares[one])
             variable = self._text(self._finest[index])
             points = len(self.design.variables[variable].picks(False))
             points += isinstance(self._finest[index], CurveBasis)

@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from linmod import limits
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Design, Sample
-from linmod.design.variables import OTHER, Factor, Numeric
+from linmod.design.variables import OTHER, Factor, Numeric, Variable
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Constant, Name, Node
 from linmod.io import Batch
@@ -41,6 +42,24 @@ def inputs_of(sample: Sample) -> list[Input]:
                 found[gaps.node.text] = gaps
             found |= {node_of(part).text: part for part in _calendar(variable.node, sample)}
     return list(found.values())
+
+
+def design_of(inputs: Sequence[Input], given: Design) -> Design:
+    """With a term for each input, as it stands."""
+    variables: dict[str, Variable] = {
+        node_of(one).text: one
+        if isinstance(one, Factor)
+        else given.variables.get(one.text) or Numeric(one, fill=(0.0,))
+        for one in inputs
+    }
+    nodes = {text: one.node for text, one in variables.items()}
+    terms = replace(given.terms, terms=tuple((text,) for text in nodes), variables=nodes)
+    variables |= {
+        text: replace(one, takes_gaps=True, takes_unseen=True, levels=(*one.levels, OTHER))
+        for text, one in variables.items()
+        if isinstance(one, Factor) and text not in given.variables
+    }
+    return replace(given, terms=terms, variables=variables, most_columns=limits.WIDE_COLUMNS)
 
 
 def node_of(one: Input) -> Node:

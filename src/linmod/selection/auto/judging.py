@@ -22,7 +22,13 @@ from linmod.linalg import Block, Summary, summarize
 from linmod.resampling.out_of_fold import MOST_ROWS, seeded_share
 from linmod.resampling.splitters import Splitter
 from linmod.resampling.splitters.forward_in_time import ForwardInTime
-from linmod.resampling.validation import FoldError, Validation, compared, pooled, validation_of
+from linmod.resampling.validation import (
+    FoldError,
+    Validation,
+    in_proportion,
+    pooled,
+    validation_of,
+)
 
 
 class _Found(NamedTuple):
@@ -61,12 +67,12 @@ def judged(
         (sum(held[fold].n for fold in folds), len(folds)),
         pooled(errors, weights),
         pooled(mean, weights)[0],
-        compared(errors, mean, weights),
+        in_proportion(errors, mean, weights),
         (),
     )
     if isinstance(splitter, ForwardInTime):
         recent = np.array([error_of_mean(fold, training[fold][-1:]) for fold in folds])
-        result = replace(result, against_recent=compared(errors, recent, weights))
+        result = replace(result, against_recent=in_proportion(errors, recent, weights))
     pairs = zip(folds, (errors / weights).tolist(), strict=True)
     by_fold = tuple(FoldError(splitter.labels[fold], held[fold].n, mse) for fold, mse in pairs)
     return replace(result, searched=True, by_fold=by_fold), ErrorSizes.of(

@@ -27,7 +27,7 @@ from linmod.resampling.splitters import Folds, Splitter
 from linmod.selection.auto import leaderboard
 from linmod.selection.auto.assembling import Assembly, pruned
 from linmod.selection.auto.blocks import check_width
-from linmod.selection.auto.inputs import Input, Rows, inputs_of
+from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of
 from linmod.selection.auto.judging import judged
 from linmod.selection.auto.leaderboard import Errors, Leaderboard
 from linmod.selection.auto.leaks import Leak, likely_leaks
@@ -92,12 +92,11 @@ def automate(sample: Sample, folds: Folds | None, seed: int, provenance: Provena
     validation, errors = judged(sample, splitter, by_fold, outer, model.link)
     assert model.penalty is not None
     fit = _finished(
-        replace(model, penalty=replace(model.penalty, errors=errors)), sample, provenance
+        replace(model, penalty=replace(model.penalty, errors=errors)), sample, inputs, provenance
     )
     validation = replace(validation, train_rmse=math.sqrt(fit.training.accuracy.mse))
-    notes, time = [], provenance.time
-    if time and time not in sample.design.inputs:
-        notes.append(f"{time} only orders the rows. To make it an input, name it in the formula.")
+    dates = (name for name, kind in sample.design.kinds.items() if kind in ("date", "timestamp"))
+    notes, times = [], {Name(name).text for name in (*dates, provenance.time) if name}
     if rows.size < sample.table.height:
         notes.append(
             f"The recipes were compared on a seeded sample of {rows.size:,} rows. The coefficients "
@@ -108,9 +107,7 @@ def automate(sample: Sample, folds: Folds | None, seed: int, provenance: Provena
         leaderboard=leaderboard.leaderboard(errors_of(every)),
         method=splitter.description,
         by_fold=tuple(chosen[train].recipe for train in outer.values()) if folds else (),
-        leaks=tuple(
-            one for one in likely_leaks(inputs, rows) if not time or one.name != Name(time).text
-        ),
+        leaks=tuple(one for one in likely_leaks(inputs, rows) if one.name not in times),
         extrapolating_rmse=_extrapolating_rmse(rows, {f: fitted[t] for f, t in outer.items()}),
         notes=tuple(notes),
     )
@@ -217,7 +214,9 @@ def _merge(left: dict[FoldSet, Summary], right: dict[FoldSet, Summary]) -> dict[
     return left | right | {run: left[run].merge(right[run]) for run in left.keys() & right.keys()}
 
 
-def _finished(model: LinearModel, sample: Sample, provenance: Provenance) -> Fit:
-    fit = finish([model], sample.table, provenance, None)[0]
+def _finished(
+    model: LinearModel, sample: Sample, inputs: Sequence[Input], provenance: Provenance
+) -> Fit:
+    fit = finish([model], sample.table, provenance, None, design_of(inputs, sample.design))[0]
     accuracy = fit.training.accuracy
     return fit.with_mean_squares(accuracy.mse, accuracy.variance) if fit.link else fit
