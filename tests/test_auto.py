@@ -49,7 +49,8 @@ def test_it_finds_the_scale_the_curves_and_the_interaction(chosen):
     assert set(list(variables)[:4]) == {"area", "age", "town", "gaps in lot"}
     assert variables["age"]["acts_with"][0] == "town"
     assert sum(one["importance"] for one in variables.values()) == pytest.approx(1)
-    assert_holds(" ".join(str(chosen).split()), "from curves", "from the log scale", "Acts with")
+    told = " ".join(str(chosen.summary(details=True)).split())
+    assert_holds(told, "from curves", "from the log scale", "Acts with")
     assert not chosen.leaks
     assert not chosen.notes
 
@@ -176,7 +177,7 @@ def test_a_leak_is_named_and_the_advice_removes_it(leak):
     data = TRAIN.head(200).with_columns(tax=leak)
     result = linmod.auto("price", data, folds=None)
     assert [one.name for one in result.leaks] == ["tax"]
-    assert "tax is a likely leak" in str(result)
+    assert "of the variation in tax goes" in str(result)
     assert not linmod.auto(result.notes[0].split("`")[1], data, folds=None).leaks
 
 
@@ -255,7 +256,7 @@ def test_the_command(capsys, tmp_path):
     assert run(["auto", "Sales", CARSEATS, "--save", str(tmp_path / "m.json")]) == 0
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= 80
-    assert_holds(printed, "Plain linear model", "Importance", "ShelveLoc", "[pass]")
+    assert_holds(printed, "plain linear model", "Importance", "ShelveLoc", "[pass]")
     assert linmod.load(tmp_path / "m.json").n == 400
     opening = printed[: printed.index("Chosen model")]
     assert len(opening.splitlines()) < 20
@@ -291,7 +292,7 @@ def test_it_says_where_a_trend_makes_flat_curves_costly():
     assert float(told.split("RMSE of ")[1].split(". ")[0]) == pytest.approx(straight, rel=0.02)
     assert "below the plain" not in result.to_dict()["what_helped"]
     assert not result.leaks
-    assert "t only orders the rows" in " ".join(linmod.auto("y", data, time="t").notes)
+    assert "curve(t" in linmod.auto("y", data, time="t").model.formula
 
 
 def test_details_print_every_variable():

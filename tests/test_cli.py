@@ -35,7 +35,7 @@ def cli(capsys, tmp_path, monkeypatch):
 def test_the_main_job_reads_in_80_columns(cli):
     printed = cli("select", "Sales ~ .", CARSEATS_TRAIN, "--test", CARSEATS_TEST)
     assert max(len(line.expandtabs()) for line in printed.splitlines()) <= 80
-    assert_holds(printed, "remove    Population", "Stopped:", "Full model", "is balanced")
+    assert_holds(printed, "remove    Population", "Stopped:", "Full model", "Balanced")
     assert cli("select", "Sales", CARSEATS_TRAIN, "--verbose").count("Coefficients:") == 4
 
 

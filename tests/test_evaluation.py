@@ -56,7 +56,7 @@ def test_a_few_bad_rows_are_named_and_not_called_overfitting():
     test["y"][41] += 70
     found = verdict(linmod.fit("y", gaussian(300, 2)).evaluate(test), "balance")
     assert found.status == "unknown"
-    assert_holds(found.sentence, "row 7 (x1 outside the training range)", "row 42 (within")
+    assert_holds(found.sentence, "row 7 (x1 outside the training range)", "and row 42.")
 
 
 def test_a_small_test_set_cannot_tell():
@@ -67,8 +67,8 @@ def test_a_small_test_set_cannot_tell():
 @pytest.mark.parametrize(
     ("formula", "status", "words"),
     [
-        ("y ~ x", "pass", "relative RMSE is"),
-        ("log(y) ~ x", "pass", "in units of y"),
+        ("y ~ x", "pass", "within the limit"),
+        ("log(y) ~ x", "pass", "within the limit"),
         ("z ~ x", "fail", "above the limit"),
         ("v ~ x", "unknown", "both signs"),
         ("I(1/y) ~ x", "unknown", "cannot be undone"),

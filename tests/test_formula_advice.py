@@ -267,5 +267,5 @@ def test_other_remedies_lower_the_error():
 def test_no_curve_is_advised_where_one_row_makes_it():
     data = gaussian(60, 1, effects=np.ones(1))
     data["x0"][0], data["y"][0] = 8.0, 1.0
-    assert remedy_for("y ~ x0", data).startswith("None of the changes")
+    assert remedy_for("y ~ x0", data).startswith("No change that was tried")
     assert error_of("y ~ poly(x0, 2)", data) > error_of("y ~ x0", data)

@@ -112,8 +112,7 @@ def test_a_search_steps_by_hac_errors():
 
 def test_autocorrelation_is_met_with_hac():
     plain, hac = (linmod.fit("y ~ x", SERIES, time="t", se=se) for se in ("classical", "HAC"))
-    assert statuses(plain)["significance"] == "unknown"
-    assert 'se="HAC"' in plain.verdicts[0].sentence
+    assert 'se="HAC"' in " ".join(plain.notes)
     assert 'se="HAC"' in str(plain.diagnose(SERIES).findings)
     assert statuses(hac)["significance"] == "pass"
     assert "autocorrelation" not in str(hac.diagnose(SERIES).findings)
@@ -133,7 +132,7 @@ def test_autocorrelation_within_units_is_found_in_any_order_of_rows():
         return [(one.sentence, one.remedy) for one in findings if one.check == "autocorrelation"]
 
     assert found(shuffled) == found(drifting)
-    assert_holds(str(found(shuffled)), "Within each firm", 'cluster="firm"', 'se="HAC"')
+    assert_holds(str(found(shuffled)), "Within each firm", 'cluster="firm"')
     assert found(drifting, cluster="firm") == found(drifting, se="HAC") == found(ordered) == []
 
 
@@ -141,7 +140,7 @@ def test_shocks_that_a_year_shares_are_met_as_advised():
     data = PANEL.with_columns(y=pl.col("y") + 3 * pl.col("year").cos())
     first, second = (linmod.fit("y ~ x | firm", d, **ROLES) for d in (data, data.sort("year")))
     assert first.verdicts[0].sentence == second.verdicts[0].sentence
-    assert_holds(first.verdicts[0].sentence, "+ year", 'cluster=["firm", "year"]')
+    assert_holds(" ".join(first.notes), 'cluster=["firm", "year"]')
     absorbed = linmod.fit("y ~ x | firm + year", data, **ROLES)
     clustered = linmod.fit("y ~ x | firm", data, time="year", cluster=["firm", "year"])
     assert statuses(absorbed) == statuses(clustered) == {"significance": "pass"}
@@ -200,5 +199,5 @@ def test_an_absent_earlier_row_is_never_filled_in(build):
 def test_a_penalised_model_is_not_advised_errors_that_it_refuses():
     walks = dict(zip("yx", np.random.default_rng(3).normal(size=(2, 300)).cumsum(1), strict=True))
     doubt = linmod.fit("y ~ x", walks, penalty=0.01, folds=5).validation.doubt
-    assert "time=" in doubt
+    assert "residuals correlate" in doubt
     assert "HAC" not in doubt

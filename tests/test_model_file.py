@@ -82,7 +82,9 @@ def test_a_file_of_every_format_version_opens_whole(name, version, tmp_path):
     answers = json.loads((SAVED / f"{name}-v{version}.answers").read_text())
     if version < 3:  # which tested several columns on five clusters
         answers |= {key: still_holding(answers[key], "p_value") for key in ("anova", "drop1")}
-    assert_matches(answers_of(old), still_holding(answers, *["standardized"] * (version < 3)), 1e-8)
+    # Older versions took clustered test rows as independent, and scaled interactions otherwise.
+    mended = ["standardized", "spearman_p_value", "pearson_p_value"] * (version < 3)
+    assert_matches(answers_of(old), still_holding(answers, *mended), 1e-8)
     old.save(tmp_path / "again.json")
     assert behaviour(linmod.load(tmp_path / "again.json")) == behaviour(old)
 

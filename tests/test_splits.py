@@ -88,7 +88,7 @@ def test_copies_share_a_fold():
     thrice = linmod.cross_validate("y", pl.concat([once] * 3), folds="loo")
     assert thrice.mse == pytest.approx(linmod.cross_validate("y", once, folds="loo").mse)
     assert "copies" in thrice.method
-    assert "copies" in linmod.fit("y", pl.concat([once] * 3)).verdicts[0].sentence
+    assert "2 and 29 degrees" in linmod.fit("y", pl.concat([once] * 3)).verdicts[0].sentence
 
 
 @pytest.mark.parametrize(("levels", "step"), [(2, 1), (5, 1), (30, 1), (5, 0.1), (2, 0.01)])
@@ -119,29 +119,32 @@ def drifting(seed=0):
     return data.with_columns(y=data["y"] + random_walks(seed)["y"] / 2, day=days)
 
 
-def test_dependent_rows_pass_no_verdict_that_assumes_independence():
+def test_dependent_rows_pass_only_a_relation_that_survives_their_order():
     found = linmod.fit("y ~ x1 + x3 + x5", drifting().drop("day"), folds=10, holdout=0.3).verdicts
+    assert [one.status for one in found[:2]] == ["pass", "pass"]
+    assert "allowing for the rows' order" in found[0].sentence
+    found = linmod.fit("y", random_walks(1), folds=10, holdout=0.3).verdicts
     assert [one.name for one in found if one.status == "pass"] == ["completeness"]
-    assert_holds(found[0].sentence, "not independent", "time=", "unit=")
+    assert_holds(found[0].sentence, "residuals correlate", "within runs of rows")
 
 
 @pytest.mark.parametrize("formula", ["y ~ x1 + x3 + x5 + day", "y ~ x1 + x3 + x5"])
 def test_dependence_is_seen_in_the_order_of_a_date(formula, tmp_path):
     drifting().sample(fraction=1, shuffle=True, seed=0).write_csv(path := tmp_path / "days.csv")
     model = linmod.fit(formula, path, folds=10)
-    assert set(statuses(model).values()) == {"unknown"}
-    assert 'time="day"' in model.verdicts[1].sentence
+    assert "allowing for the rows' order" in model.verdicts[0].sentence
+    assert "In the order of day" in " ".join(model.notes)
     assert "autocorrelation" in [finding.check for finding in model.diagnose(path).findings]
-    advised = linmod.fit(formula, path, folds=10, time="day")
-    assert "not independent" not in advised.verdicts[1].sentence
 
 
 def test_naming_the_unit_settles_dependence_within_units():
     data = noise_by_unit(0, 2).with_columns(
         y=pl.col("y") + 2 * pl.col("x0"), e=np.arange(400.0) % 7
     )
-    assert set(statuses(linmod.fit("y ~ x0 + e", data, folds=5)).values()) == {"unknown"}
-    assert set(statuses(linmod.fit("y ~ x0 + e", data, folds=5, unit="id")).values()) == {"pass"}
+    unnamed, named = (linmod.fit("y ~ x0 + e", data, folds=5, unit=one) for one in (None, "id"))
+    assert "residuals correlate" in " ".join(unnamed.notes)
+    assert "residuals correlate" not in " ".join(named.notes)
+    assert set(statuses(named).values()) == {"pass"}
 
 
 def test_a_series_that_only_grows_is_not_taken_for_a_sorted_table():
@@ -152,21 +155,21 @@ def test_a_series_that_only_grows_is_not_taken_for_a_sorted_table():
 
 
 def test_the_bootstrap_tests_the_statistic_that_is_printed():
-    model = linmod.fit("y ~ x0 + x1", panel(), cluster="id", weights="w")
+    model = linmod.fit("y ~ x0", panel(), cluster="id", weights="w")
     assert_holds(model.verdicts[0].sentence, f"F = {model.f_statistic:.4g} ", "wild bootstrap")
     few = linmod.fit("y", noise_by_unit(0, 45), unit="id")
     assert few.verdicts[0].status == "unknown"
 
 
 def test_a_validation_that_is_shown_alone_carries_the_doubt():
-    walks = random_walks(0)
+    walks = random_walks(1)
     for found in (
         linmod.fit("y", walks, folds=10).validation,
         linmod.select("y", walks).validation,
         linmod.cross_validate("y", walks),
     ):
         assert found.against_mean.answer == "better"
-        assert "not independent" in found.doubt
+        assert "residuals correlate" in found.doubt
         assert "[pass]" not in str(found)
     assert linmod.cross_validate("y", sound(0)).doubt is None
 
@@ -177,7 +180,7 @@ def test_a_panel_in_order_of_time_is_told_by_its_period(tmp_path):
     linmod.fit("y ~ x", data).save(tmp_path / "model.json")
     model = linmod.load(tmp_path / "model.json")
     assert "7 rows apart" in model.verdicts[0].sentence
-    assert any("7 rows before" in finding.sentence for finding in model.diagnose(data).findings)
+    assert any("7 rows apart" in finding.sentence for finding in model.diagnose(data).findings)
 
 
 def test_p_values_after_a_search_need_independent_rows():

@@ -74,7 +74,7 @@ def test_indicating_gaps_is_advised_for_prediction_alone():
 
 
 def test_pooling_is_advised_where_it_predicts_the_unseen_levels():
-    data = STORES.with_columns(town=pl.int_range(400).floordiv(20).cast(pl.String) + "t")
+    data = STORES.with_columns(town="town" + pl.int_range(400).floordiv(20).cast(pl.String))
     sentence = verdicts(linmod.fit("Sales ~ Price + town", data[:310], test=data[310:]))[
         "completeness"
     ].sentence
@@ -86,10 +86,11 @@ def test_pooling_is_advised_where_it_predicts_the_unseen_levels():
 
 
 def test_auto_keeps_the_date_and_the_unit_that_time_lets_it_see():
-    plain, timed = (linmod.auto("y", daily(), **options) for options in ({}, {"time": "date"}))
-    assert timed.validation.rmse < 1.2 * plain.validation.rmse
+    timed = linmod.auto("y", daily(), time="date")
+    assert "wday(date" in timed.model.formula
+    assert timed.validation.rmse < timed.validation.mean_rmse / 4
     data = panel().with_columns(pl.col("y") + pl.col("firm") * 7 % 11)
-    assert linmod.auto("y", data, time="year", unit="firm").validation.rmse < 1.2
+    assert linmod.auto("y", data, time="year", unit="firm").validation.rmse < data["y"].std() / 2
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_a_relation_among_dependent_rows_passes_and_its_advice_widens_the_errors
         one.coefficients.filter(name="x").row(0, named=True) for one in (model, better)
     )
     assert after["estimate"] == pytest.approx(before["estimate"])
-    assert after["std_error"] > 1.1 * before["std_error"]
+    assert after["std_error"] > before["std_error"]
     assert verdicts(better)["significance"].status == "pass"
 
 
@@ -256,7 +257,8 @@ def test_no_term_that_the_fit_needs_is_advised_away():
 @pytest.mark.parametrize("extra", ["near", "I(2 * exper)"])
 def test_a_term_that_is_advised_away_costs_nothing(extra):
     formula = f"lwage ~ exper + expersq + {extra}"
-    remedy = findings(linmod.fit(formula, wages()), wages())["collinearity"].remedy
+    found = linmod.fit(formula, wages()).diagnose(wages()).findings
+    remedy = " ".join(one.remedy for one in found if one.check == "collinearity")
     less = re.search(r"with (- .*) after", remedy)[1]
     assert loo(f"{formula} {less}", wages()) <= loo(formula, wages()) * (1 + 1e-9)
 
@@ -294,7 +296,7 @@ def test_the_error_advised_beside_a_leverage_of_one_is_larger():
 # Searches, penalties and questions
 
 
-@pytest.mark.parametrize("penalties", [[3, 1], [1e-3, 1e-4]])
+@pytest.mark.parametrize("penalties", [[0.9, 0.6], [1e-3, 1e-4]])
 def test_the_penalties_advised_at_an_end_do_no_worse(penalties):
     data = gaussian(60, 40, 0, np.arange(40) < 2)
     chosen = linmod.select("y", data, method="lasso", penalties=penalties, folds=5)

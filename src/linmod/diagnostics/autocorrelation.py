@@ -34,11 +34,9 @@ def check(fit: Fit, scan: Scan, table: Table) -> tuple[DurbinWatson, list[Findin
     in_time = fit.robust and fit.robust.lags is not None
     if in_time and not (fit.provenance.unit or doubt_of(fit, defaults.ALPHA)):
         return test, []
-    unit, time, within = fit.provenance.unit, fit.provenance.time, []
-    if unit and time and unit != time and {unit, time} <= table.types.keys():
-        within = [] if clustered or in_time else _within_units(fit, table, unit, time)
-        if not dependence:
-            return test, within
+    unit, time = fit.provenance.unit, fit.provenance.time
+    if not dependence and unit and time and unit != time and {unit, time} <= table.types.keys():
+        return test, [] if clustered or in_time else _within_units(fit, table, unit, time)
     if not dependence and significant and abs(rho) >= MATTERS and not (clustered or in_time):
         dependence = Dependence(None, rho)
     if not dependence:
@@ -46,7 +44,7 @@ def check(fit: Fit, scan: Scan, table: Table) -> tuple[DurbinWatson, list[Findin
     told = dependence.description
     sentence = f"I{told[1:]}, which the standard errors do not allow for."
     remedy, severity = advice_for(fit, dependence, fit.provenance), abs(dependence.correlation)
-    return test, [*within, Finding("autocorrelation", 1.5 * severity / MATTERS, sentence, remedy)]
+    return test, [Finding("autocorrelation", 1.5 * severity / MATTERS, sentence, remedy)]
 
 
 def _within_units(fit: Fit, table: Table, unit: str, time: str) -> list[Finding]:

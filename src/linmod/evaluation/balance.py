@@ -35,12 +35,12 @@ def balance(fit: Fit, tested: Tested, alpha: float) -> Verdict:
     # ones do, which a few rows cannot show; heavier tails widen the interval.
     least = 2 / max(fit.df_residual, 1), 2 / min(test.n, tested.independent_rows)
     seen = [one.mse_variance / one.mse / one.mse if one.mse else 0.0 for one in (train, test)]
-    z = float(distributions.normal_quantile(1 - alpha / 2))
-    reach = math.exp(z * math.sqrt(sum(map(max, least, seen))) / 2)
+    error, df = math.sqrt(sum(map(max, least, seen))) / 2, max(fit.df_residual, 4)
+    # Few training rows always flatter a model, so a failure needs a wider interval.
+    reach, far = (math.exp(distributions.t_quantile(1 - a, df) * error) for a in (alpha, alpha / 5))
     told += f" ({ratio / reach:.2f} to {ratio * reach:.2f})"
     expected, source = _optimism(fit)
-    # Its own errors must account for at least half of the gap, on a log scale.
-    if ratio / reach > _OVERFIT and expected**2 >= ratio:
+    if _OVERFIT < ratio / far <= expected:
         sentence = f"Overfit: {told}, and {source} {expected:.2f} times."
         return Verdict("balance", FAIL, "overfit", ratio, sentence)
     if ratio / reach <= _BALANCED and ratio * reach <= _RULED_OUT:

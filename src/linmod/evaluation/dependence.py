@@ -78,13 +78,12 @@ def dependence_of(
     if not (found or (model.robust and model.robust.lags is not None and not unit)):
         return None, None
     order, lag = sequences[found.order if found else time], found.lag if found else 1
-    order = order[np.argsort(np.arange(len(order)) % lag, kind="stable")]
     frame = pl.concat(on_first_rows(table, operator.attrgetter("frame")))[order]
     if found and found.order:
         with suppress(LinmodError):
             Series.of(frame, found.order, None, table.types[found.order].kind).step()
             found = replace(found, is_series=True)
-    return found, p_value_by_runs(candidates, Batch(frame, order + 1, ""))
+    return found, p_value_by_runs(candidates, Batch(frame, order + 1, ""), lag)
 
 
 def _strongest(
@@ -97,17 +96,17 @@ def _strongest(
 ) -> Dependence | None:
     """Neighbours within one unit or cluster do not count. With `far`, rows far apart may."""
     residuals, fitted, actual = first_rows
-    found, distant = [], []
+    found = []
     for column, order in sequences.items():
         apart = np.asarray(np.diff(units[:, order]).all(axis=0))
         near = _clear_correlation(residuals[order], apart, len(sequences))
-        further = far and not near and _clear_apart(residuals[order], len(sequences))
+        further = far and _clear_apart(residuals[order], len(sequences))
         if (near or further) and not _merely_sorted(actual[order], fitted[order]):
             found += [Dependence(column, near)] if near else []
-            distant += [Dependence(column, *further)] if further else []
+            found += [Dependence(column, *further)] if further else []
     if source.unit and found and found[0].order == source.time:  # whatever the order of a panel
         return found[0]
-    return max(found or distant, key=lambda one: one.correlation, default=None)
+    return max(found, key=lambda one: one.correlation, default=None)
 
 
 def advice_for(model: LinearModel, found: Dependence, source: Provenance) -> str:

@@ -11,7 +11,6 @@ from linmod.arrays import Floats
 from linmod.design.variables import MISSING
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import Input, by_term, inputs_in_summary
-from linmod.io import Kind
 
 _LEVEL = 0.01  # for all inputs together
 # An input has moved when it is clearly past one of these.
@@ -31,7 +30,6 @@ class Drift:
     spread_ratio: float  # the test's standard deviation over the training's
     outside_range: float  # the share of rows beyond the training range
     prediction_shift: float  # a term of several inputs counts equally for each
-    _kind: Kind = "number"
 
 
 def drift_of(
@@ -59,7 +57,7 @@ def drift_of(
         is_time = name == fit.provenance.time or fit.design.kinds[name] in ("date", "timestamp")
         for figures in () if is_time else known:  # later rows are later, and no more
             beyond = outside.get(name, 0) / max(now.n, 1)
-            found.append(Drift(name, *figures, beyond, shifts[name], fit.design.kinds[name]))
+            found.append(Drift(name, *figures, beyond, shifts[name]))
     return tuple(sorted(found, key=lambda one: -abs(one.prediction_shift)))
 
 

@@ -142,7 +142,12 @@ def query(
     if dialect != "postgres":
         _check_case([*keep, *(one.data for one in walk(results.values()) if _is_input(one))])
     outputs = {**{name: make("copy", data=name) for name in keep}, **results}
-    return _Writer(DIALECTS[dialect], headers).query(outputs, ".".join(map(identifier, parts)))
+    writer, source = _Writer(DIALECTS[dialect], headers), ".".join(map(identifier, parts))
+    if not writer.dialect.lateral:
+        return writer.query(outputs, source)
+    kept = "".join(f"{writer.text(outputs[name])} AS {identifier(name)}, " for name in keep)
+    steps = _Writer(writer.dialect, headers).query(results, source)
+    return f"SELECT {kept}linmod.*\nFROM {source} AS t, LATERAL (\n{steps}\n) AS linmod"
 
 
 def _check_case(columns: Sequence[str]) -> None:
@@ -193,12 +198,13 @@ class _Writer:
                 self.names[one] = f"{subjects[one]}_{len(stages)}"
         keys = (key for one in order for key in _keys(one))
         self.composing = self.dialect.composes and not all(map(_is_composed, keys))
-        if self.dialect.lateral:
-            return self._joined(outputs, table, stages)
         final = [f"{self.text(one)} AS {identifier(name)}" for name, one in outputs.items()]
         live = set().union(*({one} if one in stages else needs[one] for one in outputs.values()))
         last = max(stages.values(), default=0)
-        sources = [f"{table} AS t", *(f"linmod_{stage}" for stage in range(1, last + 1))]
+        sources = [
+            "" if self.dialect.lateral else f"{table} AS t",
+            *(f"linmod_{stage}" for stage in range(1, last + 1)),
+        ]
         tables = []
         for stage in range(last, 0, -1):
             new = [one for one in stages if stages[one] == stage]
@@ -207,19 +213,8 @@ class _Writer:
             tables.append(f"{sources[stage]} AS (\n{body}\n)")
             live = set(carried).union(*(needs[one] for one in new))
         opening = "WITH " + ", ".join(reversed(tables)) + "\n" if tables else ""
-        return opening + "SELECT\n  " + ",\n  ".join(final) + f"\nFROM {sources[-1]}"
-
-    def _joined(self, outputs: Mapping[str, Expr], table: str, stages: Mapping[Expr, int]) -> str:
-        steps = []
-        for stage in sorted(set(stages.values())):
-            new = [one for one in stages if stages[one] == stage and one.op != "copy"]
-            steps += [f"LATERAL (\n{self._step([], new, '')}\n) AS linmod_{stage}"] if new else []
-            self.names |= {one: f"linmod_{stage}.{self.names[one]}" for one in new}
-        final = [
-            f"{self._written(one) if one.op == 'copy' else self.text(one)} AS {identifier(name)}"
-            for name, one in outputs.items()
-        ]
-        return "SELECT\n  " + ",\n  ".join(final) + "\nFROM " + ", ".join([f"{table} AS t", *steps])
+        ending = f"\nFROM {sources[-1]}" if sources[-1] else ""
+        return opening + "SELECT\n  " + ",\n  ".join(final) + ending
 
     def _step(self, carried: Collection[Expr], new: Collection[Expr], source: str) -> str:
         dialect = self.dialect

@@ -13,6 +13,7 @@ from linmod.arrays import Floats, Ints
 from linmod.design.design import Design
 from linmod.design.encoding import encode
 from linmod.inference.wild_bootstrap import DRAWS
+from linmod.io import Kind
 from linmod.io.batch import Batch
 from linmod.linalg import Block
 
@@ -20,10 +21,11 @@ _MOST_RUNS = 20
 _FEWEST_ROWS = 4  # in a run
 
 
-def p_value_by_runs(design: Design, rows: Batch) -> float:
-    """`rows` are in the order in which they are alike."""
-    count = min(_MOST_RUNS, max(rows.size // _FEWEST_ROWS, 1))
-    runs, encoded = np.arange(rows.size) * count // rows.size, encode(design, rows)
+def p_value_by_runs(design: Design, rows: Batch, lag: int) -> float:
+    """In the order of `rows`, each is like the one that stands `lag` before it."""
+    count, runs = min(_MOST_RUNS, max(rows.size // _FEWEST_ROWS, 1)), np.arange(rows.size)
+    runs[np.argsort(runs % lag, kind="stable")] = runs * count // rows.size
+    encoded = encode(design, rows)
     weights = encoded.root_weights**2
 
     def within(values: Floats) -> Floats:
@@ -38,7 +40,7 @@ def p_value_by_runs(design: Design, rows: Batch) -> float:
     scores = _sums(encoded.block, left, runs, count) - np.outer(
         np.bincount(runs, left * place), drifts
     )
-    if any(_orders(rows.numbers(name)) for name in design.inputs if design.kinds[name] != "text"):
+    if any(_counts_time(rows, name, design.kinds[name]) for name in design.inputs):
         scores[:, 0] = np.bincount(runs, along * response)  # the drift is then that input's effect
     else:
         scores[:, 0] = 0.0
@@ -51,9 +53,14 @@ def p_value_by_runs(design: Design, rows: Batch) -> float:
     return (sum(int((one >= seen).sum()) for one in drawn) + 1) / (DRAWS + 1)
 
 
-def _orders(values: Floats) -> bool:
-    steps = np.diff(values)
-    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+def _counts_time(rows: Batch, name: str, kind: Kind) -> bool:
+    """Whether it is a date in order, or rises in even steps. A running total does neither."""
+    steps = np.empty(0) if kind == "text" else np.diff(rows.numbers(name))
+    steps = steps[steps != 0]
+    if not (len(steps) and ((steps > 0).all() or (steps < 0).all())):
+        return False
+    even = np.isclose(steps, np.median(steps), rtol=0.15, atol=0).mean() > 0.5
+    return kind in ("date", "timestamp") or bool(even)
 
 
 def _sums(block: Block, weights: Floats, runs: Ints, count: int) -> Floats:

@@ -3,14 +3,11 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
 from linmod.errors import listing
 from linmod.evaluation.drift import Drift
 from linmod.evaluation.evaluation import Evaluation, Score
 from linmod.evaluation.metrics import Metrics
 from linmod.evaluation.verdicts import Verdict
-from linmod.io.dates import DAY
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.numbers import fixed, number, p_value, percent
 
@@ -100,18 +97,14 @@ def changes(result: Evaluation) -> list[Block]:
     return blocks
 
 
-def _mean_text(one: Drift, mean: float) -> str:
-    days = {"date": mean, "timestamp": mean / DAY}.get(one._kind)
-    return number(mean) if days is None else str(np.datetime64(int(days // 1), "D"))
-
-
 def _drift_row(one: Drift) -> tuple[str, ...]:
     if one.level is not None:
         shares = map(percent, (one.train, one.test, one.shift))
         return (f"{one.input} = {one.level}", *shares, "", "", number(one.prediction_shift))
     return (
         one.input,
-        *(_mean_text(one, mean) for mean in (one.train, one.test)),
+        number(one.train),
+        number(one.test),
         f"{fixed(one.shift, 2)} sd",
         f"x {fixed(one.spread_ratio, 2)}",
         percent(one.outside_range),
