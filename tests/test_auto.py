@@ -325,6 +325,6 @@ def test_a_plotted_curve_is_the_models_own_between_its_knots(power):
     linear = x + 0.05 * random.normal(size=200)
     model = linmod.auto("y", {"y": np.exp(linear) if power == 1 else linear**2, "x": x}).model
     at, drawn = profile_plots.figures(model._fit)["curve_1"].axes[0].lines[0].get_data()
-    assert model._fit.link.function == ("log", "sqrt")[power - 1]
+    assert model._fit.response.function == ("log", "sqrt")[power - 1]
     assert len(at) > 50
     assert drawn == pytest.approx(model.predict({"x": at}))

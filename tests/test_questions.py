@@ -15,7 +15,7 @@ from scipy import stats
 import linmod
 from linmod.api.auto import auto
 from linmod.cli.running import run
-from linmod.estimators.link import Link
+from linmod.estimators.response import Link
 from linmod.formula.nodes import Name
 from linmod.inference import importance, tukey
 from linmod.inference.slopes import slopes
@@ -447,9 +447,9 @@ def test_a_model_of_auto_answers_for_the_levels_that_it_saw():
     want = model.predict(cells.with_columns(x=ROWS["x"].mean())).reshape(3, 2).mean(axis=1)
     found = model.means("f").means
     assert [row.level for row in found] == ["a", "b", "c"]
-    key = "estimate_original" if model._fit.link else "estimate"
+    key = "estimate_original" if not model._fit.response.is_linear else "estimate"
     np.testing.assert_allclose(
-        values(found, key)[:, 0], want, rtol=1e-3 if model._fit.link else 1e-9
+        values(found, key)[:, 0], want, rtol=1e-3 if not model._fit.response.is_linear else 1e-9
     )
     assert [row.contrast for row in model.slopes(ROWS).slopes] == [
         "per unit",
@@ -464,8 +464,8 @@ def test_under_a_link_answers_are_in_the_responses_units():
     logged = linmod.fit("log(y) ~ f * x + g", ROWS, penalty=0.001, folds=None)
     fit = logged._fit
     design = replace(fit.design, terms=replace(fit.design.terms, response=Name("y")))
-    link = Link("log", 0.0, (-9.0, 9.0), fit.smearing)
-    model = linmod.Model(replace(fit, design=design, link=link))
+    link = Link("log", 0.0, (-9.0, 9.0), fit.response.original.smearing)
+    model = linmod.Model(replace(fit, design=design, response=link))
     table = open_dataset(ROWS, ReadOptions(), ["f", "x", "g"]).load(
         dict.fromkeys("fxg", ColumnRequest())
     )

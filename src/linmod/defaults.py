@@ -2,7 +2,9 @@
 
 from typing import Final, Literal
 
-Method = Literal["backward", "forward", "stepwise", "best", "lasso", "ridge", "elastic_net"]
+SelectionMethod = Literal[
+    "backward", "forward", "stepwise", "best", "lasso", "ridge", "elastic_net"
+]
 Criterion = Literal["p", "aic", "bic", "adjr2"]
 StandardErrors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Missing = Literal["drop", "indicate"]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 import linmod
 from linmod import defaults
 from linmod.arrays import Floats, Mask
-from linmod.formula.nodes import quote_name
+from linmod.errors import quote_name
 from linmod.io.frames import series_of
 from linmod.io.options import EVERY_NUMBER
 from linmod.io.source import tidy_name
@@ -25,7 +25,7 @@ _AS_THEY_ARE = {"not_na": EVERY_NUMBER}
 
 
 class _Searching(BaseEstimator):  # type: ignore[misc]
-    method: defaults.Method | Literal["auto"] | None
+    method: defaults.SelectionMethod | Literal["auto"] | None
     by: defaults.Criterion | None
     enter: float
     remove: float
@@ -125,7 +125,7 @@ class LinmodRegressor(RegressorMixin, _Searching):  # type: ignore[misc]
     def __init__(
         self,
         terms: str = ".",
-        method: defaults.Method | Literal["auto"] | None = None,
+        method: defaults.SelectionMethod | Literal["auto"] | None = None,
         by: defaults.Criterion | None = None,
         enter: float = defaults.ENTER,
         remove: float = defaults.REMOVE,
@@ -165,7 +165,7 @@ class LinmodSelector(SelectorMixin, _Searching):  # type: ignore[misc]
 
     def __init__(
         self,
-        method: defaults.Method = defaults.METHOD,
+        method: defaults.SelectionMethod = defaults.METHOD,
         by: defaults.Criterion | None = None,
         enter: float = defaults.ENTER,
         remove: float = defaults.REMOVE,

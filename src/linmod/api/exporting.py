@@ -46,7 +46,4 @@ class Exports(Judged):
         from linmod.export import workbook
 
         check_outputs([path], [*self._sources, self._file])
-        terms, link = self._fit.design.terms, self._fit.link
-        response = link.text(terms.response) if link else terms.response.text
-        formula = response + terms.text.removeprefix(terms.response.text)
-        workbook.write(self._fit, path, formula, notes_of(self._fit))
+        workbook.write(self._fit, path, notes_of(self._fit))

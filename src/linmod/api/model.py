@@ -66,10 +66,7 @@ class Model(Questions, Exports):
     @property
     def formula(self) -> str:
         """With `.` written out."""
-        terms, link = self._fit.design.terms, self._fit.link
-        if link:
-            return link.text(terms.response) + terms.text.removeprefix(terms.response.text)
-        return terms.text
+        return self._fit.formula
 
     @property
     def terms(self) -> list[str]:
@@ -127,7 +124,7 @@ class Model(Questions, Exports):
     @documented
     def confint(self, level: float = defaults.LEVEL) -> pl.DataFrame:
         """The coefficients' confidence intervals."""
-        self._fit.require_least_squares("confint")
+        self._fit.require(self._fit.has_inference, "confint")
         return self._coefficients(level).select("name", "estimate", "conf_low", "conf_high")
 
     def _coefficients(self, level: float) -> pl.DataFrame:
@@ -237,7 +234,7 @@ class Model(Questions, Exports):
         """Tests, VIF and findings."""
         from linmod.diagnostics.diagnosis import diagnose_data
 
-        self._fit.require_least_squares("diagnose")
+        self._fit.require(self._fit.has_sums_of_squares, "diagnose")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return diagnose_data(self._fit, opener(train, self._columns))
 
@@ -248,7 +245,7 @@ class Model(Questions, Exports):
         """A row for each row of the training data, with nulls where the fit did not use it."""
         from linmod.diagnostics.influence import influence
 
-        self._fit.require_least_squares("influence")
+        self._fit.require(self._fit.has_sums_of_squares, "influence")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return influence(self._fit, opener(train, self._columns))
 

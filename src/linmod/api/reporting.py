@@ -69,7 +69,7 @@ def write(
     if train:
         rows = training_rows(fit, train).used
         found = scan_rows(fit, rows, plotted=True)
-        diagnosis = None if fit.penalty else diagnose(fit, rows, found)
+        diagnosis = diagnose(fit, rows, found) if fit.has_sums_of_squares else None
     effects = _overview(fit, rows)
     with _drawing, matplotlib.style.context("default"):
         contents = report.Contents(

@@ -77,7 +77,7 @@ class Selection(Chosen):
     @property
     def penalty(self) -> float | None:
         """The one with the least cross-validated error."""
-        return self._fit.penalty.strength if self._fit.penalty else None
+        return self._fit.method.strength
 
     @property
     def path(self) -> Path:
@@ -158,7 +158,7 @@ def select(
     formula: str,
     data: Data,
     *,
-    method: defaults.Method = defaults.METHOD,
+    method: defaults.SelectionMethod = defaults.METHOD,
     by: defaults.Criterion | None = None,
     enter: float = defaults.ENTER,
     remove: float = defaults.REMOVE,

@@ -83,6 +83,9 @@ class Absorbed:
     def counts(self) -> dict[str, int]:
         return {one.node.text: len(one.levels) for one in self.effects}
 
+    def __bool__(self) -> bool:
+        return bool(self.effects)
+
     @cached_property
     def df(self) -> int:
         """Besides the constant: the rank that a factor() for each would add."""
@@ -117,8 +120,8 @@ class Absorbed:
             left[np.abs(left - self.centres[column]) <= self.slack[column]] = self.centres[column]
         return left
 
-    def alone(self, codes: Sequence[Ints]) -> Mask:
-        found = np.zeros(len(codes[0]), dtype=bool)
+    def alone(self, codes: Sequence[Ints], size: int) -> Mask:
+        found = np.zeros(size, dtype=bool)
         for one, own in zip(self.effects, codes, strict=True) if self.n_alone else ():
             found |= one.alone[own]
         return found
@@ -145,3 +148,6 @@ class Absorbed:
         effects = tuple(replace(one, parts=one.parts[rows]) for one in self.effects)
         vectors = {name: getattr(self, name)[rows] for name in ("centres", "eps", "slack")}
         return replace(self, effects=effects, **vectors)
+
+
+NO_EFFECTS = Absorbed((), np.empty(0), np.empty(0), np.empty(0), 0.0, 0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from linmod import limits
 from linmod.arrays import EPS, Floats, Ints, Mask
-from linmod.design.absorbed import Absorbed
+from linmod.design.absorbed import NO_EFFECTS, Absorbed
 from linmod.design.coding import Coding, Flags, coding_of, widest_coding
 from linmod.design.filters import Filter, passing
 from linmod.design.learning import learning_calls
@@ -52,16 +52,12 @@ class Design:
     durations: tuple[str, ...] = ()  # the columns whose numbers are seconds
     local_times: tuple[str, ...] = ()  # the columns of dates and timestamps that have no zone
     timeline: Timeline | None = None  # for lag() and diff()
-    absorbed: Absorbed | None = None  # once `estimators.absorbing` has found the effects after |
+    absorbed: Absorbed = NO_EFFECTS  # until `estimators.absorbing` has found those after |
     most_columns: int = limits.COLUMNS
 
     @cached_property
     def without_effects(self) -> Design:
-        return replace(self, terms=replace(self.terms, absorbed=()), absorbed=None)
-
-    @property
-    def absorbed_df(self) -> int:
-        return self.absorbed.df if self.absorbed else 0
+        return replace(self, terms=replace(self.terms, absorbed=()), absorbed=NO_EFFECTS)
 
     @cached_property
     def lags(self) -> dict[str, Earlier]:
@@ -109,7 +105,7 @@ class Design:
                 texts.update(self.factors[node.text].levels)
             for name in node.inputs:
                 labels[name].update(text for text in texts if isinstance(text, str))
-        for effect in self.absorbed.effects if self.absorbed else ():
+        for effect in self.absorbed.effects:
             if isinstance(effect.node, Name) and len(effect.levels) == 2:
                 labels[effect.node.name].update(map(str, effect.levels.values))
         found = {name: _truths(own) for name, own in labels.items() if self.kinds[name] == "text"}

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Floats, Ints, Mask
+from linmod.design.absorbed import NO_EFFECTS, Absorbed
 from linmod.design.design import Design
 from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError
@@ -27,6 +28,18 @@ class Encoded:
     actual: Floats | None  # the response on the formula's scale, where the batch has it
     weights: Floats | None
     levels: Sequence[Ints] = ()  # each row's, in each absorbed effect
+    absorbed: Absorbed = NO_EFFECTS
+
+    @property
+    def alone(self) -> Mask:
+        """The rows that the absorbed effects fit exactly, whatever their values."""
+        return self.absorbed.alone(self.levels, self.block.size)
+
+    @property
+    def effect_leverage(self) -> Floats:
+        """What the absorbed effects add to each row's leverage."""
+        own = self.absorbed.variances(self.levels)
+        return own if self.weights is None else own * self.weights
 
     @property
     def response(self) -> Floats:
@@ -84,7 +97,7 @@ def encode(design: Design, batch: Batch) -> Encoded:
 
 
 def _within_effects(design: Design, batch: Batch) -> Encoded:
-    if (absorbed := design.absorbed) is None:
+    if not (absorbed := design.absorbed):
         effects = " + ".join(f"factor({node.text})" for node in design.terms.absorbed)
         raise LinmodError(
             "Only least squares can absorb the effects after |: a penalty and auto cannot. Write "
@@ -97,14 +110,13 @@ def _within_effects(design: Design, batch: Batch) -> Encoded:
     columns = tuple((one,) for one in rest[count:])
     block = Block(batch.size, design.width, np.arange(1, design.width), columns, ())
     if absorbed.found_anew and plain.actual is not None:
-        return Encoded(block, plain.offset, plain.actual - own, plain.weights, levels)
-    return Encoded(block, plain.with_offset(own), plain.actual, plain.weights, levels)
+        return Encoded(block, plain.offset, plain.actual - own, plain.weights, levels, absorbed)
+    return Encoded(block, plain.with_offset(own), plain.actual, plain.weights, levels, absorbed)
 
 
 def _parts_and_within(design: Design, plain: Encoded, batch: Batch) -> list[Any]:
     """The effects' part of the response, each row's levels, and what is left of each column."""
     absorbed = design.absorbed
-    assert absorbed is not None
     levels = absorbed.codes(design.evaluator(batch))
     columns = (absorbed.within(at, x, levels) for at, x in enumerate(plain.block.written_out()))
     return [absorbed.part(-1, levels), *levels, *columns]
@@ -112,7 +124,6 @@ def _parts_and_within(design: Design, plain: Encoded, batch: Batch) -> list[Any]
 
 def with_effects_taken_out(design: Design, batch: Batch) -> Batch:
     """With more columns, that spare `encode` most of its work for this design."""
-    assert design.absorbed is not None
     found = _parts_and_within(design, encode(design.without_effects, batch), batch)
     added = [pl.Series(f"{design.absorbed.tag} {at}", one) for at, one in enumerate(found)]
     return replace(batch, frame=pl.DataFrame([*batch.frame, *added]))

@@ -20,7 +20,7 @@ from linmod.design.learning import declared_levels, learn_transforms, learning_c
 from linmod.design.left_out import lone_in_rows_used, lone_in_table, without
 from linmod.design.planning import Plan, Roles
 from linmod.design.survey import Survey, SurveyRequest, survey, usable
-from linmod.design.variables import Numeric, Variable, factor_of, labelled_column, ordered
+from linmod.design.variables import Numeric, Variable, factor_of, labelled_column
 from linmod.errors import LinmodError, listing, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
@@ -34,6 +34,7 @@ from linmod.transforms.factor import AsFactor, wrappers
 from linmod.transforms.gaps import has_own_gaps, required_columns
 from linmod.transforms.kinds import check_quoted_dates, variable_kind
 from linmod.transforms.lags import earlier_columns
+from linmod.transforms.levels import ordered
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _codes(nodes: Sequence[Node], batch: Batch) -> list[Fault]:
 
 
 def _without_effect(design: Design, evaluator: Evaluator) -> list[Fault]:
-    if (absorbed := design.absorbed) is None:
+    if not (absorbed := design.absorbed):
         return []
     faults, codes = [], absorbed.codes(evaluator)
     for effect, own in zip(absorbed.effects, codes, strict=True):

@@ -12,12 +12,12 @@ from linmod import limits, seeded
 from linmod.arrays import EPS, Floats, Mask
 from linmod.design.filters import Filter, passing
 from linmod.design.screening import not_finite
-from linmod.design.variables import MISSING
 from linmod.errors import ColumnError, LinmodError
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.gaps import required_columns
+from linmod.transforms.levels import MISSING
 
 # A quarter of float32's spacing: with the rank rule's margin, a few units in the last place.
 FLOAT32_EPS = 2.0**-25

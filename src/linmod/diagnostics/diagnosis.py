@@ -71,13 +71,13 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         if fit.robust.lags is not None and not correlated:
             allowed += " and autocorrelation"
         notes.append(f"The standard errors allow for {allowed}, so that is not made a finding.")
-    if absorbed := fit.design.absorbed:
+    if fit.design.absorbed:
         notes.append(
             "VIF and the tests are of what the absorbed effects leave of the columns. "
             "Durbin-Watson has no p-value then."
         )
-        if len(absorbed.effects) > 1:
-            notes.append("With several effects, leverages are exact only in a balanced panel.")
+    if not fit.inference.knows_leverages:
+        notes.append("With several effects, leverages are exact only in a balanced panel.")
     if math.isnan(reset.statistic):
         notes.append("RESET is undefined: the fitted values take too few values to curve.")
     return Diagnosis(

@@ -47,7 +47,9 @@ def row_figures(fits: RowFits) -> RowFigures:
 
 def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
     """A row for each row of the data, with nulls where the fit did not use it."""
-    fit.require_leverages("influence", "Write the other effects with factor(), or use diagnose.")
+    fit.inference.require_leverages(
+        "influence", "Write the other effects with factor(), or use diagnose."
+    )
     rows = training_rows(fit, train)
     figures = pl.concat(over_rows(fit, rows.used, _figures, operator.add, "Influence"))
     parts = zip(*rows.whole.map(partial(_used, rows.chooser), "Influence"), strict=True)

@@ -16,6 +16,7 @@ from linmod import seeded
 from linmod.arrays import EPS, Floats
 from linmod.backends import Threads
 from linmod.design import Design, encode
+from linmod.design.absorbed import NO_EFFECTS
 from linmod.design.learning import learn_transforms
 from linmod.design.variables import Numeric
 from linmod.errors import LinmodError
@@ -26,6 +27,7 @@ from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.io.table import Partition
 from linmod.transforms import parse_term
+from linmod.transforms.response import ResponseTransform
 
 MOST_ROWS = 50_000  # that the changes are tried on
 _LEAST_GAIN = 0.01  # of the mean squared error
@@ -60,7 +62,7 @@ class Trials:
     """Each method gives a change that lowers the error, or None."""
 
     def __init__(self, design: Design, table: Table) -> None:
-        self.design = replace(design, all_levels=False, format_1_coding=False, absorbed=None)
+        self.design = replace(design, all_levels=False, format_1_coding=False, absorbed=NO_EFFECTS)
         self._whole = table
 
     def intercept(self) -> Change | None:
@@ -100,7 +102,9 @@ class Trials:
         spans = {
             t[0]: s for t, s in zip(terms.terms, self.design.spans, strict=True) if len(t) == 1
         }
-        ranked = sorted(spans, key=lambda name: -model.partial_effects(spans[name]).sum_of_squares)
+        ranked = sorted(
+            spans, key=lambda name: -model.inference.partial_effects(spans[name]).sum_of_squares
+        )
         strong = [name for name in spans if name in ranked[:_CROSSED_TERMS]]
         present, changes = set(map(frozenset, terms.terms)), []
         for a, b in itertools.combinations(strong, 2):
@@ -164,14 +168,14 @@ class Trials:
             except LinmodError:  # a value is not finite, or there are too many columns
                 return None
             rows = encode(design, self._batch)
-            weights, freedom = rows.root_weights**2, 1 - model.leverage(rows)
+            weights, freedom = rows.root_weights**2, 1 - model.inference.leverage(rows)
             residuals = model.fitted_and_residuals(rows)[1]
             errors = residuals / np.where(freedom > 1e-10, freedom, np.nan)
             if design.terms.response != self.design.terms.response:  # back in the same units
-                scale = model.response_scale
+                scale = ResponseTransform.of(design.terms.response)
                 assert scale is not None
                 first, second = np.average(scale.smear(residuals), axis=1, weights=weights)
-                predicted = scale.mean(rows.response - errors, (first, second))
+                predicted = scale.smeared(first, second).mean(rows.response - errors)
                 errors = self._batch.numbers(scale.column) - predicted
             return model, weights * errors**2
 

@@ -79,9 +79,7 @@ def _scan(limit: float, share_plotted: float, fits: RowFits) -> Scan:
     scaled, far = figures.residual / sigma, np.abs(figures.studentized) > limit
     squares = scaled**2
     frame = pl.DataFrame({"row": batch.rows, **vars(figures)})
-    judged = frame  # a row that is alone in an absorbed level is counted in the model's notes
-    if (absorbed := fits.model.design.absorbed) and absorbed.n_alone:
-        judged = frame.filter(~absorbed.alone(absorbed.codes(fits.model.design.evaluator(batch))))
+    judged = frame.filter(~fits.encoded.alone)  # the others are counted in the model's notes
     chosen = seeded.uniform(np.arange(batch.start, batch.start + batch.size), 0) < share_plotted
     return Scan(
         powers=np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares]),

@@ -45,7 +45,7 @@ def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan,
         f"The errors are not equally large: their variance moves by {size:.0%} of its mean from "
         f"row to row, most with {name}. Standard errors and intervals are off."
     )
-    kind = "HC1" if len(fit.design.terms.absorbed) > 1 else "HC3"
+    kind = "HC3" if fit.inference.knows_leverages else "HC1"
     remedy = f"Give {option('se', kind)}. {advice([trials.logged])}".strip()
     return test, [Finding("unequal_variance", 1.5 * size / _MATTERS, sentence, remedy)]
 

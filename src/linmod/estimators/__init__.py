@@ -5,7 +5,7 @@
 
 from linmod.estimators.estimator import Estimate, Estimator, TooFewRows, TrainingSet
 from linmod.estimators.least_squares import LeastSquares, least_squares
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.estimators.summaries import Summaries, summarized
 
 __all__ = [

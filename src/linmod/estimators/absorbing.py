@@ -23,7 +23,7 @@ from linmod.design.keys import Keys
 from linmod.design.timeline import check_size
 from linmod.errors import LinmodError, listing
 from linmod.estimators.estimator import TooFewRows
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, Table
 from linmod.io.column_type import number_labels
@@ -184,7 +184,7 @@ def for_held_out(design: Design, table: Table) -> Design:
     Such rows cannot be predicted. What can be judged is how they differ within the new levels.
     """
     absorbed = design.absorbed
-    if absorbed is None:
+    if not absorbed:
         return design
     seen = table.reduce(partial(_any_seen, design), operator.or_, "Checking levels")
     new = [one.node for one, known in zip(absorbed.effects, seen, strict=True) if not known]
@@ -233,7 +233,6 @@ def can_code(design: Design, also: Sequence[Node], batch: Batch) -> Mask:
 def effect_tables(model: LinearModel) -> dict[str, pl.DataFrame]:
     """The first effect holds the constant, and each other's first level is 0."""
     absorbed, estimates = model.design.absorbed, model.estimates
-    assert absorbed is not None
     values = [one.parts[-1] - estimates[1:] @ one.parts[:-1] for one in absorbed.effects]
     values[0] += estimates[0] + sum(one[0] for one in values[1:])
     return {
@@ -272,7 +271,6 @@ def _projected(
 
 
 def _any_seen(design: Design, batch: Batch) -> Mask:
-    assert design.absorbed is not None
     return np.array([(own >= 0).any() for own in design.absorbed.codes(design.evaluator(batch))])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.errors import listing
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.linalg import Solution
 from linmod.linalg.factor import RANK_MARGIN
 
@@ -16,11 +16,10 @@ _MOST_PARTS = 8
 
 def aliases(model: LinearModel) -> dict[str, str | None]:
     """Each aliased column with what it repeats, such as "gross - cost"."""
-    if model.penalty:
-        return {}
-    solution, names = model.unpenalized, model.design.names
-    if not len(solution.aliased) or not model.df_residual:
-        return dict.fromkeys(names[column] for column in solution.aliased)
+    names = model.design.names
+    if not len(model.aliased) or not model.df_residual:
+        return dict.fromkeys(names[column] for column in model.aliased)
+    solution = model.inference.bread
     means, found, own = solution.means[:-1], {}, _own_lengths(solution)
     for column, weights, noise in relations(solution):
         parts = [(float(weights[k]), names[k]) for k in np.flatnonzero(weights)]

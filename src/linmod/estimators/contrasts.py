@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from linmod.arrays import Floats, Mask
-from linmod.estimators.linear_model import Effects, LinearModel
-from linmod.estimators.robust_errors import CANCELLED
-from linmod.linalg import Doubled, PenalizedSolution, Root, Solution
+from linmod.estimators.inference import CANCELLED, OrthogonalEffects
+from linmod.estimators.model import LinearModel
+from linmod.linalg import Doubled, Root, Solution
 from linmod.linalg.factor import RANK_MARGIN
 
 _ESTIMABLE_MARGIN = 10 * RANK_MARGIN
@@ -40,25 +40,22 @@ def contrasts(model: LinearModel, functions: Floats) -> Contrasts:
     functions = np.where(known[:, None], functions, 0.0)
     width = model.design.width
     weights, added, beyond = functions[:, :width], functions[:, width], functions[:, width + 1 :]
-    if isinstance(solution, PenalizedSolution):
-        origin, shifted = solution.means.copy(), Doubled(solution.slopes)
-        origin[0] = 0.0
-    else:
-        origin, shifted = solution.origin, solution.shifted
+    origin, shifted = solution.origin, solution.shifted
     about = weights - weights[:, :1] * origin[:-1]
     used = np.union1d(0, np.flatnonzero(about.any(axis=0)))
     about = about[:, used]
     total = (Doubled(about) * shifted[used]).sum(axis=1) + weights[:, 0] * origin[-1] + added
-    if isinstance(solution, PenalizedSolution):
+    if not model.has_inference:
         nothing = np.full(len(known), np.nan)
         return Contrasts(np.where(known, total.hi, np.nan), nothing, np.empty((len(known), 0)))
-    loadings = about @ solution.inverse_cholesky[used]
-    known &= _keeps_relations(solution, solution.relations(used), about, loadings)
+    bread = model.inference.bread
+    loadings = about @ bread.inverse_cholesky[used]
+    known &= _keeps_relations(bread, bread.relations(used), about, loadings)
     errors = _std_errors(model, loadings)
     if beyond.size:
         known &= beyond[:, 0] == 0
         errors = np.hypot(errors, model.sigma * np.linalg.norm(beyond[:, 1:], axis=1))
-        if not model.knows_level_errors:
+        if not model.inference.knows_level_errors:
             errors[beyond[:, 2:].any(axis=1)] = np.nan
     return Contrasts(np.where(known, total.hi, np.nan), np.where(known, errors, np.nan), loadings)
 
@@ -82,24 +79,24 @@ def _std_errors(model: LinearModel, loadings: Floats) -> Floats:
     return np.where(robust >= CANCELLED * classical, robust, np.nan)
 
 
-def joint_effects(model: LinearModel, found: Contrasts) -> Effects:
+def joint_effects(model: LinearModel, found: Contrasts) -> OrthogonalEffects:
     """For testing that functions are all zero. None of them may follow from the others."""
     basis, triangle = np.linalg.qr(found.loadings.T)
     values = np.linalg.solve(triangle.T, found.estimates)
-    return Effects(values, basis.T @ model.robust.root if model.robust else None)
+    return OrthogonalEffects(values, basis.T @ model.robust.root if model.robust else None)
 
 
-def effects_along(model: LinearModel, basis: Floats) -> Effects:
+def effects_along(model: LinearModel, basis: Floats) -> OrthogonalEffects:
     """`basis` has orthonormal columns, in the coordinates of `recoded_root`."""
     directions = basis[: model.rank].T
     root = directions @ model.robust.root if model.robust else None
-    return Effects(directions @ model.unpenalized.effects, root)
+    return OrthogonalEffects(directions @ model.inference.bread.effects, root)
 
 
 def recoded_root(model: LinearModel, recoding: Floats) -> Root:
     """A few rows with the cross-products of the design times `recoding`, and of the response."""
-    own = Root.of_solution(model.unpenalized)
+    own = Root.of_solution(model.inference.bread)
     whole = np.eye(len(own.scale))
     whole[:-1, :-1] = recoding
-    noise = model.unpenalized.noise @ np.abs(whole)
+    noise = model.inference.bread.noise @ np.abs(whole)
     return Root.scaled((own.matrix * own.scale) @ whole, noise, own.origin)

@@ -14,8 +14,8 @@ from linmod.arrays import Floats, Mask
 from linmod.design import Design
 from linmod.errors import LinmodError, quoted
 from linmod.estimators.estimator import Estimate, TrainingSet
-from linmod.estimators.linear_model import LinearModel
-from linmod.estimators.penalty import Penalty
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import Penalty
 from linmod.linalg import PenalizedSolution
 from linmod.linalg.elastic_net import Standardized
 
@@ -48,9 +48,9 @@ def nonzero_terms(design: Design, coefficients: Floats) -> Mask:
 
 def without_zero_terms(model: LinearModel) -> LinearModel:
     """So that it needs, saves and exports only what it uses."""
-    design, solution, penalty = model.design, model.solution, model.penalty
+    design, solution, penalty = model.design, model.solution, model.method
     assert isinstance(solution, PenalizedSolution)
-    assert penalty is not None
+    assert isinstance(penalty, Penalty)
     kept = nonzero_terms(design, solution.slopes)
     if kept.all() or not (kept.any() or design.intercept):
         return model
@@ -63,7 +63,7 @@ def without_zero_terms(model: LinearModel) -> LinearModel:
         lengths=solution.lengths[at],
     )
     penalty = replace(penalty, candidates=tuple(design.terms.labels))
-    return replace(model, design=smaller, solution=solution, penalty=penalty)
+    return replace(model, design=smaller, solution=solution, method=penalty)
 
 
 @dataclass(frozen=True)
@@ -94,4 +94,4 @@ class ElasticNet:
             df=problem.df(slopes, self.penalty, self.l1_ratio),
         )
         penalty = Penalty(self.penalty, self.l1_ratio)
-        return LinearModel(design, solution, summary.n, summary.log_weight, penalty=penalty)
+        return LinearModel(design, solution, summary.n, summary.log_weight, penalty)

@@ -8,17 +8,17 @@ import numpy as np
 
 from linmod.estimators.aliasing import relations
 from linmod.estimators.inflation import constant_columns
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 
 
 def not_identified(model: LinearModel) -> dict[str, str]:
     """Each such column, estimated or aliased, with the widest term of factors tied to it."""
-    if model.penalty or not (len(model.aliased) and model.df_residual and model.design.factors):
+    if not (len(model.aliased) and model.df_residual and model.design.factors):
         return {}
     design, found, constant = model.design, {}, constant_columns(model)
     terms, widths = design.terms.terms, [len(span) for span in design.spans]
     term_of = np.repeat(np.arange(-1, len(terms)), [1, *widths])
-    for aliased, weights, _ in relations(model.unpenalized):
+    for aliased, weights, _ in relations(model.inference.bread):
         if (
             constant
             and aliased not in constant
@@ -41,6 +41,5 @@ def not_identified(model: LinearModel) -> dict[str, str]:
 
 def absorbed_columns(model: LinearModel) -> list[str]:
     """Those that the effects after | leave nothing of."""
-    absorbed = model.design.absorbed
-    pairs = zip(model.design.names[1:], absorbed.slack if absorbed else (), strict=False)
+    pairs = zip(model.design.names[1:], model.design.absorbed.slack, strict=False)
     return [name for name, slack in pairs if slack]

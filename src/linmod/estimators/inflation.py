@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.linalg.factor import invert_upper, triangle_of
 
 
@@ -19,7 +19,7 @@ class Inflation:
         estimated, constant = model.estimated.tolist(), constant_columns(model)
         self.centred = bool(constant)
         self.columns = [column for column in estimated if column not in constant[:1]]
-        triangle = model.unpenalized.triangle
+        triangle = model.inference.bread.triangle
         square = triangle[:, self.columns]
         if constant:
             ones = triangle[:, constant].sum(axis=1, keepdims=True)

@@ -8,7 +8,7 @@ import numpy as np
 from linmod.backends import blas_for
 from linmod.design import Design
 from linmod.estimators.estimator import Estimate, TrainingSet
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.linalg import LevelSummary, Subset, Summary, root_of, solve
 from linmod.linalg.row_summary import RowSummary
 from linmod.linalg.subset import spanning_columns

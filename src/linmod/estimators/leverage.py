@@ -18,7 +18,7 @@ import numpy as np
 
 from linmod.arrays import EPS, Floats, Mask
 from linmod.design import Encoded, encode
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.io import Batch, Table
 
 R = TypeVar("R")
@@ -45,7 +45,7 @@ class RowFits(NamedTuple):
 
     def hat_rows(self) -> Iterable[tuple[slice, Floats]]:
         if self.orthonormal is None:
-            return self.model.hat_rows(self.encoded)
+            return self.model.inference.hat_rows(self.encoded)
         return [(slice(0, self.batch.size), self.orthonormal)]
 
     def hat_rows_of(self, chosen: Mask) -> Floats:
@@ -93,7 +93,7 @@ class _Pass(Generic[R]):
         for start in range(0, batch.size, size):
             run = batch.slice(start, size)
             encoded = encode(model.design, run)
-            if model.penalty or model.sparse_for(encoded):
+            if not model.has_sums_of_squares or model.inference.sparse_for(encoded):
                 yield self._fits(batch, encode(model.design, batch), None)
                 return
             yield self._fits(run, encoded, _stacked(model, encoded))
@@ -102,8 +102,9 @@ class _Pass(Generic[R]):
         model = self.model
         fitted, residuals = model.fitted_and_residuals(encoded)
         residuals *= encoded.root_weights * bool(model.rss)
-        # A penalised model keeps no triangle. Its residuals are plotted as they are.
-        leverage = np.zeros(batch.size) if model.penalty else model.leverage(encoded, white)
+        leverage: Floats = np.zeros(batch.size)  # without any, residuals are plotted as they are
+        if model.has_sums_of_squares:
+            leverage = model.inference.leverage(encoded, white)
         freedom = 1 - leverage
         if model.design.absorbed:
             freedom[freedom < _PINNED] = np.nan
@@ -123,7 +124,7 @@ class _Pass(Generic[R]):
 
 
 def _stacked(model: LinearModel, encoded: Encoded) -> Floats:
-    first, *others = (white for _, white in model.hat_rows(encoded))
+    first, *others = (white for _, white in model.inference.hat_rows(encoded))
     return np.vstack([first, *others]) if others else first
 
 
@@ -132,7 +133,7 @@ def _exact_figures(
 ) -> dict[RowKey, tuple[float, float]]:
     task = partial(_rest_of_columns, model, list(high), np.array(list(high.values())).T)
     squares, products = table.reduce(task, operator.add, "Leverages")
-    solution = model.unpenalized
+    solution = model.inference.bread
     lengths = np.linalg.norm(solution.triangle[:, :-1], axis=0)
     noise = max(1e-10, 100 * EPS * (lengths @ np.abs(solution.inverse_cholesky)).max())
     freedom = np.where(squares > noise**2, squares / (1 - squares), np.nan)
@@ -147,7 +148,7 @@ def _rest_of_columns(
     encoded, sums = encode(model.design, batch), np.zeros((2, len(keys)))
     residuals = model.fitted_and_residuals(encoded)[1] * encoded.root_weights
     own = np.array([row if file == batch.file else -1 for file, row in keys])
-    for rows, entries in model.hat_columns(encoded, high):
+    for rows, entries in model.inference.hat_columns(encoded, high):
         entries[batch.rows[rows, None] == own] = 0.0
         sums += (entries**2).sum(axis=0), residuals[rows] @ entries
     return sums

@@ -17,12 +17,12 @@ from linmod.design import Design, Encoded, encode, screen
 from linmod.design.screening import GAPS, Fault, not_finite
 from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, check_choice, check_share
-from linmod.estimators.linear_model import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Node
 from linmod.io import Batch
 from linmod.transforms.curve import Curve
 from linmod.transforms.levels import OTHER
-from linmod.transforms.response_scale import ResponseScale
+from linmod.transforms.response import ResponseTransform
 
 NOT_ESTIMABLE = "training never saw this combination of values"
 WEIGHTLESS = "the weight is 0, so a prediction interval has no bounds"
@@ -66,7 +66,7 @@ def predict(
     values[coded] = model.fitted(encoded)
     response = model.design.terms.response
     unknown = np.zeros(batch.size, dtype=bool)
-    unknown[coded] = ~model.estimable(encoded)
+    unknown[coded] = ~model.solution.estimable(encoded.block)
     overflown = coded & ~np.isfinite(values)
     for rows, reason in ((overflown, "the prediction overflows"), (unknown, NOT_ESTIMABLE)):
         if rows.any():
@@ -84,24 +84,24 @@ def has_intervals(model: LinearModel) -> bool:
     """Whether it can give prediction intervals."""
     if model.search and model.search.validated_variance == math.inf:
         return False
-    return not model.penalty or model.penalty.errors is not None
+    return model.has_sums_of_squares or model.out_of_fold is not None
 
 
 def check_interval(model: LinearModel, interval: Interval) -> None:
-    if model.penalty and interval.kind == "confidence":
+    if not model.has_inference and interval.kind == "confidence":
         raise LinmodError(
             "A penalty biases the fitted mean by an unknown amount, so there is no confidence "
             'interval. Ask for a "prediction" interval, or fit the formula without a penalty.'
         )
-    if len(model.design.terms.absorbed) > 1 and interval.kind == "confidence":
+    if interval.kind == "confidence" and not model.inference.knows_leverages:
         raise LinmodError(
             "A confidence interval needs the covariance of the absorbed effects, which is known "
             'for one only. Ask for a "prediction" interval, or write the others with factor().'
         )
     if interval.kind == "prediction" and not has_intervals(model):
         raise LinmodError(
-            "After a search or a penalty, prediction intervals come from out-of-fold errors, and "
-            "this model has none. Fit it again with folds=, or on more rows."
+            "This model's prediction intervals come from out-of-fold errors, and it has none. "
+            "Fit it again with folds=, or on more rows."
         )
 
 
@@ -109,10 +109,8 @@ def bounds(model: LinearModel, predicted: Predicted, interval: Interval) -> tupl
     """The lower and upper end of each row's interval."""
     check_interval(model, interval)
     reach = half_widths(model, predicted, interval)
-    if link := model.link:
-        centre = link.apply(predicted.values)
-        return link.scale.undo(centre - reach), link.scale.undo(centre + reach)
-    return predicted.values - reach, predicted.values + reach
+    centre = model.response.apply(predicted.values)
+    return model.response.undo(centre - reach), model.response.undo(centre + reach)
 
 
 def half_widths(model: LinearModel, predicted: Predicted, interval: Interval) -> Floats:
@@ -120,9 +118,9 @@ def half_widths(model: LinearModel, predicted: Predicted, interval: Interval) ->
     encoded = predicted.encoded
     weights = np.full(encoded.block.size, np.nan) if encoded.weights is None else encoded.weights
     weights = np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=model.usual_weight))
-    if model.penalty and model.penalty.errors:
-        return model.penalty.errors.at(interval.level) / predicted.spread(np.sqrt(weights))
-    variances = model.fit_variances(encoded)
+    if model.out_of_fold and interval.kind == "prediction":
+        return model.out_of_fold.at(interval.level) / predicted.spread(np.sqrt(weights))
+    variances = model.inference.fit_variances(encoded)
     if interval.kind == "prediction":
         variances += model.sigma**2 / weights
         if model.search and (least := model.search.validated_variance):
@@ -143,12 +141,10 @@ def outside_range(design: Design, batch: Batch) -> dict[str, Mask]:
     return found
 
 
-def _bounds_of_mean(
-    scale: ResponseScale, smearing: tuple[float, float], lower: Floats, upper: Floats
-) -> dict[str, Floats]:
+def _bounds_of_mean(scale: ResponseTransform, lower: Floats, upper: Floats) -> dict[str, Floats]:
     """The least and greatest smeared mean over an interval. A root's mean turns near zero."""
-    turn = lower if scale.log_base else np.clip(-smearing[0], lower, upper)
-    means = [scale.mean(values, smearing) for values in (lower, turn, upper)]
+    turn = lower if scale.log_base else np.clip(-scale.smearing[0], lower, upper)
+    means = [scale.mean(values) for values in (lower, turn, upper)]
     return {"lower": np.min(means, axis=0), "upper": np.max(means, axis=0)}
 
 
@@ -161,11 +157,11 @@ def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch
     numbers = {"fit": predicted.values}
     if interval:
         numbers["lower"], numbers["upper"] = bounds(model, predicted, interval)
-    if (scale := model.response_scale) and model.smearing:
+    if scale := model.response.original:
         ends = {end: scale.undo(numbers[end]) for end in numbers if end != "fit"}
         if interval and interval.kind == "confidence":  # these bound a mean, as the fit is one
-            ends = _bounds_of_mean(scale, model.smearing, numbers["lower"], numbers["upper"])
-        original = {"fit": scale.mean(predicted.values, model.smearing), **ends}
+            ends = _bounds_of_mean(scale, numbers["lower"], numbers["upper"])
+        original = {"fit": scale.mean(predicted.values), **ends}
         numbers |= {f"{name}_original": values for name, values in original.items()}
 
     reasons = pl.repeat(None, batch.size, dtype=pl.String, eager=True)

@@ -21,7 +21,7 @@ from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.inference.f_test import f_test
 from linmod.io.writing import StrPath, check_outputs
 from linmod.result import Result, in_render
-from linmod.transforms.response_scale import bare
+from linmod.transforms.response import bare
 
 
 @dataclass(frozen=True)
@@ -164,9 +164,9 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
     return Entry(
         name=name,
         formula=fit.provenance.formula,
-        response=fit.link.text(response) if fit.link else response.text,
+        response=fit.scale_text,
         fixed_effects=tuple(node.text for node in fit.design.terms.absorbed),
-        se=None if fit.penalty else robust.kind if robust else "classical",
+        se=fit.errors_name,
         clusters=robust.cluster_columns if robust else (),
         lags=robust.lags if robust else None,
         n=fit.n,
@@ -188,7 +188,7 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
 
 def _unlisted(fit: Fit, layout: Layout) -> bool:
     """A model of `auto` has hundreds of coefficients, which mean little one by one."""
-    return bool(fit.penalty and fit.penalty.per_term) and layout.keep is None
+    return fit.method.profiles is not None and layout.keep is None
 
 
 def _of_each(fits: Mapping[str, Fit], layout: Layout) -> Iterator[str]:
@@ -203,12 +203,12 @@ def _of_each(fits: Mapping[str, Fit], layout: Layout) -> Iterator[str]:
                 f"{name} was chosen by a search on its own rows, which its p-values do not allow "
                 "for."
             )
-        if fit.penalty:
+        if not fit.has_inference:
             unlisted = " Its coefficients are not listed." * _unlisted(fit, layout)
             yield f"{name} is penalised, so has no standard errors, AIC, BIC or F test.{unlisted}"
-            if fit.design.factors and not unlisted and not all(f.penalty for f in fits.values()):
+            if fit.design.factors and not unlisted and any(f.has_inference for f in fits.values()):
                 yield f"Each level has a coefficient in {name}, with no baseline: compare gaps."
-        if fit.link:
+        if not fit.response.is_linear:
             response = fit.design.terms.response.text
             yield f"The errors and R-squared of {name} are those of {response} itself."
 
@@ -239,7 +239,8 @@ def _same_choice_of_rows(a: Provenance, b: Provenance) -> bool:
 def _nested(small: Fit, large: Fit) -> bool:
     # Whatever the formulas say, a model within another has fewer parameters and no better fit.
     possible = (
-        not (small.penalty or large.penalty)
+        small.has_sums_of_squares
+        and large.has_sums_of_squares
         and small.parameters < large.parameters
         and small.rss >= large.rss * (1 - 1e-9)
     )
@@ -256,7 +257,7 @@ def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
         shared = {frozenset(term) for term in small.design.terms.terms}
         pairs = zip(large.design.terms.terms, large.design.spans, strict=True)
         extra = [column for term, span in pairs if frozenset(term) not in shared for column in span]
-        effects = large.partial_effects(extra)
+        effects = large.inference.partial_effects(extra)
         explained, test = effects.sum_of_squares, f_test(large, effects)
         if test.df == df and math.isclose(explained, squares, abs_tol=1e-9 * small.rss):
             f, p_value = test.statistic, test.p_value

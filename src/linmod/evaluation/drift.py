@@ -4,13 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from linmod import distributions
 from linmod.arrays import Floats
-from linmod.design.variables import MISSING
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import Input, by_term, inputs_in_summary
+from linmod.transforms.levels import MISSING
 
 _LEVEL = 0.01  # for all inputs together
 # An input has moved when it is clearly past one of these.
@@ -98,9 +96,6 @@ def _prediction_shifts(fit: Fit, term_means: Floats) -> dict[str, float]:
         names = dict.fromkeys(n for text in term for n in design.variables[text].node.inputs)
         for name in names:
             shifts[name] += (now - then) / len(names)
-    if fit.link:  # the terms add up on another scale than the prediction's
-        centre = fit.link.apply(np.array(fit.training.accuracy.mean))
-        return {
-            n: float(fit.link.mean(centre + s) - fit.link.mean(centre)) for n, s in shifts.items()
-        }
-    return shifts
+    return {
+        name: fit.response.change(fit.training.accuracy.mean, by) for name, by in shifts.items()
+    }

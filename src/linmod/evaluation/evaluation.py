@@ -19,7 +19,7 @@ from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.resampling.absorbed_folding import within_note
 from linmod.resampling.validation import ACTUAL_LAGS
 from linmod.result import Result
-from linmod.transforms.response_scale import in_own_units
+from linmod.transforms.response import in_own_units
 
 _BOTH_SIGNS = "the response takes both signs, so a percentage of it means nothing"
 
@@ -83,7 +83,7 @@ class Score(Metrics, Result):
 
 
 def training_verdicts(fit: Fit, standards: Standards) -> list[Verdict]:
-    found = [] if fit.penalty else [verdicts.significance(fit, standards)]
+    found = [verdicts.significance(fit, standards)] if fit.has_sums_of_squares else []
     validation = verdicts.validation_with_doubt(fit, standards)
     return [*found, *([verdicts.validation(validation)] if validation else [])]
 
@@ -118,7 +118,7 @@ def evaluate(
 ) -> Evaluation:
     """`held_out` is whether the test rows are the fit's own holdout."""
     training = fit.training
-    predictors = fit.parameters - 1 if fit.design.intercept and not fit.penalty else None
+    predictors = fit.parameters - 1 if fit.design.intercept and fit.has_sums_of_squares else None
     train = metrics_of(training.accuracy, training.pairs.ranks, tested=False, predictors=predictors)
     test = metrics_on_test(tested) if tested else None
     mean = _plain(tested.baseline) if tested else None
@@ -144,10 +144,10 @@ def evaluate(
 
 def original_units(fit: Fit, tested: Tested | None) -> OriginalUnits | None:
     """The errors of a log or root response, turned back."""
-    if not (fit.response_scale and fit.training.original) or (tested and tested.within):
+    if not (fit.response.original and fit.training.original) or (tested and tested.within):
         return None
     return OriginalUnits(
-        fit.response_scale.column,
+        fit.response.original.column,
         _plain(fit.training.original),
         _plain(tested.original) if tested and tested.original else None,
         _plain(tested.original_baseline) if tested and tested.original_baseline else None,
@@ -196,7 +196,7 @@ def _plain(accuracy: Accuracy) -> Metrics:
 
 def _obstacle(fit: Fit, tested: Tested) -> str | None:
     response = fit.design.terms.response
-    if not (fit.smearing or in_own_units(response)):
+    if not (fit.response.original or in_own_units(response)):
         return f"the transform {response.text} cannot be undone"
     if any(fit.design.kinds[name] in ("date", "timestamp") for name in response.inputs):
         return "a percentage of a date means nothing"
@@ -207,9 +207,9 @@ def _obstacle(fit: Fit, tested: Tested) -> str | None:
 
 def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
     response = fit.design.terms.response
-    if fit.response_scale and fit.smearing:
+    if scale := fit.response.original:
         yield (
-            f"The figures in units of {fit.response_scale.column} undo the transform, corrected by "
+            f"The figures in units of {scale.column} undo the transform, corrected by "
             "smearing. The verdicts on error, baseline, balance and bias go by those."
         )
     elif not in_own_units(response):

@@ -14,7 +14,7 @@ from linmod.design.design import Design
 from linmod.design.provenance import Provenance
 from linmod.estimators import LinearModel, least_squares, summarized
 from linmod.estimators.absorbing import absorbed_rows
-from linmod.estimators.search import FTest
+from linmod.estimators.parts import FTest
 from linmod.evaluation.dependence import dependence_of
 from linmod.evaluation.training import Training, training_figures
 from linmod.inference.covariance import Covariance, with_covariance
@@ -36,7 +36,9 @@ class Fit(LinearModel):
 
     @cached_property
     def overall(self) -> FTest:
-        return f_test(self, self.slope_effects)
+        if not self.has_inference:
+            return FTest(math.nan, 0, self.df_tests, math.nan)
+        return f_test(self, self.inference.slope_effects)
 
     @property
     def significance(self) -> FTest:
@@ -72,7 +74,9 @@ def finish(
                 training,
                 dependence=found[0],
                 order_p_value=found[1],
-                unit_test=None if model.penalty else _unit_test(model, table, provenance),
+                unit_test=_unit_test(model, table, provenance)
+                if model.has_sums_of_squares
+                else None,
             )
             parts = {field.name: getattr(model, field.name) for field in fields(LinearModel)}
             fits.append(Fit(**parts, provenance=provenance, training=training))
@@ -93,7 +97,7 @@ def _unit_test(model: LinearModel, table: Table, source: Provenance) -> FTest | 
     enough = max(50 * model.rank, 1000)  # for Wald's test to hold
     few = [name for name, count in clusters.items() if name and count and count < enough]
     tests = [_bootstrapped(model, table, name, (name,)) for name in few]
-    wald = f_test(model, model.slope_effects)
+    wald = f_test(model, model.inference.slope_effects)
     if not tests or (robust.second_cluster and not math.isnan(wald.p_value)):
         tests.append(wald)
     weakest = max(tests, key=lambda test: np.nan_to_num(test.p_value, nan=2.0))

@@ -12,10 +12,10 @@ import numpy as np
 from linmod import limits
 from linmod.arrays import Floats
 from linmod.design import Design, Encoded
-from linmod.design.variables import OTHER
 from linmod.estimators import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch
+from linmod.transforms.levels import OTHER
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ import itertools
 import math
 
 from linmod.design import Design
-from linmod.design.variables import OTHER, Factor, Variable
+from linmod.design.variables import Factor, Variable
 from linmod.evaluation import sketch
 from linmod.evaluation.fit import Fit
 from linmod.formula import Term
 from linmod.formula.nodes import Chain, Constant, Node
 from linmod.transforms import Transform
-from linmod.transforms.response_scale import bare
+from linmod.transforms.levels import OTHER
+from linmod.transforms.response import bare
 
 Product = dict[str, float]  # the power of each expression in it
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design import Design
-from linmod.design.variables import MISSING, ordered
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
 from linmod.io import Batch
 from linmod.transforms import Evaluator
+from linmod.transforms.levels import MISSING, ordered
 
 MOST_SEGMENTS = 1000
 

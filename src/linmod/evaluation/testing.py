@@ -27,6 +27,7 @@ from linmod.estimators.prediction import (
     outside_range,
     predict,
 )
+from linmod.estimators.response import LINEAR
 from linmod.evaluation import segments
 from linmod.evaluation.accuracy import (
     Accuracy,
@@ -199,7 +200,7 @@ def _for_rows(fit: Fit, table: Table) -> LinearModel:
     design = for_held_out(fit.design, table)
     if design is fit.design:
         return fit.portable
-    return replace(fit.portable, design=design, smearing=None)
+    return replace(fit.portable, design=design, response=LINEAR)
 
 
 def _merge(left: _Found, right: _Found) -> _Found:
@@ -257,9 +258,9 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
     errors, weights = predicted - actual, encoded.root_weights**2
 
     pairs = [(actual, predicted), (actual, np.full(batch.size, job.means[0]))]
-    if model.response_scale and model.smearing:
-        own = batch.numbers(model.response_scale.column)
-        pairs += [(own, model.response_scale.mean(predicted, model.smearing))]
+    if scale := model.response.original:
+        own = batch.numbers(scale.column)
+        pairs += [(own, scale.mean(predicted))]
         pairs += [(own, np.full(batch.size, job.means[1]))]
     covered, margins = np.full(batch.size, np.nan), np.full((2, batch.size), np.nan)
     lacks_weights = design.weights and encoded.weights is None
@@ -267,8 +268,8 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         ends = bounds(model, prediction, Interval("prediction", defaults.LEVEL))
         margins = np.array(ends)[:, scorable] - actual
         covered = ((margins[0] <= 0) & (margins[1] >= 0)).astype(float)
-    hat_sums = np.zeros(0 if model.penalty else model.rank)
-    for rows, white in () if model.penalty else model.hat_rows(encoded):
+    hat_sums = np.zeros(model.rank * model.has_sums_of_squares)
+    for rows, white in model.inference.hat_rows(encoded) if model.has_sums_of_squares else ():
         hat_sums += encoded.root_weights[rows] @ white
 
     ranked = np.zeros(whole.size, dtype=bool)
@@ -331,7 +332,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     plotted = np.union1d(plotted, np.argpartition(np.abs(actual - predicted), -worst)[-worst:])
     low, high = np.hstack(found.margins)
     inputs = found.inputs.inputs(fit.design)
-    within = job.model.design.absorbed.found_anew if job.model.design.absorbed else ()
+    within = job.model.design.absorbed.found_anew
     return Tested(
         accuracy=own,
         ranks=Pairs(actual, predicted).ranks,
@@ -342,7 +343,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         centred_coverage=float(np.mean((low <= own.bias) & (own.bias <= high))),
         effective_rows=effective,
         independent_rows=effective if job.unit or job.time else math.inf,
-        mean_fit_variance=own.mse / fit.n if fit.penalty else float(spread @ spread),
+        mean_fit_variance=float(spread @ spread) if fit.has_sums_of_squares else own.mse / fit.n,
         drift=drift_of(fit, inputs, found.term_sums / total, found.outside, own.n, effective),
         by=job.by,
         segments=found.segments.segments(),

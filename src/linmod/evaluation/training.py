@@ -13,7 +13,8 @@ from linmod.arrays import Floats
 from linmod.design import encode
 from linmod.design.encoding import Encoded
 from linmod.estimators import LinearModel
-from linmod.estimators.search import FTest
+from linmod.estimators.parts import FTest
+from linmod.estimators.response import Transformed
 from linmod.evaluation.accuracy import (
     ALL_ROWS_UP_TO,
     Accuracy,
@@ -28,6 +29,7 @@ from linmod.evaluation.inputs import Input, InputTally, by_term, inputs_in_summa
 from linmod.evaluation.sketch import Sketch, binned, sketch_of
 from linmod.io import Batch, Table
 from linmod.resampling.groups import FIRST_ROWS
+from linmod.transforms.response import ResponseTransform
 
 _FEWEST_SMEARED = 5
 _MOST_LEFT_OUT_WORK = 1e6  # rows x columns squared; past it, the mean leverage stands for each
@@ -117,11 +119,12 @@ def training_figures(
     ]
     if models[0].design.weights:
         models = [replace(one, inverse_weight=float(found[0].sums[0]) / one.n) for one in models]
-    if models[0].response_scale:
-        means = (one.smear / models[0].total_weight for one in found)
+    models = [_measured(model, one.accuracy) for model, one in zip(models, figures, strict=True)]
+    if scale := ResponseTransform.of(models[0].design.terms.response):
+        scales = (scale.smeared(*one.smear / models[0].total_weight) for one in found)
         models = [
-            replace(model, smearing=(float(first), float(second)))
-            for model, (first, second) in zip(models, means, strict=True)
+            replace(model, response=Transformed(own))
+            for model, own in zip(models, scales, strict=True)
         ]
         tallies = table.reduce(partial(_in_original_units, models), merge_all, "Residuals")
         pairs = zip(figures, tallies, strict=True)
@@ -129,11 +132,20 @@ def training_figures(
     return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
 
 
+def _measured(model: LinearModel, accuracy: Accuracy) -> LinearModel:
+    """With the sums of squares that only its rows can tell."""
+    if not (moments := model.moments):
+        return model
+    rss, total = (moments.weight * one for one in (accuracy.mse, accuracy.variance))
+    total = moments.total_squares if model.response.is_linear else total
+    return replace(model, moments=replace(moments, rss=rss, total_squares=total))
+
+
 def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[float, float]:
     """The weight of the rows that the others can predict, and their squared errors then."""
-    if model.penalty or model.n * model.rank**2 > _MOST_LEFT_OUT_WORK:
+    if not model.has_sums_of_squares or model.n * model.rank**2 > _MOST_LEFT_OUT_WORK:
         return 0.0, 0.0
-    freedom = 1 - model.leverage(rows)
+    freedom = 1 - model.inference.leverage(rows)
     known = freedom > 1e-9
     return float(np.sum(rows.root_weights[known] ** 2)), float(
         np.sum((residuals[known] / freedom[known]) ** 2)
@@ -144,7 +156,7 @@ def _smear_by_level(
     model: LinearModel, batch: Batch, residuals: Floats, weights: Floats
 ) -> dict[str, Floats]:
     """Per factor and level: rows, weight, and the weighted sums that `_level_smearing` needs."""
-    if not ((scale := model.response_scale) and model.design.factors):
+    if not ((scale := ResponseTransform.of(model.design.terms.response)) and model.design.factors):
         return {}
     first, second = scale.smear(residuals)
     figures = (None, weights, weights * first, weights * second, weights * first**2)
@@ -197,7 +209,8 @@ def _residuals(
     first = slice(max(FIRST_ROWS - batch.start, 0))
     found: list[_Found] = []
     for model, inputs in zip(models, known, strict=True):
-        encoded, scale = encode(model.design, batch), model.response_scale
+        encoded = encode(model.design, batch)
+        scale = ResponseTransform.of(model.design.terms.response)
         actual, weights = encoded.actual, encoded.weights
         assert actual is not None
         fitted, residuals = model.fitted_and_residuals(encoded)
@@ -236,9 +249,8 @@ def _residuals(
 def _in_original_units(models: Sequence[LinearModel], batch: Batch) -> list[Tally]:
     tallies = []
     for model in models:
-        encoded, scale = encode(model.design, batch), model.response_scale
+        encoded, scale = encode(model.design, batch), model.response.original
         assert scale is not None
-        assert model.smearing is not None
-        fitted = scale.mean(model.fitted(encoded), model.smearing)
+        fitted = scale.mean(model.fitted(encoded))
         tallies.append(Tally.of(batch.numbers(scale.column), fitted, encoded.weights))
     return tallies

@@ -78,7 +78,7 @@ def validation_with_doubt(fit: Fit, standards: Standards) -> Validation | None:
     note = (
         f"Time makes the folds, so these errors are for later rows of a {source.unit} already seen."
     )
-    sound = fit.penalty or fit.significance.p_value < standards.alpha
+    sound = not fit.has_sums_of_squares or fit.significance.p_value < standards.alpha
     doubt = f"each {source.unit} stands on both sides of a fold, and the model is not significant."
     return replace(found, notes=(*found.notes, note), doubt=None if sound else doubt)
 

@@ -17,8 +17,7 @@ _BY_HAND = "Store absorbed_effects() as a table, and join it to the rows"
 
 def effects(design: Design, weights: Floats, rows: Translator) -> list[Expr]:
     """For each, a weighted sum of its parts of the columns and, last, of the response."""
-    if not (absorbed := design.absorbed):
-        return []
+    absorbed = design.absorbed
     if not absorbed.connected:
         names = listing(absorbed.counts)
         raise LinmodError(

@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats, Ints
-from linmod.design.variables import MISSING, OTHER, Factor, Numeric
-from linmod.estimators.equation import Equation, Relation, equation_of
+from linmod.design.variables import Factor, Numeric
 from linmod.evaluation.fit import Fit
 from linmod.export import arithmetic
-from linmod.export.arithmetic import Number, floor, halves, multiply
+from linmod.export.arithmetic import Number, multiply
 from linmod.export.effects import effects
 from linmod.export.expression import (
     ONE,
@@ -31,12 +30,10 @@ from linmod.export.expression import (
 from linmod.export.functions import rule_of
 from linmod.export.labels import in_case
 from linmod.export.translator import Translator, spellings
-from linmod.linalg.doubled import Doubled
 from linmod.transforms import Transform
+from linmod.transforms.levels import MISSING, OTHER
 from linmod.transforms.lookalikes import loosely
-from linmod.transforms.response_scale import ResponseScale
-
-_CANCELLATION = 1e4  # terms this much larger than the response's spread are summed in two parts
+from linmod.transforms.response import ResponseTransform
 
 
 class _Part(NamedTuple):
@@ -61,18 +58,17 @@ def predictions(fit: Fit) -> dict[str, Expr]:
         for part in node.walk():
             if isinstance(part, Transform) and part.inputs:
                 rule_of(part)  # which refuses one that has no translation
-    value = _Predictor(fit).linear()
-    if link := fit.link:
-        low, high = map(constant, link.limits)
-        held = arithmetic.lesser(arithmetic.greater(value, low), high)
-        value = _mean(link.scale, held, link.smearing)
-    if (scale := fit.response_scale) and fit.smearing:
-        return {"fit": value, "fit_original": _mean(scale, value, fit.smearing)}
+    value, response = _Predictor(fit).linear(), fit.response
+    if response.original:
+        return {"fit": value, "fit_original": _mean(response.original, value)}
+    if response.transform:
+        low, high = map(constant, response.limits)
+        value = _mean(response.transform, arithmetic.lesser(arithmetic.greater(value, low), high))
     return {"fit": value}
 
 
-def _mean(scale: ResponseScale, fitted: Expr, smearing: tuple[float, float]) -> Expr:
-    first, second = smearing
+def _mean(scale: ResponseTransform, fitted: Expr) -> Expr:
+    first, second = scale.smearing
     if scale.log_base is None:
         return fitted * (fitted + 2 * first) + second - scale.shift
     exponent = fitted * scale.log_base + math.log(first)
@@ -81,7 +77,7 @@ def _mean(scale: ResponseScale, fitted: Expr, smearing: tuple[float, float]) -> 
 
 class _Predictor:
     def __init__(self, fit: Fit) -> None:
-        self.design, self.equation = fit.design, equation_of(fit)
+        self.design, self.solution = fit.design, fit.solution
         self.rows = Translator(fit.design, fit.provenance.options, rule_of)
         self.parts = list(self._parts())
         self.columns = {
@@ -91,12 +87,8 @@ class _Predictor:
         }
 
     def linear(self) -> Expr:
-        equation, design = self.equation, self.design
-        slopes = equation.slopes.hi
-        if np.abs(slopes) @ equation.spreads > _CANCELLATION * equation.response_spread > 0:
-            value = self._precise_sum(equation)
-        else:
-            value = self._sum(slopes, equation.base)
+        design, slopes = self.design, self.solution.shifted.hi
+        value = self._sum(slopes, float(self.solution.origin[-1]))
         offsets = [self.rows.number(node).value for node in design.terms.offsets]
         # A variable with no weight in the sum must still be one that the model can code.
         weighed = self._weighed(slopes)
@@ -105,7 +97,7 @@ class _Predictor:
         conditions = [
             *(self._is_coded(name) for name in idle),
             *(~self.rows.outside(node) for node in gappy),
-            *map(self._holds, equation.relations),
+            *itertools.starmap(self._holds, self.solution.tests_of_rows()),
         ]
         absorbed = effects(design, np.append(-slopes[1:], 1.0), self.rows)
         return when(all_of(conditions), total([value, *offsets, *absorbed]))
@@ -193,7 +185,7 @@ class _Predictor:
 
     def _sum(self, weights: Floats, base: float = 0.0) -> Expr:
         """base + weights . (x - origin). Only plain numbers are shifted in the expression."""
-        origin, constants, terms = self.equation.origin, [base, weights[0]], []
+        origin, constants, terms = self.solution.origin, [base, weights[0]], []
         curves = self._curves(weights)
         for part in self.parts:
             own, centre = weights[part.columns], origin[part.columns]
@@ -228,42 +220,17 @@ class _Predictor:
             found[span.start + int(np.abs(own).argmax())] = value
         return found
 
-    def _precise_sum(self, equation: Equation) -> Expr:
-        """For terms that nearly cancel, as the powers of a year do.
-
-        The leading bits of a coefficient and of a column have an exact product. Its whole multiples
-        of a coarse unit add up exactly, and what is left of each term is too small to matter.
-        """
-        slopes, origin = equation.slopes, equation.origin
-        size = np.abs(slopes.hi) @ (np.abs(origin) + equation.spreads)
-        unit = 2.0 ** (math.ceil(math.log2(size)) - 24)
-        start = slopes[0] + equation.base - (slopes * origin).sum()
-        leading = math.floor(float(start.hi) / unit) * unit
-        coarse, fine = [constant(leading)], [constant(float((start - leading).hi))]
-        last_bits = 2.0 ** (np.frexp(slopes.hi)[1] - 20.0)
-        heads = np.round(slopes.hi / last_bits) * last_bits
-        tails = (slopes - Doubled(heads)).hi
+    def _holds(self, weights: Floats, tolerances: Floats) -> Expr:
+        allowed = [constant(tolerances[0])]
         for part in self.parts:
-            if slopes.hi[part.columns].any():
-                x = self._product(part).value
-                head, tail = (self._coefficient(part, part.by_level(w)) for w in (heads, tails))
-                high, low = halves(x)
-                whole = floor(head * high / unit) * unit
-                coarse.append(whole)
-                fine.append(head * high - whole + head * low + tail * x)
-        return total(coarse) + total(fine)
-
-    def _holds(self, relation: Relation) -> Expr:
-        allowed = [constant(relation.tolerances[0])]
-        for part in self.parts:
-            if relation.tolerances[part.columns].any():
-                table = part.by_level(relation.tolerances, absolute=True)
+            if tolerances[part.columns].any():
+                table = part.by_level(tolerances, absolute=True)
                 size = arithmetic.absolute(self._product(part))
                 allowed.append(multiply(Number(self._coefficient(part, table)), size).value)
-        if absorbed := self.design.absorbed:
-            allowed.append(constant(float(np.abs(relation.weights[1:]) @ absorbed.slack[:-1])))
-        parts = effects(self.design, np.append(-relation.weights[1:], 0.0), self.rows)
-        return abs(total([self._sum(relation.weights), *parts])) <= total(allowed)
+        slack = self.design.absorbed.slack[:-1]
+        allowed.append(constant(float(np.abs(weights[1 : 1 + len(slack)]) @ slack)))
+        parts = effects(self.design, np.append(-weights[1:], 0.0), self.rows)
+        return abs(total([self._sum(weights), *parts])) <= total(allowed)
 
 
 def _coding(factor: Factor, picks: range) -> Floats:

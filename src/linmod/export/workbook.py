@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell  # type: ignore[import-untyped]
 
-from linmod.design.variables import MISSING, OTHER
 from linmod.errors import LinmodError
 from linmod.estimators.identification import not_identified
 from linmod.estimators.prediction import prediction_frame
@@ -25,6 +24,7 @@ from linmod.io import Batch
 from linmod.io.spreadsheet import put, workbook
 from linmod.io.writing import StrPath
 from linmod.transforms.factor import AsFactor, wrappers
+from linmod.transforms.levels import MISSING, OTHER
 from linmod.transforms.time_units import DAY
 
 _HINTS, _HEADER, _FIRST = 4, 5, 6  # rows of the first sheet, from 0
@@ -65,8 +65,8 @@ class _Input(NamedTuple):
         return value / (DAY if self.kind == "timestamp" else 1) + SERIAL_1970
 
 
-def write(fit: Fit, path: StrPath, formula: str, notes: Sequence[str]) -> None:
-    results = predictions(fit)
+def write(fit: Fit, path: StrPath, notes: Sequence[str]) -> None:
+    results, formula = predictions(fit), fit.formula
     names = dict.fromkeys([*fit.design.inputs, *fit.design.terms.absorbed_columns])
     inputs = [_input(fit, name) for name in names]
     with workbook(path) as book:
@@ -104,7 +104,7 @@ def _input(fit: Fit, name: str) -> _Input:
         if (calls[-1].operand if calls else factor.node) == Name(name):
             lists = calls and isinstance(calls[-1], AsFactor) and calls[-1].lists_levels
             levels += design.learned[calls[-1].text]["levels"] if lists else factor.levels
-    for effect in design.absorbed.effects if design.absorbed else ():
+    for effect in design.absorbed.effects:
         parts = crossed_parts(effect.node)
         if Name(name) in parts and (kind == "text" or effect.levels.values.dtype.is_float()):
             levels += labels_of(effect)[parts.index(Name(name))]
@@ -184,7 +184,7 @@ def _results(
     if work:
         sheet.set_column(start, start + len(work) - 1, None, None, {"hidden": True})
     shown = _example(fit, inputs)  # for viewers that do not calculate
-    response, scale = fit.design.terms.response.text, fit.response_scale
+    response, scale = fit.design.terms.response.text, fit.response.original
     for column, (name, result) in enumerate(results.items()):
         unit = scale.column if scale and name == "fit_original" else response
         put(sheet, _HINTS, column, unit, styles["hint"])
@@ -222,7 +222,7 @@ def _coefficients(
     book: Any, styles: Mapping[str, Any], fit: Fit, formula: str, notes: Sequence[str]
 ) -> None:
     columns = {"estimate": "Estimate"}
-    if not fit.penalty:
+    if fit.has_inference:
         columns |= {"std_error": "Std. error", "t_value": "t", "p_value": "p"}
         columns |= {"conf_low": "95% from", "conf_high": "95% to"}
     sheet, table = book.add_worksheet("Coefficients"), coefficients(fit)
@@ -242,7 +242,7 @@ def _coefficients(
     for name, value in (("R-squared", fit.r_squared), ("Residual standard error", fit.sigma)):
         if math.isfinite(value):
             figures[name] = value, book.add_format(_rounded(value))
-    if not fit.penalty:
+    if fit.has_inference:
         kind = fit.robust.description if fit.robust else "classical"
         figures["Standard errors"] = kind, None
     for row, (name, figure) in enumerate(figures.items(), len(table) + 4):

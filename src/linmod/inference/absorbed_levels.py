@@ -46,17 +46,14 @@ def with_effects(
 def is_fixed(predictors: Predictors, predictor: Predictor) -> bool:
     """Whether the effects leave nothing of it, and yet it is not one of them."""
     design = predictors.design
-    fixed = {
-        *design.terms.absorbed_columns,
-        *(design.absorbed.fixed_inputs if design.absorbed else ()),
-    }
+    fixed = {*design.terms.absorbed_columns, *design.absorbed.fixed_inputs}
     return bool(fixed) and fixed >= set(predictor.inputs) and not _effect_of(predictors, predictor)
 
 
 def _effect_of(predictors: Predictors, predictor: Predictor) -> Effect | None:
     """The one that has the same levels."""
     absorbed = predictors.design.absorbed
-    for effect in absorbed.effects if absorbed and absorbed.connected else ():
+    for effect in absorbed.effects if absorbed.connected else ():
         alike = effect.node == Name(predictor.name) and len(effect.levels) == len(predictor.levels)
         if alike and _places(effect, predictor.values).min() >= 0:
             return effect

@@ -11,8 +11,7 @@ from linmod.design.coding import Containment
 from linmod.errors import LinmodError, listing, option, quoted
 from linmod.estimators import LinearModel, criteria
 from linmod.estimators.contrasts import effects_along, recoded_root
-from linmod.estimators.linear_model import Effects
-from linmod.estimators.robust_errors import CANCELLED
+from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.inference.f_test import f_test, why_untested
 from linmod.inference.sum_coding import sum_coding
 from linmod.linalg import Root, Subset
@@ -52,18 +51,18 @@ class Anova(Result):
 def anova(model: LinearModel, kind: int | str = 1) -> Anova:
     if str(kind) not in _TYPES:
         raise LinmodError(f"type must be 1, 2 or 3, not {quoted(kind)}.")
-    model.require_least_squares("An analysis of variance")
+    model.require(model.has_sums_of_squares, "An analysis of variance")
     return (_sequential, _type_two, _type_three)[_TYPES[str(kind)] - 1](model)
 
 
 def drop1(model: LinearModel) -> Anova:
     """Each term that no interaction holds, dropped from the whole model."""
-    model.require_least_squares("drop1")
+    model.require(model.has_sums_of_squares, "drop1")
     terms, tests = model.design.terms, []
     containment = Containment(terms.terms)
     for term, label, span in zip(terms.terms, terms.labels, model.design.spans, strict=True):
         if len(containment.holding(term)) == 1:
-            row = _row(model, label, model.partial_effects(span))
+            row = _row(model, label, model.inference.partial_effects(span))
             likelihood = criteria.log_likelihood(model.rss + row.sum_sq, model.n, model.log_weight)
             tests.append(replace(row, aic=criteria.aic(likelihood, model.parameters - row.df)))
     return _table("partial", model, tests)
@@ -72,7 +71,7 @@ def drop1(model: LinearModel) -> Anova:
 def _sequential(model: LinearModel) -> Anova:
     """Each term added to those before it. As in R, a term that adds no rank has no row."""
     pairs = zip(model.design.terms.labels, model.design.spans, strict=True)
-    tests = [_row(model, label, model.sequential_effects(span)) for label, span in pairs]
+    tests = [_row(model, label, model.inference.sequential_effects(span)) for label, span in pairs]
     return replace(_table("sequential", model, tests), terms=tuple(t for t in tests if t.df))
 
 
@@ -130,13 +129,15 @@ class TermEffects:
     def _root(self) -> Root:
         return recoded_root(self._model, self._recoding)
 
-    def effects(self, index: int, ignoring: Sequence[int] = ()) -> tuple[Effects, Effects]:
+    def effects(
+        self, index: int, ignoring: Sequence[int] = ()
+    ) -> tuple[OrthogonalEffects, OrthogonalEffects]:
         """Of a term after all but some, and of those after it."""
         model, spans = self._model, self._design.spans
         own = spans[index]
         if not ignoring and not self._recoding[own.start : own.stop, own.stop :].any():
             # Recoding moves nothing of it into the other terms.
-            return model.partial_effects(own), Effects(np.empty(0), None)
+            return model.inference.partial_effects(own), OrthogonalEffects(np.empty(0), None)
         ignored = [column for term in ignoring for column in spans[term]]
         columns = range(not self._design.intercept, self._design.width)
         subset = Subset(self._root, set(columns).difference(own, ignored))
@@ -148,7 +149,9 @@ class TermEffects:
         return effects_along(model, basis[:, start:stop]), effects_along(model, basis[:, stop:])
 
 
-def _apart_from(own: Effects, ignored: Effects, sigma: float) -> Effects:
+def _apart_from(
+    own: OrthogonalEffects, ignored: OrthogonalEffects, sigma: float
+) -> OrthogonalEffects:
     """Under robust errors: less what the ignored effects predict of these, as in R's car."""
     if own.root is None or ignored.root is None or not sigma > 0:
         return own
@@ -156,11 +159,14 @@ def _apart_from(own: Effects, ignored: Effects, sigma: float) -> Effects:
     real = sizes > CANCELLED * sigma
     shared = own.root @ rows[real].T
     values = own.values - shared @ (ignored.values @ axes[:, real] / sizes[real])
-    return Effects(values, own.root - shared @ rows[real])
+    return OrthogonalEffects(values, own.root - shared @ rows[real])
 
 
 def _row(
-    model: LinearModel, label: str, effects: Effects, tested: Effects | None = None
+    model: LinearModel,
+    label: str,
+    effects: OrthogonalEffects,
+    tested: OrthogonalEffects | None = None,
 ) -> TermTest:
     test, squares = f_test(model, tested or effects), effects.sum_of_squares
     mean = squares / test.df if test.df else math.nan

@@ -25,6 +25,7 @@ from linmod.errors import LinmodError
 from linmod.estimators import LinearModel
 from linmod.estimators.identification import not_identified
 from linmod.inference.coefficients import coefficients
+from linmod.inference.covariance.heteroskedastic import Heteroskedastic
 from linmod.linalg.stacked import solve_runs
 from linmod.transforms.lags import earlier_columns
 
@@ -105,7 +106,8 @@ def _figures(sample: Sample, se: str, first: int) -> GroupFigures:
     encoded, sizes = encode(design, batch), np.bincount(batch.rows)
     groups, intercept = np.flatnonzero(sizes), design.intercept
     columns = np.array([*encoded.block.written_out(), encoded.response], dtype=float)
-    found = solve_runs(columns, encoded.weights, sizes[groups], design.eps[1:], intercept, se)
+    robust = None if se == "classical" else Heteroskedastic(se)
+    found = solve_runs(columns, encoded.weights, sizes[groups], design.eps[1:], intercept, robust)
     sound = found.sound
     for factor in design.factors.values():  # without a level, a group would code it otherwise
         codes, count = factor.codes(design.evaluator(batch)), len(factor.levels)

@@ -45,8 +45,8 @@ def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coef
     terms = [design.names[0], *(label for label, span in pairs for _ in span)]
     rows = zip(design.names, terms, figures.T.tolist(), strict=True)
     table = [Coefficient(name, term, *row) for name, term, row in rows]
-    if model.penalty and model.penalty.candidates:
-        table = _with_zeros(table, model.penalty.candidates)
+    if model.method.candidates:
+        table = _with_zeros(table, model.method.candidates)
     return table[model.first_shown :]
 
 
@@ -58,7 +58,7 @@ def standardized(model: LinearModel) -> Floats:
     """
     design, means = model.design, model.means
     figures, sds = np.array([model.estimates, model.std_errors]), model.column_lengths.copy()
-    products = {} if model.penalty else {key: at for key, at in design.keys.items() if len(key) > 1}
+    products = {key: at for key, at in design.keys.items() if len(key) > 1 and model.has_inference}
     changes: dict[int, dict[int, float]] = {}  # what each product adds to the columns within it
     for key, at in products.items():
         mains = [design.keys.get((part,), -1) for part in key]

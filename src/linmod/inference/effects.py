@@ -98,7 +98,7 @@ def _effect(predictors: Predictors, own: Predictor, level: float) -> Effect:
     functions = with_effects(predictors, _functions(predictors, own, at), at, equally=False)
     found = figures(model, contrasts(model, functions), level)
     table = np.array([(row.estimate, row.conf_low, row.conf_high) for row in found])
-    table = model.link.mean(table) if model.link else table
+    table = model.response.mean(table)
     points = (
         Point(shown[index], labels[split] if by else None, *row)
         for split, index, row in zip(outer, inner, table.tolist(), strict=True)

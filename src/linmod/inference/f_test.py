@@ -7,13 +7,13 @@ import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats
-from linmod.estimators.linear_model import Effects, LinearModel
-from linmod.estimators.robust_errors import CANCELLED
-from linmod.estimators.search import FTest
+from linmod.estimators.inference import CANCELLED, OrthogonalEffects
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import FTest
 from linmod.linalg.factor import invert_upper
 
 
-def f_test(model: LinearModel, effects: Effects) -> FTest:
+def f_test(model: LinearModel, effects: OrthogonalEffects) -> FTest:
     """Undefined for a perfect fit, and where robust errors cannot bear it."""
     df, statistic = len(effects.values), math.nan
     if df and model.df_residual and model.rss:

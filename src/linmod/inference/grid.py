@@ -17,12 +17,13 @@ import polars as pl
 from linmod.arrays import Floats, Ints
 from linmod.design import Design, encode, screen
 from linmod.design.coding import Coding
-from linmod.design.variables import MISSING, Factor
+from linmod.design.variables import Factor
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Name
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch
 from linmod.linalg import Block
+from linmod.transforms.levels import MISSING
 
 MOST_CELLS = 50_000_000  # rows times columns
 

@@ -42,10 +42,10 @@ class HypothesisTest(Result):
 
 
 def vcov(model: LinearModel) -> pl.DataFrame:
-    model.require_least_squares("vcov")
+    model.require(model.has_inference, "vcov")
     errors = model.std_errors.copy()
     errors[model.aliased] = np.nan
-    matrix = model.covariance_root @ model.covariance_root.T
+    matrix = model.inference.covariance_root @ model.inference.covariance_root.T
     np.fill_diagonal(matrix, errors**2)
     matrix[np.isnan(errors)] = matrix[:, np.isnan(errors)] = np.nan
     first = model.first_shown
@@ -59,14 +59,14 @@ def vcov(model: LinearModel) -> pl.DataFrame:
 
 
 def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float) -> HypothesisTest:
-    model.require_least_squares("A test of hypotheses")
+    model.require(model.has_inference, "A test of hypotheses")
     check_share("level", level)
     equations = Equations(model.design)
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):
         raise LinmodError(f"Give each hypothesis as text. {equations.usage}")
     parsed = [(text, row) for text in hypotheses for row in equations.parse(text)]
     functions = np.array([row for _, row in parsed])
-    if model.design.absorbed and functions[:, 0].any():
+    if model.first_shown and functions[:, 0].any():
         raise LinmodError("The effects after | stand in for the intercept, so it cannot be tested.")
     for (text, row), fine in zip(parsed, contrasts(model, functions).estimable, strict=True):
         if not fine:

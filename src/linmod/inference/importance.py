@@ -17,7 +17,7 @@ from linmod.design.coding import Containment
 from linmod.errors import LinmodError
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import recoded_root
-from linmod.estimators.penalty import Profile
+from linmod.estimators.parts import Profile
 from linmod.inference.sum_coding import sum_coding
 from linmod.result import Result
 
@@ -57,13 +57,9 @@ def importance(
     model: LinearModel, exact_terms: int = EXACT_TERMS, orders: int = ORDERS
 ) -> Importance:
     design = model.design
-    if model.penalty and model.penalty.per_term:
-        return _of_profiles(model, model.penalty.profiles)
-    if model.penalty:
-        raise LinmodError(
-            "Importance shares out the R-squared of a least-squares fit, and this model has a "
-            "penalty. Use effects or slopes, or fit the formula without a penalty."
-        )
+    if model.method.profiles is not None:
+        return _of_profiles(model, model.method.profiles)
+    model.require(model.has_sums_of_squares, "Importance")
     if design.width > MOST_COLUMNS:
         raise LinmodError(
             f"Importance takes {MOST_COLUMNS:,} columns at most, and the model has "

@@ -12,10 +12,11 @@ from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, option, quoted
 from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts
+from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
 from linmod.inference import tukey
 from linmod.inference.absorbed_levels import with_effects
-from linmod.inference.figures import Figures, caveats, figures, in_original_units, linear_scale
+from linmod.inference.figures import Figures, caveats, figures
 from linmod.inference.grid import Grid
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.result import Result
@@ -114,7 +115,7 @@ def means(
         *_reading(model, rows, pairs, len(own.levels), own.variable in smearing),
         *caveats(model),
     ]
-    names = (linear_scale(model), own.name, other.name if other else None)
+    names = (model.scale_text, own.name, other.name if other else None)
     return Means(*names, level, model.df_tests, tuple(rows), tuple(pairs), tuple(notes))
 
 
@@ -124,20 +125,20 @@ def _original(model: LinearModel, mean: Figures, levels: Sequence[Floats]) -> Fl
     Groups that differ in spread on a log scale have other means than one smearing would give.
     """
     values = np.array([mean.estimate, mean.conf_low, mean.conf_high])
-    if not (levels and model.smearing and (scale := model.response_scale)):
-        return in_original_units(model, values)
-    (rows, first, second, variance), pooled = np.array(levels).T, np.array(model.smearing)
+    if not (levels and (scale := model.response.original)):
+        return model.response.in_own_units(values)
+    (rows, first, second, variance), pooled = np.array(levels).T, np.array(scale.smearing)
     if scale.log_base is None:
         first, second = pooled + (np.array([first, second]).T - pooled).sum(axis=0)
-        return in_original_units(replace(model, smearing=(first, max(second, first**2))), values)
+        return Transformed(scale.smeared(first, max(second, first**2))).in_own_units(values)
     # The error of a group's mean is that of its own rows, where they spread more than the model's.
     excess = np.maximum(
         variance / (first * scale.log_base) ** 2 - model.sigma**2 / model.usual_weight, 0
     )
     widening = np.sqrt(1 + (excess / rows).sum() / (mean.std_error**2 or math.nan))
     values[1:] = values[0] + (values[1:] - values[0]) * widening
-    smearing = float(pooled[0] * np.prod(first / pooled[0])), 0.0
-    return in_original_units(replace(model, smearing=smearing), values)
+    scale = scale.smeared(pooled[0] * np.prod(first / pooled[0]), 0.0)
+    return Transformed(scale).in_own_units(values)
 
 
 def _factor(predictors: Predictors, name: str) -> Predictor:
@@ -169,7 +170,7 @@ def _pairs(
     reach = tukey.quantile(level, family, model.df_tests) * errors
     columns = [estimates, errors, t, tukey.p_values(t, family, model.df_tests)]
     columns += [estimates - reach, estimates + reach]
-    scale = model.link.scale if model.link else model.response_scale
+    scale = model.response.transform
     if scale and scale.log_base and not scale.shift:
         with np.errstate(over="ignore"):
             columns += [np.exp(scale.log_base * one) for one in (estimates, *columns[-2:])]
@@ -180,9 +181,9 @@ def _pairs(
 def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
     others = [one for one in predictors.terms if one not in (own, by)]
     factors, absorbed = [one.name for one in others if one.levels], predictors.design.absorbed
-    if absorbed and not absorbed.connected:
+    if not absorbed.connected:
         yield f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."
-    elif absorbed:
+    else:
         given = {*factors, own.name, by.name if by else None}
         factors += [name for name in absorbed.counts if name not in given]
     if factors:

@@ -36,7 +36,7 @@ def overview(predictors: Predictors, rows: Table | None) -> Overview:
     curves = scatter = shares = None
     try:
         chosen = strongest(predictors, MOST_EFFECTS)
-        if model.penalty and model.penalty.profiles:  # whose own plots lack only the interactions
+        if model.method.profiles:  # whose own plots lack only the interactions
             chosen = [one for one in chosen if predictors.partners(one)]
         curves = effects(predictors, chosen, defaults.LEVEL) if chosen else None
         count = len(predictors.terms)
@@ -48,7 +48,7 @@ def overview(predictors: Predictors, rows: Table | None) -> Overview:
             scatter = x, y
     except LinmodError as error:
         notes.append(f"The effects are not shown. {error}")
-    if len(model.design.spans) > 1 and model.total_squares and not model.penalty:
+    if len(model.design.spans) > 1 and model.total_squares and model.has_sums_of_squares:
         if model.design.width <= _MOST_COLUMNS:
             shares = importance(model, _EXACT_TERMS, _ORDERS)
         else:

@@ -14,12 +14,13 @@ import polars as pl
 
 from linmod.arrays import Floats
 from linmod.design import Design
-from linmod.design.variables import MISSING, OTHER, Factor, labelled_column
+from linmod.design.variables import Factor, labelled_column
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.estimators import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Kind
 from linmod.io.column_type import number_labels
+from linmod.transforms.levels import MISSING, OTHER
 
 _LOGICAL = {"FALSE": 0.0, "TRUE": 1.0}
 

@@ -64,15 +64,16 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
     """`rows` are those that the model was fitted on."""
     check_share("level", level)
     model, found, steep = predictors.model, [], []
+    bent = not model.response.is_linear
     movers = [_Mover.of(predictors, one) for one in predictors.terms]
     totals = rows.reduce(partial(_sums, model.portable, movers), _added, "Slopes")
     for mover, total in zip(movers, totals, strict=True):
-        if not (mover.predictor.levels or model.link or total[:, :-1].any()):
+        if not (mover.predictor.levels or bent or total[:, :-1].any()):
             total = total * np.nan  # a staircase, whose flat treads say nothing of its rise
         one, functions = mover.predictor, np.zeros((len(total), model.design.width + 1))
         averages = total[:, :-1] / np.maximum(total[:, -1:], 1)
-        functions[:, model.design.width if model.link else mover.columns] = (
-            averages[:, 0] if model.link else averages
+        functions[:, model.design.width if bent else mover.columns] = (
+            averages[:, 0] if bent else averages
         )
         names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
         kind = "duration" if one.name in model.design.durations else one.kind
@@ -131,9 +132,7 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> list[Fl
         pl.Series(level_column(text), factor.levels).gather(factor.codes(rows))
         for text, factor in design.factors.items()
     ]
-    linear = None
-    if model.link:
-        linear = replace(model, link=None).fitted(encode(design, batch))
+    linear = None if model.response.is_linear else model.linear(encode(design, batch))
     batch = replace(batch, frame=batch.frame.with_columns(levels))
     return [_Rows(model, mover, batch, linear).sums() for mover in movers]
 
@@ -180,8 +179,7 @@ class _Rows:
 
     def _predicted(self, block: Block) -> Floats:
         """Under a link: the whole prediction, once these terms are as in `block`."""
-        assert self.model.link is not None
-        return self.model.link.mean(self._rest + self._added_by(block))
+        return self.model.response.mean(self._rest + self._added_by(block))
 
     @cached_property
     def _rest(self) -> Floats:
@@ -194,7 +192,7 @@ class _Rows:
         sums = []
         for index in range(len(values)):
             block = self._block(batch, values.gather(np.full(batch.size, index)))
-            if self.model.link:
+            if self.linear is not None:
                 sums.append(self._predicted(block).sum(keepdims=True))
             else:
                 sums.append(_column_sums(block, np.full(batch.size, size / batch.size)))
@@ -207,10 +205,12 @@ class _Rows:
         low, high = x.copy(), x.copy()
         low[present], high[present] = self._ends(self.batch.filter(present), x[present])
         if np.isnan(low[present]).any():
-            return np.full((1, 2 if self.model.link else len(self.mover.columns) + 1), np.nan)
+            return np.full(
+                (1, 2 if self.linear is not None else len(self.mover.columns) + 1), np.nan
+            )
         weights = np.where(present, 1 / (high - low), 0.0)
         below, above = self._block(self.batch, low), self._block(self.batch, high)
-        if self.model.link:
+        if self.linear is not None:
             sums = np.array([(self._predicted(above) - self._predicted(below)) @ weights])
         else:
             sums = _column_sums(above, weights, less=below)
@@ -226,7 +226,7 @@ class _Rows:
         span = (most - least) or max(abs(most), 1.0)
         limits = (least, most) if least < most else (-np.inf, np.inf)
         typical = math.sqrt(self.model.total_squares / self.model.total_weight) / span
-        typical = 0.0 if self.model.link else typical
+        typical = 0.0 if self.linear is not None else typical
         block = self._block(batch, x)
         centre, noise = self._added_by(block), 16 * EPS * _sizes(block, self._coefficients)
         ends, before = np.full((2, len(x)), np.nan), np.full((2, len(x)), np.nan)

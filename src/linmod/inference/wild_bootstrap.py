@@ -15,9 +15,11 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design import encode
 from linmod.estimators import LinearModel
-from linmod.estimators.robust_errors import CANCELLED
-from linmod.estimators.search import FTest
+from linmod.estimators.inference import CANCELLED
+from linmod.estimators.parts import FTest
 from linmod.estimators.summaries import FoldOf
+from linmod.inference.covariance.clustered import correction
+from linmod.inference.covariance.sandwich import Sizes
 from linmod.io import Batch, Table
 
 DRAWS = 1999
@@ -39,7 +41,7 @@ def bootstrap_test(model: LinearModel, table: Table, cluster_of: FoldOf, cluster
         return undefined
     task = partial(_cross_products, model.portable, cluster_of, clusters)
     products = table.reduce(task, operator.add, "Bootstrapping")
-    grams, effects = products[:, :, :-1], np.pad(model.slope_effects.values, (first, 0))
+    grams, effects = products[:, :, :-1], np.pad(model.inference.slope_effects.values, (first, 0))
     own = products[:, :, -1]
     if np.linalg.svd(own[:, first:], compute_uv=False)[-1] <= CANCELLED * model.sigma:
         return undefined
@@ -57,8 +59,8 @@ def bootstrap_test(model: LinearModel, table: Table, cluster_of: FoldOf, cluster
     factors = _WEBB if clusters < _WEBB_BELOW else np.array([-1.0, 1.0])
     draws = np.random.default_rng(0).choice(factors, (DRAWS, clusters))
     beyond = sum((wald(some) >= observed * (1 - 1e-9)).sum() for some in np.array_split(draws, 20))
-    correction = clusters / (clusters - 1) * model.cluster_correction
-    return FTest(observed / correction / df, df, clusters - 1, (int(beyond) + 1) / (DRAWS + 1))
+    statistic = observed / correction(clusters, Sizes.of(model)) / df
+    return FTest(statistic, df, clusters - 1, (int(beyond) + 1) / (DRAWS + 1))
 
 
 def _cross_products(model: LinearModel, cluster_of: FoldOf, clusters: int, batch: Batch) -> Floats:
@@ -66,7 +68,7 @@ def _cross_products(model: LinearModel, cluster_of: FoldOf, clusters: int, batch
     encoded, codes = encode(model.design, batch), cluster_of(batch)
     residuals = model.fitted_and_residuals(encoded)[1] * encoded.root_weights
     products = np.zeros((clusters, model.rank, model.rank + 1))
-    for rows, white in model.hat_rows(encoded):
+    for rows, white in model.inference.hat_rows(encoded):
         order, counts = np.argsort(codes[rows]), np.bincount(codes[rows])
         both = np.column_stack([white, residuals[rows]])[order]
         for cluster, own in enumerate(np.split(both, np.cumsum(counts)[:-1])):

@@ -8,8 +8,7 @@ from linmod.linalg.block import Block, Grouped
 from linmod.linalg.doubled import Doubled
 from linmod.linalg.factor import Imprecise
 from linmod.linalg.level_summary import Condensed, LevelSummary
-from linmod.linalg.penalized import PenalizedSolution
-from linmod.linalg.solution import Solution
+from linmod.linalg.solution import PenalizedSolution, Solution
 from linmod.linalg.solving import solve
 from linmod.linalg.subset import Root, Subset, root_of
 from linmod.linalg.summarizing import summarize

@@ -1,4 +1,4 @@
-"""The least-squares solution of a summary, and what it says about any row."""
+"""Coefficients, and what they say about any row: by least squares, or under a penalty."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from linmod.linalg.summary import CrossProducts
 
 _CANCELLATION = 1e4  # terms this much larger than the residuals are summed in double-double
 ESTIMABLE_MARGIN = 1e3
+_SUMMARY_ERROR = 1e-6  # of a residual's length from float64 cross-products, relative to its terms
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,42 @@ class Solution:
         if not self.intercept:
             return self.origin
         return np.asarray(self.origin + self.triangle[0] / self.triangle[0, 0])
+
+    @property
+    def df(self) -> float:
+        return self.rank
+
+    @cached_property
+    def column_lengths(self) -> Floats:
+        """The root of each column's sum of squares about its mean."""
+        centred = self.triangle[int(self.intercept) :, :-1]
+        return np.asarray(np.sqrt(np.einsum("ij,ij->j", centred, centred)))
+
+    @property
+    def explained(self) -> float:
+        effects = self.effects[int(self.intercept) :]
+        return float(effects @ effects)
+
+    @property
+    def total_squares(self) -> float:
+        """About the mean, or without an intercept about zero. Exactly 0 if that is noise."""
+        total = self.explained + self.rss
+        return total if total > (RANK_MARGIN * self.noise[-1]) ** 2 else 0.0
+
+    def tests_of_rows(self) -> list[tuple[Floats, Floats]]:
+        """`estimable` for another program: abs(weights . (x - origin)) <= tolerances . abs(x)."""
+        root, noise = np.sqrt(self.weight), self.noise[:-1]
+        norms = np.linalg.norm(self.triangle[:, :-1], axis=0) + root * np.abs(self.origin[:-1])
+        eps = np.divide(noise, norms, out=np.zeros(len(noise)), where=norms > 0)
+        found = []
+        for relation in self.relations():
+            least = np.abs(relation) @ noise
+            idle = (np.abs(relation) * norms < 1e-6 * least) & (norms > 0)
+            weights = np.where(idle, 0.0, relation)
+            tolerances = np.abs(weights) * eps
+            tolerances[0] += least / root
+            found.append((weights, ESTIMABLE_MARGIN * tolerances))
+        return found
 
     @property
     def residual_noise(self) -> float:
@@ -173,3 +210,72 @@ def solve_products(summary: CrossProducts, intercept: bool, eps: Floats) -> Solu
         variances=variances,
         repeats=np.array(aliases).reshape(len(aliases), len(kept)),
     )
+
+
+@dataclass(frozen=True)
+class PenalizedSolution:
+    """Vectors alone, so that a wide model stays small."""
+
+    weight: float
+    means: Floats  # of the columns and the response; zeros without an intercept
+    slopes: Floats  # per column; 0 for the constant
+    lengths: Floats  # of the columns and the response, about `means`
+    rss: float
+    df: float  # the effective number of coefficients, with the intercept
+
+    @property
+    def rank(self) -> int:
+        return round(self.df)
+
+    @property
+    def aliased(self) -> Ints:
+        """A penalty gives every column a coefficient."""
+        return np.empty(0, dtype=np.intp)
+
+    @property
+    def kept(self) -> Ints:
+        return np.arange(len(self.slopes))
+
+    @property
+    def origin(self) -> Floats:
+        return self.means
+
+    @property
+    def shifted(self) -> Doubled:
+        return Doubled(self.slopes)
+
+    @property
+    def column_lengths(self) -> Floats:
+        return self.lengths[:-1]
+
+    @property
+    def total_squares(self) -> float:
+        return float(self.lengths[-1] ** 2)
+
+    @property
+    def explained(self) -> float:
+        return self.total_squares - self.rss
+
+    def tests_of_rows(self) -> list[tuple[Floats, Floats]]:
+        return []
+
+    @property
+    def residual_noise(self) -> float:
+        return _SUMMARY_ERROR * float(self.lengths[-1] + np.abs(self.slopes) @ self.lengths[:-1])
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """The coefficients about zero."""
+        estimates = self.slopes.copy()
+        estimates[0] = self.means[-1] - self.slopes @ self.means[:-1]
+        return estimates + 0.0  # no negative zero
+
+    def fitted(self, block: Block, response: Floats | None = None) -> tuple[Floats, Floats]:
+        """Fitted values, and residuals from `response`."""
+        if response is None:
+            response = np.full(block.size, np.nan)
+        about = block.combine(self.slopes, self.means[:-1])
+        return about + self.means[-1], (response - self.means[-1]) - about
+
+    def estimable(self, block: Block) -> Mask:
+        return np.ones(block.size, dtype=bool)

@@ -1,6 +1,6 @@
 """Many small regressions at once, one for each run of rows. The last axis counts the runs."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,14 @@ from linmod.linalg.factor import RANK_MARGIN
 
 _MOST_INFLATION = 1e4  # of the variances, summed: float64 then still gives eleven digits
 _FARTHEST = 1e-9 / EPS  # a column's length over its centred length
+
+
+class Robust(Protocol):
+    """Errors that take each row's variance from its own residual."""
+
+    def residuals(self, residuals: Floats, freedom: Floats, sigma: float) -> Floats: ...
+
+    def correction(self, n: Ints, df: Ints) -> Floats | float: ...
 
 
 class Stacked(NamedTuple):
@@ -22,11 +30,16 @@ class Stacked(NamedTuple):
 
 
 def solve_runs(
-    columns: Floats, weights: Floats | None, sizes: Ints, eps: Floats, intercept: bool, errors: str
+    columns: Floats,
+    weights: Floats | None,
+    sizes: Ints,
+    eps: Floats,
+    intercept: bool,
+    errors: Robust | None,
 ) -> Stacked:
     """Fit the last row of `columns` on the others, which it overwrites. No run may be empty.
 
-    `eps` is each column's relative rounding noise. `errors` is "classical", or "HC0" to "HC3".
+    `eps` is each column's relative rounding noise. Without `errors`, they are classical.
     """
     starts, count = np.cumsum(sizes) - sizes, len(columns)
 
@@ -63,7 +76,7 @@ def solve_runs(
     slopes = -inverse[-1, :-1] * rss
     bread = inverse[:-1, :-1] - slopes * slopes[:, None] / rss
     constant = means[-1] - (slopes * means[:-1]).sum(axis=0)
-    if errors == "classical":
+    if errors is None:
         own = 1 / weight + np.einsum("ig,ijg,jg->g", means[:-1], bread, means[:-1])
         variances = np.vstack([own, bread.diagonal().T]) * rss / df
     else:
@@ -71,12 +84,12 @@ def solve_runs(
         # How each estimate moves with each row's response.
         pulls = np.array([(per_row(row) * x).sum(axis=0) for row in bread]).reshape(x.shape)
         level = roots * per_row(intercept / weight)
-        squares = (columns[-1] - (per_row(slopes) * x).sum(axis=0)) ** 2
+        residuals = columns[-1] - (per_row(slopes) * x).sum(axis=0)
         freedom = 1 - (pulls * x).sum(axis=0) - level * roots
         sound &= np.minimum.reduceat(freedom, starts) > 1e-4
-        squares /= freedom ** {"HC2": 1, "HC3": 2}.get(errors, 0)
+        squares = errors.residuals(residuals, freedom, np.nan) ** 2
         pulls = np.vstack([level - (per_row(means[:-1]) * pulls).sum(axis=0), pulls])
-        variances = summed(pulls**2 * squares) * (sizes / df if errors == "HC1" else 1)
+        variances = summed(pulls**2 * squares) * errors.correction(sizes, df)
     shown = slice(not intercept, None)
     estimates = np.vstack([constant, slopes])
     return Stacked(sound, estimates[shown], variances[shown], rss, products[-1, -1])

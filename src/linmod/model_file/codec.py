@@ -129,6 +129,21 @@ def entries(key: str, value: str, codec: Codec) -> Codec:
     )
 
 
+def variants(**kinds: tuple[type, Codec]) -> Codec:
+    """An object of one of several classes, which its key `kind` names."""
+
+    def write(value: Any) -> Any:
+        kind = next(kind for kind, (made, _) in kinds.items() if type(value) is made)
+        return {"kind": kind, **kinds[kind][1].write(value)}
+
+    def read(content: Any, at: str) -> Any:
+        need(type(content) is dict and content.get("kind") in list(kinds), at)
+        rest = {key: value for key, value in content.items() if key != "kind"}
+        return kinds[content["kind"]][1].read(rest, at)
+
+    return Codec(write, read)
+
+
 def _matrix(width: int, rows: tuple[np.ndarray, ...]) -> np.ndarray:
     need(max(width, len(rows)) <= limits.COLUMNS + 2, "the size of a matrix")
     need(all(len(row) <= width for row in rows), "the size of a matrix")

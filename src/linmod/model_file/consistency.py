@@ -7,8 +7,10 @@ import numpy as np
 
 from linmod import limits
 from linmod.design.variables import Factor
+from linmod.estimators.response import Link
 from linmod.evaluation.fit import Fit
 from linmod.linalg import PenalizedSolution
+from linmod.linalg.solution import Solution
 from linmod.model_file import design
 from linmod.transforms.curve import Curve
 
@@ -17,7 +19,7 @@ Conditions = Iterator[tuple[str, object]]
 
 def first_inconsistency(fit: Fit) -> str | None:
     """Conditions are checked in turn, so each may rely on those before it."""
-    solved = _penalized(fit) if fit.penalty else _solution(fit)
+    solved = _solution(fit) if fit.has_inference else _penalized(fit)
     for conditions in (design.conditions(fit.design), solved, _figures(fit)):
         for part, holds in conditions:
             if not holds:
@@ -26,21 +28,16 @@ def first_inconsistency(fit: Fit) -> str | None:
 
 
 def _penalized(fit: Fit) -> Conditions:
-    solution, penalty, width = fit.solution, fit.penalty, fit.design.width
+    solution, method, width = fit.solution, fit.method, fit.design.width
     yield "the penalty", isinstance(solution, PenalizedSolution) and not (fit.robust or fit.search)
     assert isinstance(solution, PenalizedSolution)
-    assert penalty is not None
-    yield "the penalty", not penalty.strength < 0 and 0 <= penalty.l1_ratio <= 1
+    yield "the penalty", (method.strength or 0) >= 0 and 0 <= (method.l1_ratio or 0) <= 1
     sizes = [(solution.means, width + 1), (solution.lengths, width + 1), (solution.slopes, width)]
     yield "the solution", all(len(one) == size and (abs(one) < 1e300).all() for one, size in sizes)
     yield "the solution", 0 <= solution.lengths.min() <= solution.lengths.max() < 1e150
     yield "the rows", 0 <= solution.df <= fit.n and fit.n and 0 < solution.weight < math.inf
     yield "the residuals", 0 <= solution.rss < 1e300
-    if errors := penalty.errors:
-        steps = np.diff([0, *errors.levels, 1])
-        yield "the errors", 0 < len(errors.levels) == len(errors.sizes) and (steps > 0).all()
-        yield "the errors", (errors.sizes >= 0).all()
-    for profile in penalty.profiles:
+    for profile in method.profiles or ():
         variable = fit.design.variables.get(profile.variable)
         yield (
             "the profiles",
@@ -50,14 +47,12 @@ def _penalized(fit: Fit) -> Conditions:
         points = len(variable.picks(False)) + (not isinstance(variable, Factor))
         yield "the profiles", len(profile.predictions) == points and 0 <= profile.share <= 1
         yield "the profiles", (np.abs(profile.predictions) < 1e300).all()
-    if link := fit.link:
-        figures = [link.shift, *link.limits, *link.smearing]
-        yield "the link", np.isfinite(figures).all() and link.limits[0] <= link.limits[1]
 
 
 def _solution(fit: Fit) -> Conditions:
-    yield "the penalty", not (isinstance(fit.solution, PenalizedSolution) or fit.link)
-    solution, width, rank = fit.unpenalized, fit.design.width, fit.solution.rank
+    yield "the penalty", isinstance(fit.solution, Solution)
+    yield "the link", fit.response.is_linear or not fit.has_sums_of_squares
+    solution, width, rank = fit.inference.bread, fit.design.width, fit.solution.rank
     shapes = [
         (solution.origin, (width + 1,)),
         (solution.noise, (width + 1,)),
@@ -89,14 +84,24 @@ def _solution(fit: Fit) -> Conditions:
 
 def _figures(fit: Fit) -> Conditions:
     training, holdout = fit.training, fit.provenance.holdout
-    yield "the smearing", bool(fit.smearing) == bool(training.original)
-    yield "the smearing", fit.response_scale or not fit.smearing
+    yield "the smearing", bool(fit.response.original) == bool(training.original)
+    if errors := fit.out_of_fold:
+        steps = np.diff([0, *errors.levels, 1])
+        yield "the errors", 0 < len(errors.levels) == len(errors.sizes) and (steps > 0).all()
+        yield "the errors", (errors.sizes >= 0).all()
+    if isinstance(link := fit.response, Link):
+        yield "the link", np.isfinite([link.shift, *link.limits, *link.smearing]).all()
+        yield "the link", link.limits[0] <= link.limits[1]
+    if moments := fit.moments:
+        sizes = [moments.weight, moments.rss, moments.total_squares, *moments.column_lengths]
+        yield "the moments", len(moments.means) - 1 == len(sizes) - 3 == fit.design.width
+        yield "the moments", moments.weight and all(0 <= size < 1e300 for size in sizes)
     for name, figures in training.level_smearing.items():
         factor = fit.design.factors.get(name)
         yield "the smearing", factor and figures.shape[1] == len(factor.levels)
     yield "the weights", abs(fit.log_weight) < 700 * fit.n and 0 < fit.usual_weight < math.inf
     for accuracy in filter(None, (training.accuracy, training.original)):
-        sizes = (accuracy.mse, accuracy.variance, accuracy.mean_size, accuracy.mse_variance)
+        sizes = [accuracy.mse, accuracy.variance, accuracy.mean_size, accuracy.mse_variance]
         yield "the errors", accuracy.n == fit.n and not any(size < 0 for size in sizes)
     if holdout:
         yield "the holdout", 0 < holdout.share < 1 and (holdout.columns or holdout.by == "rows")
@@ -107,7 +112,10 @@ def _figures(fit: Fit) -> Conditions:
         yield "the clusters", (robust.clusters or 0) > 1 if robust.cluster else not robust.clusters
         yield "the clusters", bool(robust.second_cluster) == bool(robust.second_clusters)
         yield "the lags", (robust.lags or 0) <= limits.CELLS_IN_MEMORY
-    yield "the effects", not (fit.design.absorbed and (fit.penalty or fit.n_informative < 1))
+    yield (
+        "the effects",
+        fit.n > fit.design.absorbed.n_alone and (fit.has_inference or not fit.design.absorbed),
+    )
     if validation := fit.validation:
         squares = (validation.mse, validation.mean_mse, validation.naive_mse, validation.full_mse)
         yield "the validation", not any(square < 0 for square in squares)

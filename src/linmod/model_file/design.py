@@ -6,9 +6,10 @@ from typing import Any, get_args
 
 from linmod import limits
 from linmod.design import Design
+from linmod.design.absorbed import NO_EFFECTS
 from linmod.design.filters import Filter
 from linmod.design.learning import learning_calls
-from linmod.design.variables import OTHER, Factor, Numeric, Variable
+from linmod.design.variables import Factor, Numeric, Variable
 from linmod.formula import Terms
 from linmod.formula.nodes import Dot
 from linmod.io import Kind
@@ -30,6 +31,7 @@ from linmod.model_file.codec import (
 from linmod.transforms import Transform
 from linmod.transforms.gaps import required_columns
 from linmod.transforms.kinds import variable_kind
+from linmod.transforms.levels import OTHER
 from linmod.transforms.parsing import parse_saved
 
 # An expression is read once the columns are known, as one of them may be called pi.
@@ -78,7 +80,7 @@ def _values(design: Design) -> dict[str, Any]:
         "expressions_dropped_rows": design.filters,
         "format_1_coding": design.format_1_coding,
         "timeline": design.timeline,
-        "absorbed": design.absorbed,
+        "absorbed": design.absorbed or None,
     }
 
 
@@ -111,7 +113,7 @@ def _design(saved: dict[str, Any]) -> Design:
         filters=tuple(Filter(parsed(one["node"]), one["takes_gaps"]) for one in filters),
         format_1_coding=saved["format_1_coding"],
         timeline=saved["timeline"],
-        absorbed=absorbed and panels.absorbed_of(absorbed, effects),
+        absorbed=panels.absorbed_of(absorbed, effects) if absorbed else NO_EFFECTS,
     )
 
 

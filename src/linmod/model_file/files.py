@@ -13,8 +13,7 @@ import numpy as np
 from linmod import limits
 from linmod.errors import LinmodError, first_line
 from linmod.evaluation.fit import Fit
-from linmod.io.dataset import missing_file
-from linmod.io.files import without_folders
+from linmod.io.files import missing_file, without_folders
 from linmod.io.writing import StrPath, write_text
 from linmod.model_file.codec import MalformedError, need
 from linmod.model_file.consistency import first_inconsistency

@@ -176,7 +176,25 @@ def _from_2(old: Json) -> Json:
             }
     source = old["data"]["source"]
     data = {**old["data"], "files": 0 if source == "the data" else 1 + source.count(" and ")}
-    return {**old, "design": design, "data": data, "search": search, "training": training}
+    penalty = old.get("penalty") or {}
+    return {
+        **{key: value for key, value in old.items() if key != "penalty"},
+        "design": design,
+        "data": data,
+        "search": search,
+        "training": training,
+        "method": _method_from_2(penalty),
+        "out_of_fold_errors": penalty.get("out_of_fold_errors"),
+    }
+
+
+def _method_from_2(penalty: Json) -> Json:
+    if not penalty:
+        return {"kind": "least_squares"}
+    if penalty["strength"] == "nan":
+        return {"kind": "auto", "profiles": penalty.get("profiles", [])}
+    figures = {key: penalty[key] for key in ("strength", "l1_ratio")}
+    return {"kind": "penalty", **figures, "candidates": penalty.get("candidates", [])}
 
 
 # By the version that each reads.

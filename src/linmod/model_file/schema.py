@@ -5,10 +5,21 @@ here and leave the key. A new key takes a default, so that older files still ope
 raises FORMAT_VERSION and adds a migration.
 """
 
-from linmod.estimators.link import Link
-from linmod.estimators.penalty import ErrorSizes, Penalty, Profile
-from linmod.estimators.robust_errors import RobustErrors
-from linmod.estimators.search import Search
+from typing import Any
+
+from linmod.estimators.inference import RobustErrors
+from linmod.estimators.parts import (
+    LEAST_SQUARES,
+    Automatic,
+    ErrorSizes,
+    Moments,
+    OrdinaryLeastSquares,
+    Penalty,
+    Profile,
+    Reweighting,
+    Search,
+)
+from linmod.estimators.response import LINEAR, Link, Transformed
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Doubled, PenalizedSolution, Solution
 from linmod.model_file.codec import (
@@ -21,14 +32,17 @@ from linmod.model_file.codec import (
     VECTOR,
     Codec,
     Field,
+    MalformedError,
     entries,
     list_of,
     one_of,
     optional,
     record,
+    variants,
 )
 from linmod.model_file.design import DESIGN
 from linmod.model_file.training import DATA, F_TEST, TRAINING, VALIDATION
+from linmod.transforms.response import ResponseTransform
 
 FORMAT_VERSION = 3
 
@@ -70,13 +84,19 @@ _PROFILE = record(
     predictions=VECTOR,
     acts_with=Field(list_of(TEXT), "partners"),
 )
-_PENALTY = record(
-    Penalty,
-    strength=NUMBER,
-    l1_ratio=NUMBER,
-    out_of_fold_errors=Field(optional(record(ErrorSizes, levels=VECTOR, sizes=VECTOR)), "errors"),
-    profiles=Field(list_of(_PROFILE), default=()),
-    candidates=Field(list_of(TEXT), default=()),
+_METHOD = variants(
+    least_squares=(OrdinaryLeastSquares, record(lambda: LEAST_SQUARES)),
+    reweighting=(Reweighting, record(Reweighting, name=TEXT, sigma=NUMBER)),
+    penalty=(Penalty, record(Penalty, strength=NUMBER, l1_ratio=NUMBER, candidates=list_of(TEXT))),
+    auto=(Automatic, record(Automatic, profiles=list_of(_PROFILE))),
+)
+_MOMENTS = record(
+    Moments,
+    total_weight=Field(NUMBER, "weight"),
+    means=VECTOR,
+    lengths=Field(VECTOR, "column_lengths"),
+    rss=NUMBER,
+    total_squares=NUMBER,
 )
 _LINK = record(
     Link,
@@ -107,8 +127,28 @@ _SEARCH = record(
     no_after_search=Field(TEXT, "no_p_values", ""),
     validated_variance=Field(optional(NUMBER), default=None),
 )
+
+
+def _values(fit: Fit) -> dict[str, Any]:
+    response = fit.response
+    return vars(fit) | {
+        "smearing": response.original and response.original.smearing,
+        "link": None if response.is_linear else response,
+    }
+
+
+def _fit(saved: dict[str, Any]) -> Fit:
+    smearing, response = saved.pop("smearing"), saved.pop("link") or LINEAR
+    if smearing:
+        scale = ResponseTransform.of(saved["design"].terms.response)
+        if not (scale and response.is_linear):
+            raise MalformedError("the smearing")
+        response = Transformed(scale.smeared(*smearing))
+    return Fit(**saved, response=response)
+
+
 MODEL = record(
-    Fit,
+    dict,
     design=DESIGN,
     n=COUNT,
     log_weight_sum=Field(NUMBER, "log_weight"),
@@ -117,9 +157,13 @@ MODEL = record(
     covariance=Field(optional(_COVARIANCE), "robust"),
     smearing=optional(list_of(NUMBER, 2)),
     search=optional(_SEARCH),
-    penalty=Field(optional(_PENALTY), default=None),
+    method=_METHOD,
+    out_of_fold_errors=Field(
+        optional(record(ErrorSizes, levels=VECTOR, sizes=VECTOR)), "out_of_fold"
+    ),
+    moments=Field(optional(_MOMENTS), default=None),
     link=Field(optional(_LINK), default=None),
     data=Field(DATA, "provenance"),
     training=TRAINING,
     validation=optional(VALIDATION),
-)
+).via(_values, _fit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design.provenance import Holdout, Provenance
-from linmod.estimators.search import FTest
+from linmod.estimators.parts import FTest
 from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks
 from linmod.evaluation.dependence import Dependence
 from linmod.evaluation.inputs import Input

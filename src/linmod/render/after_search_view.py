@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from linmod.errors import listing
-from linmod.estimators.linear_model import LinearModel
-from linmod.estimators.search import Search
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import Search
 from linmod.inference.coefficients import Coefficient
 from linmod.render.numbers import r_p_values, stars
 from linmod.selection.after_search import ROBUST

@@ -9,7 +9,7 @@ from linmod.evaluation.verdicts import Verdict
 from linmod.render import evaluation_view
 from linmod.render.blocks import Block, Heading, Items, Paragraph
 from linmod.render.numbers import number
-from linmod.transforms.response_scale import in_own_units
+from linmod.transforms.response import in_own_units
 
 _MOST_TERMS = 20
 

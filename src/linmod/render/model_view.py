@@ -8,7 +8,7 @@ from linmod.errors import printable
 from linmod.estimators.identification import not_identified
 from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import Coefficient, coefficients
-from linmod.render import after_search_view, penalty_view
+from linmod.render import after_search_view, penalty_view, profile_view
 from linmod.render.blocks import Block, Grid, Items, Paragraph, Typeset
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number, p_value, r_column, r_p_values
@@ -19,8 +19,8 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
 def summary(fit: Fit) -> list[Block]:
-    if fit.penalty:
-        return [*penalty_view.model(fit), Items(notes_of(fit))]
+    if not fit.has_sums_of_squares:
+        return [_opening(fit), *coefficient_blocks(fit), fit_grid(fit), Items(notes_of(fit))]
     table = coefficients(fit)
     lines = [*_call(fit), "", *_residuals(fit), "", *_coefficients(fit, table), "", *_closing(fit)]
     otherwise: list[Block] = [
@@ -33,6 +33,19 @@ def summary(fit: Fit) -> list[Block]:
         f"BIC: {fixed(fit.bic, 2)}"
     )
     return [Typeset([*lines, "", criteria.text], otherwise), Items(notes_of(fit))]
+
+
+def _opening(fit: Fit) -> Block:
+    if fit.method.profiles is not None:
+        return profile_view.opening(fit)
+    strength = "" if fit.method.strength is None else f" with penalty {fit.method.strength:.4g}"
+    return Paragraph(f"{fit.method.name}{strength}: {fit.provenance.formula}")
+
+
+def coefficient_blocks(fit: Fit) -> list[Block]:
+    if fit.method.profiles is not None:
+        return profile_view.variables(fit, details=False)
+    return [coefficient_grid(fit)] if fit.has_inference else penalty_view.coefficient_blocks(fit)
 
 
 def _call(fit: Fit) -> list[str]:
@@ -135,7 +148,7 @@ def coefficient_grid(fit: Fit) -> Grid:
 
 
 def fit_grid(fit: Fit) -> Grid:
-    if fit.penalty:
+    if not fit.has_sums_of_squares:
         return penalty_view.fit_grid(fit)
     test = fit.overall
     figures = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from linmod.design.provenance import Holdout
-from linmod.design.variables import MISSING, OTHER, Factor
+from linmod.design.variables import Factor
 from linmod.errors import counted, listing
 from linmod.estimators.aliasing import aliases
 from linmod.evaluation.accuracy import SAMPLED
@@ -14,14 +14,17 @@ from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.inference.f_test import why_untested
 from linmod.io.description import shown
-from linmod.render import after_search_view, panel_view, penalty_view
+from linmod.render import after_search_view, panel_view
+from linmod.transforms.levels import MISSING, OTHER
 
 _MOST_RELATIONS = 200
 
 
 def notes_of(fit: Fit, *, coding: bool = True) -> list[str]:
     """Without `coding`, not those that only explain a table of coefficients."""
-    own = penalty_view.notes(fit) if fit.penalty else [*_undefined(fit), *_errors(fit)]
+    own = [*_undefined(fit), *_errors(fit)] if fit.has_inference else []
+    intervals = ["Prediction intervals come from out-of-fold errors."] * bool(fit.out_of_fold)
+    own += filter(None, [" ".join([*fit.method.notes, *intervals])])
     columns = [*_left_out(fit), *(_coding(fit) if coding else fit.design.notes)]
     return [*_rows(fit), *panel_view.notes(fit, coding=coding), *columns, *own]
 

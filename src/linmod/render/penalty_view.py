@@ -1,14 +1,14 @@
 """A penalised model, and the path along which its penalty was chosen."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from linmod.errors import counted, listing
 from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import coefficients
-from linmod.render import chosen_view, profile_view, validation_view
+from linmod.render import chosen_view, validation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.numbers import fixed, number
 from linmod.selection.penalized import Tuned
@@ -20,24 +20,8 @@ _MOST_NAMES = 8
 _FEW = 20  # terms or coefficients, which are not worth cutting
 
 
-def name_of(fit: Fit) -> str:
-    assert fit.penalty is not None
-    mixed = f" (l1_ratio {fit.penalty.l1_ratio:g})" if 0 < fit.penalty.l1_ratio < 1 else ""
-    return fit.penalty.method.capitalize() + mixed
-
-
-def model(fit: Fit) -> list[Block]:
-    assert fit.penalty is not None
-    if fit.penalty.per_term:
-        return [profile_view.opening(fit), *coefficient_blocks(fit), fit_grid(fit)]
-    opening = f"{name_of(fit)} with penalty {fit.penalty.strength:.4g}: {fit.provenance.formula}"
-    return [Paragraph(opening), *coefficient_blocks(fit), fit_grid(fit)]
-
-
 def coefficient_blocks(fit: Fit, most: int = _MOST_COEFFICIENTS) -> list[Block]:
-    """Those that are not zero; of very many, the largest. A model of `auto` shows its variables."""
-    if fit.penalty and fit.penalty.per_term:
-        return profile_view.variables(fit, details=False)
+    """Those that are not zero; of very many, the largest."""
     table = coefficients(fit)
     shown = [row for row in table if row.estimate]
     kept = {row.term for row in shown}
@@ -66,24 +50,15 @@ def coefficient_blocks(fit: Fit, most: int = _MOST_COEFFICIENTS) -> list[Block]:
 def fit_grid(fit: Fit) -> Grid:
     figures = {
         "Rows": f"{fit.n:,}",
-        "Effective coefficients": fixed(fit.effective_rank, 1),
+        "Effective coefficients": fixed(fit.solution.df, 1),
         "Training RMSE": number(math.sqrt(fit.training.accuracy.mse)),
         "Training R-squared": fixed(fit.r_squared, 4),
     }
     return Grid(("Fit", ""), list(figures.items()))
 
 
-def notes(fit: Fit) -> Iterator[str]:
-    if fit.penalty:
-        cause = "auto chooses and shrinks" if fit.penalty.per_term else "A penalty shrinks"
-        yield (
-            f"{cause} the coefficients, so they have no standard errors or p-values."
-            + " Prediction intervals come from out-of-fold errors." * bool(fit.penalty.errors)
-        )
-
-
 def title(tuned: Tuned) -> str:
-    return f"{name_of(tuned.fit)} on {counted(tuned.fit.n, 'row')}"
+    return f"{tuned.fit.method.name} on {counted(tuned.fit.n, 'row')}"
 
 
 def path(points: Sequence[PathPoint]) -> list[Block]:

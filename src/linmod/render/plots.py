@@ -30,7 +30,7 @@ def figures(
     fit: Fit, scan: Scan | None, tested: Tested | None, selected: Selected | None
 ) -> dict[str, Figure]:
     made = {"actual_predicted": _actual_predicted(fit, scan, tested)} if scan or tested else {}
-    if fit.df_model and not (fit.penalty and fit.penalty.per_term):
+    if fit.df_model and fit.method.profiles is None:
         made["coefficients"] = _coefficients(fit)
     if selected and (selected.steps or selected.best_by_size):
         made["search_path"] = _search_path(selected)
@@ -40,7 +40,7 @@ def figures(
         made["residuals_fitted"] = _residuals(fit, scan)
         made["qq"] = _qq(fit, scan)
         made["scale_location"] = _scale_location(fit, scan)
-    if scan and fit.rss and not fit.penalty:
+    if scan and fit.rss and fit.has_sums_of_squares:
         made["leverage"] = _leverage(fit, scan)
     return made
 

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from linmod.arrays import Floats
-from linmod.estimators.link import Link
-from linmod.estimators.penalty import Profile
+from linmod.estimators.parts import Profile
+from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.render.plots import BLUE, name_rows, new_axes, title_of
 from linmod.render.profile_view import levels_in_order, point_text, points_of
@@ -25,12 +25,12 @@ PLOTS = {
 
 def captions(fit: Fit) -> dict[str, tuple[str, str]]:
     """Each curve under the name of its variable."""
-    profiles = fit.penalty.profiles[:_MOST_CURVES] if fit.penalty else ()
+    profiles = (fit.method.profiles or ())[:_MOST_CURVES]
     return {f"curve_{rank}": (one.name, _READING) for rank, one in enumerate(profiles, 1)}
 
 
 def figures(fit: Fit) -> dict[str, Figure]:
-    profiles = fit.penalty.profiles if fit.penalty else ()
+    profiles = fit.method.profiles
     if not profiles:
         return {}
     made = {"variables": _importance(profiles[:_MOST_ROWS], len(profiles))}
@@ -52,19 +52,19 @@ def _importance(profiles: tuple[Profile, ...], count: int) -> Figure:
 def _curve(fit: Fit, profile: Profile) -> Figure:
     figure, axes = new_axes(profile.name, f"Predicted {title_of(fit)}")
     knots = np.array(points_of(fit, profile))
-    axes.plot(*_between(knots, profile.predictions, fit.link), color=BLUE, lw=1.8)
+    axes.plot(*_between(knots, profile.predictions, fit.response), color=BLUE, lw=1.8)
     axes.plot(knots, profile.predictions, "o", color=BLUE, ms=3)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool((knots % 1 == 0).all())))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: point_text(fit, profile, x)[:10]))
     return figure
 
 
-def _between(knots: Floats, predictions: Floats, link: Link | None) -> tuple[Floats, Floats]:
+def _between(knots: Floats, predictions: Floats, response: Response) -> tuple[Floats, Floats]:
     """The pieces are straight on the model's scale, and so bent in the response's units."""
-    if not link:
+    if response.is_linear:
         return knots, predictions
     x = np.union1d(knots, np.linspace(knots[0], knots[-1], 60))
-    return x, link.mean(np.interp(x, knots, link.linear(predictions)))
+    return x, response.mean(np.interp(x, knots, response.linear(predictions)))
 
 
 def _levels(fit: Fit, profile: Profile) -> Figure:

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from linmod.design.variables import OTHER, Factor
+from linmod.design.variables import Factor
 from linmod.errors import counted, listing
-from linmod.estimators.penalty import Profile
+from linmod.estimators.parts import Profile
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io.description import shown
 from linmod.render.blocks import Block, Grid, Paragraph
 from linmod.render.numbers import number
 from linmod.transforms import Transform
+from linmod.transforms.levels import OTHER
 
 _MOST_VARIABLES, _OF_MANY = 10, 6
 _MOST_IN_A_LINE = 6
@@ -73,24 +74,22 @@ def _telling(x: np.ndarray, y: np.ndarray) -> list[int]:
 
 def opening(fit: Fit) -> Block:
     terms = fit.design.terms
-    response = fit.link.text(terms.response) if fit.link else terms.response.text
     pairs = sum(len(term) > 1 for term in terms.terms)
     variables = counted(len(terms.terms) - pairs, "variable")
-    units = f" It predicts {terms.response.text} itself." if fit.link else ""
+    units = "" if fit.response.is_linear else f" It predicts {terms.response.text} itself."
     interactions = f" and {counted(pairs, 'interaction')}" if pairs else ""
-    return Paragraph(f"A linear model of {response}, with {variables}{interactions}.{units}")
+    return Paragraph(f"A linear model of {fit.scale_text}, with {variables}{interactions}.{units}")
 
 
 def strongest(fit: Fit) -> list[Block]:
     """In one line."""
-    profiles = fit.penalty.profiles if fit.penalty else ()
+    profiles = fit.method.profiles or ()
     told = listing((f"{one.name} ({one.share:.0%})" for one in profiles), _MOST_IN_A_LINE)
     return [Paragraph(f"By importance: {told}.")] if profiles else []
 
 
 def variables(fit: Fit, *, details: bool) -> list[Block]:
-    assert fit.penalty is not None
-    profiles, response = fit.penalty.profiles, fit.design.terms.response.text
+    profiles, response = fit.method.profiles, fit.design.terms.response.text
     if not profiles:
         return [
             Paragraph(f"No variable helps, so it predicts a constant, {number(fit.estimates[0])}.")
@@ -130,5 +129,5 @@ def values(fit: Fit) -> list[dict[str, Any]]:
             "predictions": one.predictions.tolist(),
             "acts_with": one.partners,
         }
-        for one in (fit.penalty.profiles if fit.penalty else ())
+        for one in (fit.method.profiles or ())
     ]

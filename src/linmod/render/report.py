@@ -27,7 +27,6 @@ from linmod.render import (
     evaluation_view,
     model_view,
     penalty_plots,
-    penalty_view,
     profile_plots,
     selection_view,
     table_view,
@@ -120,7 +119,7 @@ def _headline(contents: Contents) -> list[tuple[str, str]]:
         figures.append((f"Validated {fit.validation.name}", number(fit.validation.rmse)))
     if evaluation.test:
         figures.append(("Test RMSE", number(evaluation.test.rmse)))
-    if fit.penalty:
+    if not fit.has_sums_of_squares:
         return [*figures, ("Train R²", fixed(fit.r_squared, 3))]
     return [*figures, ("Adjusted R²", fixed(fit.adj_r_squared, 3))]
 
@@ -139,7 +138,7 @@ def page(contents: Contents) -> str:
         return [(title, _svg(n, title, contents.figures[n]), text) for n, title, text in shown]
 
     validated = (
-        validation_view.errors(fit.validation, penalized=bool(fit.penalty))
+        validation_view.errors(fit.validation, penalized=not fit.has_inference)
         if fit.validation and fit.validation.n
         else []
     )
@@ -153,11 +152,7 @@ def page(contents: Contents) -> str:
         if selected
         else contents.story
     )
-    table = (
-        penalty_view.coefficient_blocks(fit)
-        if fit.penalty
-        else [model_view.coefficient_grid(fit), Items(caveat)]
-    )
+    table = [*model_view.coefficient_blocks(fit), Items(caveat)]
 
     source = without_folders(fit.provenance.source, contents.paths)
     rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
@@ -177,7 +172,7 @@ def page(contents: Contents) -> str:
         has_residuals="residuals_fitted" in contents.figures or diagnosis is not None,
         changes=html(*evaluation_view.changes(contents.evaluation)),
         validated=html(*validated),
-        by_variable=bool(fit.penalty and fit.penalty.per_term),
+        by_variable=fit.method.profiles is not None,
         coefficients=html(*table, *confirmed),
         fit=html(model_view.fit_grid(fit)),
         search=html(*search),

@@ -20,9 +20,8 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "full_model_f_statistic": fit.search.full_test.statistic,
         "full_model_f_p_value": fit.search.full_test.p_value,
     }
-    scale = fit.link.text(design.terms.response) if fit.link else design.terms.response.text
     values = {
-        "formula": scale + design.terms.text.removeprefix(design.terms.response.text),
+        "formula": fit.formula,
         "response": design.terms.response.text,
         "terms": design.terms.labels,
         "intercept": design.intercept,
@@ -44,21 +43,24 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "aic": fit.aic,
         "bic": fit.bic,
         "weights": design.weights,
-        "se": None if fit.penalty else robust.kind if robust else "classical",
+        "se": fit.errors_name,
         "cluster": robust and (robust.cluster_columns if robust.second_cluster else robust.cluster),
         "lags": robust and robust.lags,
-        "absorbed": design.absorbed.counts if design.absorbed else {},
-        "n_alone": fit.n - fit.n_informative,
+        "absorbed": design.absorbed.counts,
+        "n_alone": design.absorbed.n_alone,
         "not_identified": not_identified(fit),
         "aliased": aliases(fit),
         "left_out": source.left_out,
         "levels": {text: factor.levels for text, factor in design.factors.items()},
         "search": search,
-        "penalty": fit.penalty and fit.penalty.strength,
-        "l1_ratio": fit.penalty and fit.penalty.l1_ratio,
-        "effective_coefficients": fit.effective_rank + design.absorbed_df,
+        "penalty": fit.method.strength,
+        "l1_ratio": fit.method.l1_ratio,
+        "effective_coefficients": fit.solution.df + design.absorbed.df,
         "notes": notes_of(fit),
     }
-    if fit.penalty and fit.penalty.per_term:
-        values |= {"link": fit.link, "variables": profile_view.values(fit)}
+    if fit.method.profiles is not None:
+        values |= {
+            "link": None if fit.response.is_linear else fit.response,
+            "variables": profile_view.values(fit),
+        }
     return dict(plain(values))

@@ -62,7 +62,6 @@ class AbsorbedFolding(Folding):
                 continue
             own = one_pass(rows, trained, self.splitter.folds, precise)
             judged = for_held_out(trained, held)
-            assert judged.absorbed is not None
             known = rows_where(held, partial(can_code, judged, ()))
             self._found_anew[fold] = judged.absorbed.found_anew
             self._left_out[fold] = held.height - known.height

@@ -10,7 +10,7 @@ from linmod import seeded
 from linmod.arrays import Floats, Ints
 from linmod.design import Design, encode
 from linmod.estimators import Estimate
-from linmod.estimators.penalty import ErrorSizes
+from linmod.estimators.parts import ErrorSizes
 from linmod.io import Batch, Table
 from linmod.resampling.splitters import Splitter
 

@@ -19,7 +19,7 @@ from linmod.resampling.folding import Folding
 from linmod.resampling.splits import Split
 from linmod.resampling.splitters.forward_in_time import ForwardInTime
 from linmod.result import Result
-from linmod.transforms.response_scale import in_own_units
+from linmod.transforms.response import in_own_units
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
 ACTUAL_LAGS = (
@@ -165,7 +165,7 @@ def _one_fold(estimator: Estimator, choice: Choice | None, split: Split) -> _Fol
         fixed = split.error(choice.fixed.estimate(split.train))
     if choice and choice.full:
         whole = choice.full.estimate(split.train)
-        has_room = whole.rank + split.design.absorbed_df < split.train.summary.n
+        has_room = whole.rank + split.design.absorbed.df < split.train.summary.n
         full = split.error(whole) if has_room else math.nan
     latest = split.train.folds[max(split.train.folds)]
     means = map(split.error_of_mean, (split.train.summary, latest))

@@ -15,6 +15,7 @@ of F is stretched by as much.
 
 from __future__ import annotations
 
+import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -109,9 +110,8 @@ def _inflations(model: LinearModel, table: Table, terms: Sequence[int]) -> list[
     The robust errors allow for unequal variance, and for correlation within absorbed levels.
     """
     kinds: list[Covariance] = [Heteroskedastic("HC1" if model.design.absorbed else "HC3")]
-    if absorbed := model.design.absorbed:
-        largest = max(absorbed.effects, key=lambda one: len(one.levels))
-        kinds += [Clustered(name) for name in largest.node.inputs[:1] if largest.df]
+    for largest in heapq.nlargest(1, model.design.absorbed.effects, lambda one: len(one.levels)):
+        kinds += [Clustered((name,)) for name in largest.node.inputs[:1] if largest.df]
     found = [1.0] * len(terms)
     for kind in kinds if terms else ():
         tests = TermEffects(with_covariance(model, kind, table))

@@ -14,7 +14,7 @@ _UNSET = {"enter": defaults.ENTER, "remove": defaults.REMOVE}
 
 
 def refuse_unused(method: str, by: str | None, **given: Any) -> None:
-    check_choice("method", method, get_args(defaults.Method))
+    check_choice("method", method, get_args(defaults.SelectionMethod))
     unused: dict[str, str]  # each with where it does apply
     if method in L1_RATIOS:
         given["by"] = by

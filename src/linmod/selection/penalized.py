@@ -172,13 +172,13 @@ def _with_errors(
     train: TrainingSet,
     recording: _Recording,
 ) -> LinearModel:
-    if not (folding and model.penalty):
+    if not folding:
         return model
     splitter, folds = folding.splitter, sorted(train.folds)
     keys = {fold: tuple(splitter.training(fold, folds)) for fold in folds}
     estimates = {fold: recording.given[key] for fold, key in keys.items() if key}
     errors = error_sizes(sample.design, sample.table, splitter, estimates)
-    return replace(model, penalty=replace(model.penalty, errors=errors))
+    return replace(model, out_of_fold=errors)
 
 
 def _finished(

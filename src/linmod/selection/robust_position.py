@@ -13,8 +13,7 @@ import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats, Mask
-from linmod.estimators.robust_errors import CANCELLED
-from linmod.inference.f_test import too_few_clusters
+from linmod.estimators.inference import CANCELLED
 from linmod.linalg import Root, Subset
 from linmod.linalg.factor import invert_upper
 from linmod.selection.position import Move, Position
@@ -103,8 +102,7 @@ class RobustPosition(Position):
         meat, df_test = self._rows.meat(directions, residuals, leverage, df_residual)
         variances, axes = np.linalg.eigh(meat)
         f, log_p = math.nan, 0.0 if adding else -math.inf
-        ways = self._rows.covariance.columns if self._rows.clustered else ()
-        testable = df and not (ways and too_few_clusters(df, df_test, len(ways) > 1))
+        testable = df and self._rows.covariance.can_test(df, df_test)
         if testable and variances[0] > CANCELLED**2 * max(variances[-1], sigma**2):
             f = float(((effects @ axes) ** 2 / variances).sum()) / df
             log_p = distributions.f_log_p_value(f, df, df_test)

@@ -15,10 +15,7 @@ from linmod.errors import LinmodError
 from linmod.estimators import TrainingSet
 from linmod.estimators.summaries import FoldOf
 from linmod.inference.covariance import Covariance
-from linmod.inference.covariance.clustered import Clustered, numbered
-from linmod.inference.covariance.heteroskedastic import Heteroskedastic
-from linmod.inference.covariance.newey_west import NeweyWest, Window
-from linmod.inference.covariance.two_way import TwoWay, two_way_meat
+from linmod.inference.covariance.sandwich import Meat, Sizes
 from linmod.io import Batch, Table
 
 MOST_CELLS = 30_000_000
@@ -59,51 +56,22 @@ class Rows:
         keys = self.keys.filter(keep) if self.keys.width else self.keys
         return replace(self, keys=keys, **{name: getattr(self, name)[keep] for name in names})
 
-    @property
-    def clustered(self) -> bool:
-        return isinstance(self.covariance, Clustered | TwoWay)
-
     @cached_property
-    def _clusters(self) -> list[tuple[int, Ints]]:
-        """For each column, and for two also for both: how many count, and each row's."""
-        columns = self.keys.get_columns()
-        ways = [[one] for one in columns] + [columns] * (len(columns) > 1)
-        codes = [numbered(labels)[1] for labels in ways]
-        return [(len(np.unique(own[~self.alone])), own) for own in codes]
-
-    @cached_property
-    def _window(self) -> Window:
-        assert isinstance(self.covariance, NeweyWest)
-        return self.covariance.window(self.design, self.keys)
+    def _meat(self) -> Meat:
+        return self.covariance.meat(self.design, self.keys, self.alone)
 
     def meat(
         self, directions: Floats, residuals: Floats, leverage: Floats, df: int
     ) -> tuple[Floats, int]:
         """The covariance of the effects along orthonormal directions, and its df."""
-        covariance, absorbed = self.covariance, self.design.absorbed
-        n = len(residuals) - int(self.alone.sum())
-        if isinstance(covariance, Heteroskedastic):
-            if covariance.kind in ("HC2", "HC3"):
-                freedom = 1 - leverage - self.absorbed_leverage
-                scale = np.maximum(freedom, 1e-10) ** (0.5 if covariance.kind == "HC2" else 1)
-                sigma = math.sqrt(residuals @ residuals / df)
-                residuals = np.where(freedom > 1e-10, residuals / scale, sigma)
-            scores = directions.T * residuals
-            return scores @ scores.T * (n / df if covariance.kind == "HC1" else 1.0), df
-        scores = directions.T * residuals
-        if isinstance(covariance, NeweyWest):
-            return self._window.meat(scores) * n / df, df
-        correction = (n - 1) / (df + (absorbed.df_in_clusters if absorbed else 0))
-        counts = [count for count, _ in self._clusters]
-        sums = [
-            np.reshape([np.bincount(own, row) for row in scores], (len(scores), own.max() + 1))
-            for _, own in self._clusters
-        ]
-        if isinstance(covariance, Clustered):
-            meat = sums[0] @ sums[0].T * counts[0] / max(counts[0] - 1, 1)
-        else:
-            meat = two_way_meat(sums, counts, absorbed=bool(absorbed))
-        return meat * correction, min(counts) - 1
+        freedom, sigma = (
+            1 - leverage - self.absorbed_leverage,
+            math.sqrt(residuals @ residuals / df),
+        )
+        freedom[freedom <= 1e-10] = np.nan
+        scores = directions.T * self.covariance.residuals(residuals, freedom, sigma)
+        sizes = Sizes(len(residuals) - int(self.alone.sum()), df, self.design.absorbed)
+        return self._meat(scores, sizes)
 
 
 def _rows(
@@ -111,9 +79,6 @@ def _rows(
 ) -> tuple[pl.DataFrame, Floats, Floats, Floats, Ints, Mask]:
     encoded, zeros = encode(design, batch), np.zeros(batch.size, dtype=np.int64)
     values = np.column_stack([np.ones(batch.size), *encoded.block.written_out(), encoded.response])
-    leverage, alone = np.zeros(batch.size), zeros > 0
-    if absorbed := design.absorbed:
-        leverage = absorbed.variances(encoded.levels) * encoded.root_weights**2
-        alone = absorbed.alone(encoded.levels)
+    leverage, alone = zeros + encoded.effect_leverage, encoded.alone
     keys = pl.DataFrame([batch.frame.get_column(name) for name in columns])
     return keys, values, encoded.root_weights, leverage, fold_of(batch) if fold_of else zeros, alone

@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 
 from linmod.arrays import Ints, Mask
-from linmod.defaults import Method
+from linmod.defaults import SelectionMethod
 from linmod.design import Design
 from linmod.design.coding import Containment, coding_of
 from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
@@ -29,7 +29,7 @@ class Settings:
     remove: float
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, get_args(Method))
+        check_choice("method", self.method, get_args(SelectionMethod))
         check_choice("by", self.by, CRITERIA)
         check_share("enter", self.enter, closed=True)
         check_share("remove", self.remove, closed=True)

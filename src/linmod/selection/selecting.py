@@ -28,7 +28,7 @@ from linmod.estimators import (
 )
 from linmod.estimators.absorbing import absorb
 from linmod.estimators.estimator import Rooted
-from linmod.estimators.search import Search
+from linmod.estimators.parts import Search
 from linmod.estimators.summaries import total_of
 from linmod.evaluation.fit import Fit, finish
 from linmod.inference.covariance import Covariance

@@ -66,8 +66,8 @@ class Outcome:
 def criteria_of(train: TrainingSet) -> Criteria:
     design, root, summary = train.design, train.root, train.summary
     left = root.matrix[int(design.intercept) :, -1] * root.scale[-1]
-    total = design.absorbed.total_squares if design.absorbed else float(left @ left)
-    return Criteria(summary.n, summary.log_weight, total, design.intercept, design.absorbed_df)
+    total = design.absorbed.total_squares or float(left @ left)
+    return Criteria(summary.n, summary.log_weight, total, design.intercept, design.absorbed.df)
 
 
 def check_room(position: Position, method: str) -> None:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from linmod.errors import LinmodError
-from linmod.formula.nodes import Chain, Name, Node, Unary, quote_name
+from linmod.errors import LinmodError, quote_name
+from linmod.formula.nodes import Chain, Name, Node, Unary
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.transform import Setting, Transform, ValueKind, whole_number
 

@@ -36,7 +36,7 @@ def _grouping(parser: Parser) -> None:
 
 def _searching(parser: Parser) -> None:
     add = Group(parser, "search").add
-    add("--method", "NAME", choices(defaults.Method, defaults.METHOD))
+    add("--method", "NAME", choices(defaults.SelectionMethod, defaults.METHOD))
     add("--by", "NAME", "p (the default; for best, bic), aic, bic or adjr2")
     add("--enter", "P", f"add a term at p below this ({defaults.ENTER})", type=float)
     add("--remove", "P", f"remove a term at p from this up ({defaults.REMOVE})", type=float)

@@ -10,7 +10,6 @@ from linmod.inference.covariance.clustered import Clustered
 from linmod.inference.covariance.heteroskedastic import Heteroskedastic
 from linmod.inference.covariance.newey_west import NeweyWest
 from linmod.inference.covariance.sandwich import Covariance, with_covariance
-from linmod.inference.covariance.two_way import TwoWay
 
 __all__ = ["Covariance", "covariance_of", "with_covariance"]
 
@@ -55,4 +54,4 @@ def _clustered(se: str, clusters: Sequence[str]) -> Covariance:
         raise LinmodError(
             f"Errors can be clustered by two columns at most, not by {len(clusters)}."
         )
-    return TwoWay(*clusters) if len(clusters) == 2 else Clustered(clusters[0])
+    return Clustered(tuple(clusters))

@@ -1,24 +1,31 @@
-"""Errors that allow for correlation within clusters, as sandwich::vcovCL gives them."""
+"""Errors that allow for correlation within clusters, as sandwich::vcovCL gives them.
+
+In two ways, the covariance is that by the first column, plus that by the second, less that by both
+together (Cameron, Gelbach and Miller, 2011).
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Floats, Ints, Mask
 from linmod.backends import Threads
+from linmod.design.design import Design
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, quoted
 from linmod.estimators import LinearModel
+from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
-from linmod.estimators.robust_errors import RobustErrors
-from linmod.inference.covariance.sandwich import informative, score_rows
+from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
+from linmod.inference.f_test import too_few_clusters
 from linmod.linalg.factor import triangle_of
 
 _MOST_WAITING = 2**24  # cells in pieces that are not yet added up
+_MOST_APART = 1e-6
 
 
 class ClusterSums(NamedTuple):
@@ -64,7 +71,7 @@ def _added(
 def cluster_sums(columns: Sequence[str], fits: RowFits) -> list[ClusterSums]:
     """Rows that seldom share a cluster stay apart, since adding them now would save nothing."""
     labels, values = [fits.batch.frame.get_column(name) for name in columns], score_rows(fits)
-    if not (counted := informative(fits)).all():
+    if not (counted := ~fits.encoded.alone).all():
         labels, values = [one.filter(counted) for one in labels], values[:, counted]
     count, codes = numbered(labels)
     if 2 * count > len(codes):
@@ -87,13 +94,62 @@ def count_of(column: str, total: ClusterSums) -> int:
     return int(count)
 
 
-@dataclass(frozen=True)
-class Clustered:
-    column: str
+def correction(count: int, sizes: Sizes) -> float:
+    """G / (G - 1) times (n - 1) / (n - p). As in fixest, p leaves out effects within clusters."""
+    df = max(sizes.df + sizes.absorbed.df_in_clusters, 1)
+    return count / max(count - 1, 1) * (sizes.n - 1) / df
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.column,)
+
+def _meat(sums: Sequence[Floats], counts: Sequence[int], sizes: Sizes) -> tuple[Floats, int]:
+    """By one column; or by the first, the second and both.
+
+    Each is corrected by its own count, as in sandwich; with absorbed effects by the least, as in
+    fixest.
+    """
+    least = min(counts)
+    first, *others = (
+        own @ own.T * correction(least if sizes.absorbed else count, sizes)
+        for own, count in zip(sums, counts, strict=True)
+    )
+    return first + others[0] - others[1] if others else first, least - 1
+
+
+def _repaired(model: LinearModel, meat: Floats) -> Floats:
+    """Sets the negative eigenvalues of the coefficients' covariance to zero, as fixest does.
+
+    Where their sizes lie too far apart for that, `root_of_meat` does the same to the meat.
+    """
+    own = slice(int(bool(model.design.absorbed)), None)
+    loadings = model.inference.covariance_root[model.estimated][own, own]
+    sizes = np.linalg.norm(loadings, axis=1)
+    if not sizes.min() > _MOST_APART * sizes.max():
+        return meat
+    values, vectors = np.linalg.eigh(loadings @ meat[own, own] @ loadings.T)
+    added, whole = np.linalg.solve(loadings, vectors * np.sqrt(np.maximum(-values, 0))), meat.copy()
+    whole[own, own] += added @ added.T
+    return whole
+
+
+@dataclass(frozen=True)
+class Clustered(Covariance):
+    columns: tuple[str, ...]  # one or two
+
+    def can_test(self, columns: int, df: int) -> bool:
+        return not too_few_clusters(columns, df, len(self.columns) > 1)
+
+    def meat(self, design: Design, keys: pl.DataFrame, alone: Mask) -> Meat:
+        labels = keys.get_columns()
+        ways = [numbered(way) for way in [[one] for one in labels] + [labels] * (len(labels) > 1)]
+        counts = [len(np.unique(codes[~alone])) for _, codes in ways]
+
+        def of(scores: Floats, sizes: Sizes) -> tuple[Floats, int]:
+            sums: list[Any] = [
+                np.reshape([np.bincount(codes, row, count) for row in scores], (-1, count))
+                for count, codes in ways
+            ]
+            return _meat(sums, counts, sizes)
+
+        return of
 
     def tally(self, fits: RowFits) -> list[ClusterSums]:
         return cluster_sums(self.columns, fits)
@@ -102,8 +158,25 @@ class Clustered:
         return joined(left, right)
 
     def errors(self, model: LinearModel, total: list[ClusterSums]) -> RobustErrors:
-        each = added(total)
-        count = count_of(self.column, each)
-        correction = count / (count - 1) * model.cluster_correction
-        root = np.ascontiguousarray(triangle_of(each.sums.T).T * np.sqrt(correction))
-        return RobustErrors("cluster", root, count - 1, self.column, count)
+        cells, sizes, (first, *second) = added(total), Sizes.of(model), self.columns
+        if not second:  # the triangle of the sums keeps the digits that their products would lose
+            count = count_of(first, cells)
+            root = triangle_of(cells.sums.T).T * np.sqrt(correction(count, sizes))
+            return RobustErrors("cluster", np.ascontiguousarray(root), count - 1, first, count)
+        ways = [added([ClusterSums([labels], cells.sums)]) for labels in cells.labels]
+        counts = [*map(count_of, self.columns, ways), cells.sums.shape[1]]
+        meat, df = _meat([one.sums for one in (*ways, cells)], counts, sizes)
+        if sizes.absorbed:
+            meat[0] = meat[:, 0] = 0.0
+        values = np.linalg.eigvalsh(meat)
+        negative = bool(len(values) and values[0] < -1e-10 * values[-1])
+        return RobustErrors(
+            "cluster",
+            root_of_meat(_repaired(model, meat) if negative else meat),
+            df,
+            first,
+            counts[0],
+            second_cluster=second[0],
+            second_clusters=counts[1],
+            repaired=negative,
+        )

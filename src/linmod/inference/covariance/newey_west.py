@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Mask
 from linmod.design import Design
 from linmod.design.timeline import Series, check_size
 from linmod.errors import LinmodError, option
 from linmod.estimators import LinearModel
+from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
-from linmod.estimators.robust_errors import RobustErrors
-from linmod.inference.covariance.sandwich import root_of_meat, score_rows
+from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 
 _RUN_ROWS = 16_384  # whose scores stay in the processor's cache
 
@@ -34,7 +34,7 @@ class Window:
     periods: Floats
     lags: int
 
-    def meat(self, scores: Floats) -> Floats:
+    def meat(self, scores: Floats, sizes: Sizes) -> tuple[Floats, int]:
         """`scores` has a column for each row of the table."""
         # Rows that stand between two periods put more rows into a window than it has lags.
         crowded = bool(np.abs(self.periods - np.round(self.periods)).max() > 0.01)
@@ -43,7 +43,7 @@ class Window:
         for start in range(0, count, _RUN_ROWS):
             rows = slice(max(start - reach, 0), min(start + _RUN_ROWS, count))
             half += self._half(scores.take(self.series.order[rows], axis=1), rows, start, reach)
-        return half + half.T
+        return (half + half.T) * sizes.correction, sizes.df
 
     def _half(self, scores: Floats, rows: slice, start: int, reach: int) -> Floats:
         """Of `rows`, those from `start` on, each with itself and with the ones before it."""
@@ -58,13 +58,13 @@ class Window:
 
 
 @dataclass(frozen=True)
-class NeweyWest:
+class NeweyWest(Covariance):
     time: str
     unit: str | None
     lags: int | None
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(dict.fromkeys(filter(None, [self.time, self.unit])))
 
     def window(self, design: Design, keys: pl.DataFrame) -> Window:
@@ -72,6 +72,9 @@ class NeweyWest:
         periods = series.periods(design.timeline.step if design.timeline else series.step())
         usual = min(default_lags(series.longest), series.longest - 1)
         return Window(series, periods, usual if self.lags is None else self.lags)
+
+    def meat(self, design: Design, keys: pl.DataFrame, alone: Mask) -> Meat:
+        return self.window(design, keys).meat
 
     def tally(self, fits: RowFits) -> _Pieces:
         check_size(fits.model.n, 2 * fits.model.rank + 6, option("se", "HAC"))
@@ -88,6 +91,5 @@ class NeweyWest:
                 f"{option('lags', window.lags)} reaches past the first row: {self.time} spans "
                 f"{span:,} steps. Ask for fewer lags, or leave lags= out."
             )
-        meat = window.meat(np.hstack([scores for _, scores in total]))
-        root = root_of_meat(meat * model.n_informative / max(model.df_residual, 1))
-        return RobustErrors("HAC", root, model.df_residual, lags=window.lags)
+        meat, df = window.meat(np.hstack([scores for _, scores in total]), Sizes.of(model))
+        return RobustErrors("HAC", root_of_meat(meat), df, lags=window.lags)

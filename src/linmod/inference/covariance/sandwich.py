@@ -4,36 +4,78 @@ Sums are made in orthonormal coordinates, where the sandwich's bread is the iden
 conditioning costs no digits.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from linmod.arrays import Floats, Mask
+from linmod.design.absorbed import Absorbed
+from linmod.design.design import Design
 from linmod.estimators import LinearModel
+from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits, over_rows
-from linmod.estimators.robust_errors import RobustErrors
 from linmod.io import Table
 from linmod.linalg.factor import triangle_of
 
 _NAMED_ROWS = 5
 
 
-class Covariance(Protocol):
+class Sizes(NamedTuple):
+    """What a correction for a small sample goes by."""
+
+    n: int  # a row that is alone in an absorbed level says nothing of the coefficients
+    df: int  # of the residuals
+    absorbed: Absorbed
+
+    @classmethod
+    def of(cls, model: LinearModel) -> Sizes:
+        absorbed = model.design.absorbed
+        return cls(model.n - absorbed.n_alone, model.df_residual, absorbed)
+
     @property
-    def columns(self) -> tuple[str, ...]:
-        """Those of the data that it goes by."""
+    def correction(self) -> float:
+        return self.n / max(self.df, 1)
 
+
+# From scores, with a row for each coefficient, to their covariance and its degrees of freedom.
+Meat = Callable[[Floats, Sizes], tuple[Floats, int]]
+
+
+class Covariance(ABC):
+    """It needs only scores: the design's rows, in the bread's coordinates, times residuals."""
+
+    columns: tuple[str, ...] = ()  # of the data, that it goes by
+
+    def residuals(self, residuals: Floats, freedom: Floats, sigma: float) -> Floats:
+        """Those that the scores are made with. `freedom` is 1 less the leverage, or NaN for 0."""
+        return residuals
+
+    def can_test(self, columns: int, df: int) -> bool:
+        """Whether Wald's test of so many columns holds its size."""
+        return True
+
+    @abstractmethod
+    def meat(self, design: Design, keys: pl.DataFrame, alone: Mask) -> Meat:
+        """For rows that are held in memory. `keys` has their `columns`."""
+
+    @abstractmethod
     def tally(self, fits: RowFits) -> Any:
-        """What it sums over some rows."""
+        """What it keeps of some rows in a pass."""
 
+    @abstractmethod
     def merge(self, left: Any, right: Any) -> Any:
         """`left` is of the earlier rows."""
 
+    @abstractmethod
     def errors(self, model: LinearModel, total: Any) -> RobustErrors:
-        """The matrix and the degrees of freedom."""
+        """At the end of that pass."""
 
 
 def score_rows(fits: RowFits) -> Floats:
@@ -56,13 +98,7 @@ def scores(fits: RowFits, residuals: Floats) -> Iterator[tuple[slice, Floats]]:
         yield rows, white * residuals[rows, None]
 
 
-def informative(fits: RowFits) -> Mask:
-    """The rows that are not alone in an absorbed level."""
-    absorbed, encoded = fits.model.design.absorbed, fits.encoded
-    return ~absorbed.alone(encoded.levels) if absorbed else np.ones(encoded.block.size, dtype=bool)
-
-
-class _Found(NamedTuple):
+class _Tallied(NamedTuple):
     total: Any
     pinned: tuple[str, ...]  # the first rows of leverage 1
     n_pinned: int
@@ -87,12 +123,14 @@ def _beside_effects(model: LinearModel, root: Floats) -> Floats:
     return apart
 
 
-def _tally(covariance: Covariance, fits: RowFits) -> _Found:
-    pinned = np.flatnonzero(np.isnan(fits.freedom) & informative(fits))
+def _tally(covariance: Covariance, fits: RowFits) -> _Tallied:
+    pinned = np.flatnonzero(np.isnan(fits.freedom) & ~fits.encoded.alone)
     named = tuple(map(fits.batch.where, pinned[:_NAMED_ROWS]))
-    return _Found(covariance.tally(fits), named, len(pinned))
+    return _Tallied(covariance.tally(fits), named, len(pinned))
 
 
-def _merge(covariance: Covariance, left: _Found, right: _Found) -> _Found:
+def _merge(covariance: Covariance, left: _Tallied, right: _Tallied) -> _Tallied:
     pinned = (left.pinned + right.pinned)[:_NAMED_ROWS]
-    return _Found(covariance.merge(left.total, right.total), pinned, left.n_pinned + right.n_pinned)
+    return _Tallied(
+        covariance.merge(left.total, right.total), pinned, left.n_pinned + right.n_pinned
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,9 +10,10 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design import Design
-from linmod.design.variables import OTHER, Factor, Numeric, Variable
+from linmod.design.variables import Factor, Numeric, Variable
 from linmod.estimators import LinearModel
-from linmod.estimators.penalty import Penalty, Profile
+from linmod.estimators.parts import Automatic, Moments, Profile
+from linmod.estimators.response import Link
 from linmod.formula import Term
 from linmod.linalg import PenalizedSolution, Summary
 from linmod.linalg.evidence import Problem
@@ -22,6 +22,7 @@ from linmod.selection.auto.blocks import Kind
 from linmod.selection.auto.inputs import Input, Rows, name_of, node_of
 from linmod.selection.auto.recipes import Candidate, smeared
 from linmod.transforms import Transform, parse_term
+from linmod.transforms.levels import OTHER
 
 _NEGLIGIBLE = 0.004  # of the error variance: what the blocks that are dropped may explain together
 _PASS_COST = 2e11  # rows times the square of the design's columns, past which more is dropped
@@ -111,8 +112,8 @@ class Assembly:
     @cached_property
     def on_its_scale(self) -> Design:
         """With the response that the coefficients are fitted to."""
-        design, link = self.design, self.candidate.link
-        if not link:
+        design, link = self.design, self.candidate.response
+        if link.is_linear:
             return design
         response = parse_term(link.text(design.terms.response))
         return replace(design, terms=replace(design.terms, response=response))
@@ -162,9 +163,10 @@ class Assembly:
         candidate = replace(
             self.candidate, posterior=posterior, intercept=float(means[-1] - means[:-1] @ slopes)
         )
-        if candidate.link:
-            link = smeared(candidate.link, candidate.linear(rows.values), rows)
-            candidate = replace(candidate, link=link)
+        moments = None
+        if isinstance(candidate.response, Link):
+            link = smeared(candidate.response, candidate.linear(rows.values), rows)
+            candidate, moments = replace(candidate, response=link), Moments.of(summary, True)
 
         slopes[0] = 0.0
         left = max(problem.total - float(found @ (2 * target - gram @ found)), 0.0)
@@ -182,8 +184,9 @@ class Assembly:
             solution,
             summary.n,
             summary.log_weight,
-            penalty=Penalty(math.nan, 0.0, profiles=profiles),
-            link=candidate.link,
+            Automatic(profiles),
+            candidate.response,
+            moments=moments,
         )
 
     def _profiles(self, candidate: Candidate, rows: Rows, centre: float) -> tuple[Profile, ...]:
@@ -220,7 +223,7 @@ class Assembly:
                 name=name_of(self.inputs[index]),
                 variable=variable,
                 share=sizes[index] / total,
-                predictions=candidate.in_own_units(centre + curves[index][:points]),
+                predictions=candidate.response.mean(centre + curves[index][:points]),
                 partners=tuple(name_of(self.inputs[one]) for one in strong),
             )
             profiles.append(profile)

@@ -12,13 +12,14 @@ import numpy as np
 from linmod import limits
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Design, Sample
-from linmod.design.variables import OTHER, Factor, Numeric, Variable
+from linmod.design.variables import Factor, Numeric, Variable
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Constant, Name, Node
 from linmod.io import Batch
 from linmod.resampling.out_of_fold import seeded_share
 from linmod.resampling.splitters import Splitter
 from linmod.transforms import Transform, parse_term
+from linmod.transforms.levels import OTHER
 
 Input = Node | Factor  # a number, or a factor with the levels of all the rows
 

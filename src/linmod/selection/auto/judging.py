@@ -14,8 +14,8 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design import Design, Sample, encode
 from linmod.estimators import LinearModel
-from linmod.estimators.link import Link
-from linmod.estimators.penalty import ErrorSizes
+from linmod.estimators.parts import ErrorSizes
+from linmod.estimators.response import Response
 from linmod.estimators.summaries import total_of
 from linmod.io import Batch
 from linmod.linalg import Block, Summary, summarize
@@ -48,7 +48,7 @@ def judged(
     splitter: Splitter,
     models: Mapping[int, LinearModel],
     training: Mapping[int, Sequence[int]],
-    link: Link | None,
+    link: Response,
 ) -> tuple[Validation, ErrorSizes]:
     share = MOST_ROWS / sample.table.height
     task = partial(_errors, sample.design.only([]), splitter, models, link, share)
@@ -84,7 +84,7 @@ def _errors(
     bare: Design,
     splitter: Splitter,
     models: Mapping[int, LinearModel],
-    link: Link | None,
+    link: Response,
     share: float,
     batch: Batch,
 ) -> _Found:
@@ -98,7 +98,6 @@ def _errors(
         if model:
             fitted, residuals = model.fitted_and_residuals(rows)
             found.squares[fold] = np.sum((residuals * rows.root_weights) ** 2)
-            if link:
-                residuals = link.apply(rows.response) - link.apply(np.maximum(fitted, link.least))
+            residuals = link.errors(fitted + residuals if link.is_linear else rows.response, fitted)
             found.errors.append((residuals * rows.root_weights)[sampled[own]])
     return found

@@ -89,11 +89,8 @@ def automate(sample: Sample, folds: Folds | None, seed: int, provenance: Provena
     sample = replace(sample, table=sample.table.for_width(width))
     models = _refitted(sample.table, rows, splitter, assemblies)
     model, by_fold = models[every], {fold: models[train] for fold, train in outer.items()}
-    validation, errors = judged(sample, splitter, by_fold, outer, model.link)
-    assert model.penalty is not None
-    fit = _finished(
-        replace(model, penalty=replace(model.penalty, errors=errors)), sample, inputs, provenance
-    )
+    validation, errors = judged(sample, splitter, by_fold, outer, model.response)
+    fit = _finished(replace(model, out_of_fold=errors), sample, inputs, provenance)
     validation = replace(validation, train_rmse=math.sqrt(fit.training.accuracy.mse))
     dates = (name for name, kind in sample.design.kinds.items() if kind in ("date", "timestamp"))
     notes, times = [], {Name(name).text for name in (*dates, provenance.time) if name}
@@ -217,6 +214,4 @@ def _merge(left: dict[FoldSet, Summary], right: dict[FoldSet, Summary]) -> dict[
 def _finished(
     model: LinearModel, sample: Sample, inputs: Sequence[Input], provenance: Provenance
 ) -> Fit:
-    fit = finish([model], sample.table, provenance, None, design_of(inputs, sample.design))[0]
-    accuracy = fit.training.accuracy
-    return fit.with_mean_squares(accuracy.mse, accuracy.variance) if fit.link else fit
+    return finish([model], sample.table, provenance, None, design_of(inputs, sample.design))[0]

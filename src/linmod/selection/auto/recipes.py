@@ -13,7 +13,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.backends.threads import check_wanted
-from linmod.estimators.link import Link
+from linmod.estimators.response import LINEAR, Link, Response
 from linmod.linalg.evidence import Posterior, Prior, Problem
 from linmod.selection.auto.bases import CurveBasis
 from linmod.selection.auto.blocks import Block, Kind, Stock
@@ -45,7 +45,7 @@ class Candidate:
     blocks: Sequence[Block]
     posterior: Posterior
     intercept: float
-    link: Link | None
+    response: Response
 
     def by_block(self) -> Iterator[tuple[Block, Floats]]:
         ends = np.cumsum([block.width for block in self.blocks], dtype=np.intp)
@@ -63,9 +63,6 @@ class Candidate:
                 x = values[basis.input]
                 total += np.nan_to_num(x - np.clip(x, *basis.knots)) * (basis.loadings @ part)
         return total
-
-    def in_own_units(self, linear: Floats) -> Floats:
-        return self.link.mean(linear) if self.link else linear
 
 
 @dataclass(frozen=True)
@@ -147,8 +144,8 @@ def fit_recipes(
             intercept = scale.mean - float(columns.means @ slopes)
             recipe = Recipe(shape, link.function if link else SCALES[0])
             link = link and smeared(link, linear, rows)
-            candidate = Candidate(recipe, columns.blocks, posterior, intercept, link)
-            fitted[recipe] = candidate, candidate.in_own_units(intercept + slopes @ columns.held)
+            candidate = Candidate(recipe, columns.blocks, posterior, intercept, link or LINEAR)
+            fitted[recipe] = candidate, candidate.response.mean(intercept + slopes @ columns.held)
     return fitted
 
 
@@ -216,7 +213,7 @@ def _links(rows: Rows) -> list[Link | None]:
 
 def smeared(link: Link, linear: Floats, rows: Rows) -> Link:
     """With the correction that makes the mean prediction for these rows their mean response."""
-    plain = rows.weights @ (link.scale.undo(np.clip(linear, *link.limits)) + link.shift)
+    plain = rows.weights @ (link.undo(np.clip(linear, *link.limits)) + link.shift)
     actual = rows.weights @ (rows.response + link.shift)
     if link.function == "log":
         return replace(link, smearing=(float(actual / plain), 0.0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,13 +33,14 @@ def in_own_units(response: Node) -> bool:
 
 
 @dataclass(frozen=True)
-class ResponseScale:
+class ResponseTransform:
     column: str
     log_base: float | None  # the logarithm of the base; None for a square root
     shift: float  # added before the transform
+    smearing: tuple[float, float] = (1.0, 0.0)  # the means of `smear` over the training residuals
 
     @classmethod
-    def of(cls, response: Node) -> ResponseScale | None:
+    def of(cls, response: Node) -> ResponseTransform | None:
         call = bare(response)
         if not isinstance(call, Transform) or call.function not in (*_BASES, "log", "sqrt"):
             return None
@@ -63,9 +64,12 @@ class ResponseScale:
             return np.array([residuals, residuals**2])
         return np.array([np.exp(self.log_base * residuals), np.zeros(len(residuals))])
 
-    def mean(self, fitted: Floats, smearing: tuple[float, float]) -> Floats:
+    def smeared(self, first: float, second: float) -> ResponseTransform:
+        return replace(self, smearing=(float(first), float(second)))
+
+    def mean(self, fitted: Floats) -> Floats:
         """The mean of the undone (fitted + residual) over the training residuals."""
-        first, second = smearing
+        first, second = self.smearing
         if self.log_base is None:
             return np.asarray(fitted**2 + 2 * first * fitted + second - self.shift)
         return np.asarray(np.exp(self.log_base * fitted) * first - self.shift)

@@ -1,0 +1,231 @@
+"""A fitted model, composed of parts. Other code asks what it can do, and never what kind it is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from linmod.arrays import Floats, Ints
+from linmod.design.design import Design
+from linmod.design.encoding import Encoded
+from linmod.errors import LinmodError
+from linmod.estimators import criteria
+from linmod.estimators.inference import Inference, RobustErrors
+from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search
+from linmod.estimators.response import LINEAR, Response
+from linmod.linalg.solution import PenalizedSolution, Solution
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    design: Design
+    solution: Solution | PenalizedSolution  # the coefficients
+    n: int
+    log_weight: float  # the sum of the weights' logarithms
+    method: Method = LEAST_SQUARES
+    response: Response = LINEAR
+    robust: RobustErrors | None = None  # None for classical errors
+    out_of_fold: ErrorSizes | None = None  # where prediction intervals come from these
+    moments: Moments | None = None  # where the solution's own are not the rows'
+    search: Search | None = None
+    inverse_weight: float | None = None  # the mean over the rows, where they have weights
+
+    @property
+    def portable(self) -> LinearModel:
+        """Without what a subclass adds, and so small enough to send to workers."""
+        if type(self) is LinearModel:
+            return self
+        return LinearModel(*(getattr(self, field.name) for field in fields(LinearModel)))
+
+    @property
+    def formula(self) -> str:
+        """With `.` written out, and the response on the scale of the coefficients."""
+        terms = self.design.terms
+        return self.scale_text + terms.text.removeprefix(terms.response.text)
+
+    @property
+    def scale_text(self) -> str:
+        """What the sum of the terms predicts."""
+        return self.response.text(self.design.terms.response)
+
+    # What it can do
+
+    @property
+    def has_inference(self) -> bool:
+        return self.method.has_inference
+
+    @property
+    def has_sums_of_squares(self) -> bool:
+        return self.method.has_sums_of_squares
+
+    def require(self, able: bool, what: str) -> None:
+        """`what` begins the refusal, as in "anova" or "A test of hypotheses"."""
+        if not able:
+            raise LinmodError(f"{what} needs a least-squares fit. {self.method.remedy}")
+
+    @cached_property
+    def inference(self) -> Inference:
+        self.require(self.has_inference, "This")
+        assert isinstance(self.solution, Solution)
+        return Inference(self.design, self.solution, self.sigma, self.robust)
+
+    # Sizes
+
+    @property
+    def rank(self) -> int:
+        return self.solution.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.design.intercept
+
+    @property
+    def parameters(self) -> int:
+        """With the absorbed effects."""
+        return self.rank + self.design.absorbed.df
+
+    @property
+    def df_residual(self) -> int:
+        return max(self.n - self.parameters, 0)
+
+    @property
+    def df_tests(self) -> int:
+        """The degrees of freedom of t and of F's denominator."""
+        return self.robust.df if self.robust else self.df_residual
+
+    # The training rows. Without an intercept, columns are measured from zero.
+
+    @property
+    def _moments(self) -> Moments | Solution | PenalizedSolution:
+        return self.moments or self.solution
+
+    @property
+    def total_weight(self) -> float:
+        return self._moments.weight
+
+    @property
+    def usual_weight(self) -> float:
+        """That of a row with the training rows' mean variance. Older files have only the logs."""
+        if self.inverse_weight:
+            return 1 / self.inverse_weight
+        return math.exp(self.log_weight / self.n)
+
+    @property
+    def means(self) -> Floats:
+        """Of the columns and, last, the response."""
+        return self._moments.means
+
+    @property
+    def column_lengths(self) -> Floats:
+        """The root of each column's sum of squares about its mean."""
+        return self._moments.column_lengths
+
+    @property
+    def rss(self) -> float:
+        """Exactly 0 where the residuals are rounding noise."""
+        return self._moments.rss
+
+    @cached_property
+    def total_squares(self) -> float:
+        """Of what any absorbed effects leave of the response."""
+        return self._moments.total_squares
+
+    # The figures of R's summary
+
+    @property
+    def sigma(self) -> float:
+        if self.method.sigma is not None:
+            return self.method.sigma
+        return math.sqrt(self.rss / self.df_residual) if self.df_residual else math.nan
+
+    @property
+    def share_explained(self) -> float:
+        """By the terms, of what any absorbed effects leave."""
+        return self._moments.explained / (self.total_squares or math.nan)
+
+    @property
+    def r_squared(self) -> float:
+        whole = self.design.absorbed.total_squares
+        return 1 - self.rss / whole if whole else self.share_explained
+
+    @property
+    def within_r_squared(self) -> float:
+        return self.share_explained if self.design.absorbed else math.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        if not self.has_sums_of_squares:
+            return math.nan
+        design, parameters = self.design, self.n - self.df_residual
+        total = design.absorbed.total_squares or self.total_squares
+        return criteria.adj_r_squared(self.rss, total, self.n, parameters, design.intercept)
+
+    @property
+    def log_likelihood(self) -> float:
+        if not self.has_sums_of_squares:
+            return math.nan
+        return criteria.log_likelihood(self.rss, self.n, self.log_weight)
+
+    @property
+    def aic(self) -> float:
+        return criteria.aic(self.log_likelihood, self.parameters)
+
+    @property
+    def bic(self) -> float:
+        return criteria.bic(self.log_likelihood, self.parameters, self.n)
+
+    # Coefficients. Column 0 is the constant, with or without an intercept.
+
+    @property
+    def first_shown(self) -> int:
+        """The first column with a row in the table. Absorbed effects stand in for the intercept."""
+        return int(not self.design.intercept or bool(self.design.absorbed))
+
+    @property
+    def estimated(self) -> Ints:
+        """The columns that have a coefficient."""
+        kept = self.solution.kept
+        return kept if self.design.intercept else kept[kept > 0]
+
+    @property
+    def aliased(self) -> Ints:
+        return self.solution.aliased
+
+    @property
+    def estimates(self) -> Floats:
+        """0 where aliased."""
+        return self.solution.estimates
+
+    @property
+    def std_errors(self) -> Floats:
+        if not self.has_inference:
+            return np.full(self.design.width, np.nan)
+        return self.inference.std_errors
+
+    @property
+    def errors_name(self) -> str | None:
+        """The kind of its standard errors, if it has any."""
+        if not self.has_inference:
+            return None
+        return self.robust.kind if self.robust else "classical"
+
+    # Rows
+
+    def linear(self, rows: Encoded) -> Floats:
+        """The sum of the terms, with any offset."""
+        return rows.with_offset(self.solution.fitted(rows.block)[0])
+
+    def fitted(self, rows: Encoded) -> Floats:
+        return self.response.mean(self.linear(rows))
+
+    def fitted_and_residuals(self, rows: Encoded) -> tuple[Floats, Floats]:
+        """The residuals are not weighted, and are free of the fitted values' rounding."""
+        if not self.response.is_linear:
+            assert rows.actual is not None
+            fitted = self.fitted(rows)
+            return fitted, rows.actual - fitted
+        fitted, residuals = self.solution.fitted(rows.block, rows.response)
+        return rows.with_offset(fitted), residuals

@@ -1,0 +1,186 @@
+"""What a model keeps of how it was made: its method, its search, and its errors out of fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod import distributions
+from linmod.arrays import Floats
+from linmod.linalg.doubled import rounded
+from linmod.linalg.summary import Summary
+
+_MOST_QUANTILES = 200
+
+
+@dataclass(frozen=True)
+class ErrorSizes:
+    """Quantiles of the size of errors on rows that the fit did not see.
+
+    A new error is below the k-th smallest of n with probability k / (n + 1), whatever their
+    distribution.
+    """
+
+    levels: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, errors: Floats) -> ErrorSizes:
+        count = len(errors)
+        ranks = np.arange(count)
+        if count > _MOST_QUANTILES:  # closer together in the tail, where intervals are asked for
+            from_top = (count - 1) * np.linspace(1, 0, _MOST_QUANTILES) ** 3
+            ranks = np.unique(count - 1 - from_top.astype(np.intp))
+        return cls((ranks + 1) / (count + 1), np.sort(np.abs(errors))[ranks])
+
+    def at(self, level: float) -> float:
+        """Past the largest error, the tail is taken to fall as a normal one does."""
+        if level <= self.levels[-1]:
+            return float(np.interp(level, np.append(0.0, self.levels), np.append(0.0, self.sizes)))
+        wanted, last = distributions.normal_quantile((1 + np.array([level, self.levels[-1]])) / 2)
+        return float(self.sizes[-1] * wanted / last)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One input of a model of `auto`, as a reader is shown it."""
+
+    name: str
+    variable: str  # of the design: the input's curve, or the factor itself
+    share: float  # of the importance of all the inputs
+    predictions: Floats  # at each knot or level, with the other inputs at their mean effect
+    partners: tuple[str, ...]  # the inputs that it interacts with, the strongest first
+
+
+class Method:
+    """How a model's coefficients were found, and so what can be asked of them."""
+
+    name: str
+    # Whether the solution's triangle is the bread of a covariance: for errors, tests and intervals.
+    has_inference = False
+    # Whether they are the least-squares ones: for ANOVA, leverages, the likelihood and diagnoses.
+    has_sums_of_squares = False
+    sigma: float | None = None  # that scales the bread, where it is not the residuals' own
+    strength: float | None = None  # of a penalty
+    l1_ratio: float | None = None
+    candidates: tuple[str, ...] = ()  # the formula's terms, where the model lacks some as zero
+    profiles: tuple[Profile, ...] | None = None  # where a reader is shown these, by importance
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def remedy(self) -> str:
+        """Follows a refusal of what only least squares can answer."""
+        return "Fit the formula by least squares for that."
+
+
+class OrdinaryLeastSquares(Method):
+    name = "Least squares"
+    has_inference = has_sums_of_squares = True
+
+
+LEAST_SQUARES = OrdinaryLeastSquares()
+
+
+@dataclass(frozen=True)
+class Reweighting(Method):
+    """Least squares, repeated with working weights."""
+
+    name: str  # as it heads the printout, such as "Poisson regression"
+    sigma: float  # the root of the dispersion
+
+    has_inference = True
+
+
+_SHRUNK = (
+    "A penalty shrinks the coefficients, so the usual standard errors, p-values and leverages do "
+    "not hold. Judge this model by its validated error, or fit "
+)
+
+
+@dataclass(frozen=True)
+class Penalty(Method):
+    strength: float
+    l1_ratio: float
+    candidates: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        mixed = f"Elastic net (l1_ratio {self.l1_ratio:g})"
+        return {1.0: "Lasso", 0.0: "Ridge"}.get(self.l1_ratio, mixed)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ("A penalty shrinks the coefficients, so they have no standard errors or p-values.",)
+
+    @property
+    def remedy(self) -> str:
+        return f"{_SHRUNK}the formula without a penalty."
+
+
+@dataclass(frozen=True)
+class Automatic(Method):
+    """That of `auto`: each term has a ridge penalty of its own."""
+
+    profiles: tuple[Profile, ...]
+
+    name = "auto"
+    l1_ratio = 0.0
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (
+            "auto chooses and shrinks the coefficients, so they have no standard errors or "
+            "p-values.",
+        )
+
+    @property
+    def remedy(self) -> str:
+        return f"{_SHRUNK}its formula by least squares, as in linmod.fit(model.formula, data)."
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the training rows, where a solution holds those of working weights or another scale."""
+
+    weight: float
+    means: Floats  # of the columns and the response; zeros without an intercept
+    column_lengths: Floats
+    rss: float
+    total_squares: float
+
+    @property
+    def explained(self) -> float:
+        return self.total_squares - self.rss
+
+    @classmethod
+    def of(cls, summary: Summary, intercept: bool) -> Moments:
+        """The pass over the residuals fills in their squares."""
+        lengths = np.sqrt(np.maximum(summary.squares, 0.0)) if intercept else summary.norms
+        total = float(lengths[-1] ** 2)
+        weight = float(rounded(summary.weight))
+        return cls(weight, summary.means * intercept, lengths[:-1], total, total)
+
+
+class FTest(NamedTuple):
+    statistic: float
+    df: int
+    df_residual: int
+    p_value: float
+    over: str = ""  # the units of the bootstrap that gave the p-value, if one did
+
+
+@dataclass(frozen=True)
+class Search:
+    """The terms were chosen on the model's own rows, so its p-values flatter it."""
+
+    description: str
+    full_test: FTest  # of the model with every term
+    p_values: dict[str, float] | None = None  # by term: those that allow for the search
+    no_p_values: str = ""  # why there are none
+    # Of a new row's error at a weight of 1, allowing for the search. Intervals are no narrower.
+    validated_variance: float | None = None

@@ -1,0 +1,131 @@
+"""From the sum of a model's terms to its prediction, and to the response's own units."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linmod.arrays import Floats
+from linmod.formula.nodes import Node, number_text
+from linmod.transforms.response import ResponseTransform
+
+
+class Response:
+    """The prediction is the sum of the terms."""
+
+    is_linear = True  # whether that is so
+    limits = (-math.inf, math.inf)  # that the sum of the terms is held within
+
+    @property
+    def transform(self) -> ResponseTransform | None:
+        """The log or root on whose scale the terms add up."""
+        return None
+
+    @property
+    def original(self) -> ResponseTransform | None:
+        """The transform that a prediction is still under."""
+        return None
+
+    def text(self, response: Node) -> str:
+        """What the sum of the terms stands for, such as "log(price + 1)"."""
+        return response.text
+
+    def mean(self, linear: Floats) -> Floats:
+        """The prediction, from the sum of the terms."""
+        return linear
+
+    def linear(self, predictions: Floats) -> Floats:
+        """The inverse of `mean`."""
+        return predictions
+
+    def apply(self, values: Floats) -> Floats:
+        """Actual values, on the scale on which the terms add up."""
+        return values
+
+    def undo(self, linear: Floats) -> Floats:
+        """The inverse of `apply`."""
+        return linear
+
+    def errors(self, actual: Floats, predictions: Floats) -> Floats:
+        """On the scale on which the terms add up."""
+        return actual - predictions
+
+    def change(self, value: float, shift: float) -> float:
+        """How far a prediction near `value` moves, if the sum of the terms moves by `shift`."""
+        return shift
+
+    def in_own_units(self, linear: Floats) -> Floats | None:
+        """None where the terms add up in those units already."""
+        return None
+
+
+@dataclass(frozen=True)
+class Transformed(Response):
+    """The formula's response is a log or a root. Predictions are too, and can be turned back."""
+
+    scale: ResponseTransform
+
+    @property
+    def transform(self) -> ResponseTransform:
+        return self.scale
+
+    @property
+    def original(self) -> ResponseTransform:
+        return self.scale
+
+    def in_own_units(self, linear: Floats) -> Floats:
+        least = -np.inf if self.scale.log_base else -self.scale.smearing[0]  # where a square turns
+        with np.errstate(over="ignore"):
+            return self.scale.mean(np.maximum(linear, least))
+
+
+@dataclass(frozen=True)
+class Link(Response):
+    """The terms add up on a log or root scale, and the prediction is the response's own mean."""
+
+    function: str  # "log" or "sqrt"
+    shift: float = 0.0  # added to the response first
+    limits: tuple[float, float] = (-700.0, 700.0)
+    smearing: tuple[float, float] = (1.0, 0.0)
+
+    is_linear = False
+
+    @property
+    def transform(self) -> ResponseTransform:
+        base = 1.0 if self.function == "log" else None
+        return ResponseTransform("", base, self.shift, self.smearing)
+
+    def text(self, response: Node) -> str:
+        added = f" + {number_text(self.shift)}" if self.shift else ""
+        return f"{self.function}({response.text}{added})"
+
+    def mean(self, linear: Floats) -> Floats:
+        return self.transform.mean(np.clip(linear, *self.limits))
+
+    def linear(self, predictions: Floats) -> Floats:
+        factor, added = self.smearing
+        shifted = predictions + self.shift
+        if self.function == "log":
+            return np.asarray(np.log(shifted / factor))
+        return np.asarray(np.sqrt(np.maximum(shifted - added, 0.0)))
+
+    def apply(self, values: Floats) -> Floats:
+        shifted = values + self.shift
+        return np.asarray(np.log(shifted) if self.function == "log" else np.sqrt(shifted))
+
+    def undo(self, linear: Floats) -> Floats:
+        return self.transform.undo(linear)
+
+    def errors(self, actual: Floats, predictions: Floats) -> Floats:
+        least = self.undo(np.array(self.limits[0]))
+        return self.apply(actual) - self.apply(np.maximum(predictions, least))
+
+    def change(self, value: float, shift: float) -> float:
+        centre = self.apply(np.array(value))
+        return float(self.mean(centre + shift) - self.mean(centre))
+
+    def in_own_units(self, linear: Floats) -> Floats:
+        return self.mean(linear)
+
+
+LINEAR = Response()
