@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 from small_partitions import small_partitions
 
-from linmod.estimators import summaries
+from linmod.estimators import problem
 
 pytest.register_assert_rewrite("helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(config, items):
 def streaming(rows=16):
     """Cuts any table into small parts and tries the fast path first, as for a large one."""
     with small_partitions(rows), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(summaries, "SMALL_CELLS", 0)
+        patch.setattr(problem, "SMALL_CELLS", 0)
         yield
 
 

@@ -7,7 +7,7 @@ from helpers import Exact, assert_holds, gaussian, refusal
 from scipy import stats
 
 import linmod
-from linmod.estimators import summaries
+from linmod.estimators import problem
 
 CUBIC = "y ~ year + I(year^2) + I(year^3)"
 
@@ -101,13 +101,13 @@ def test_wide_factor_times_timestamps_with_wild_weights(either_path):
 
 
 def test_ordinary_data_takes_the_fast_path_and_keeps_ten_digits(monkeypatch):
-    passes, summarize = [], summaries.summarize
+    passes, summarize = [], problem.summarize
 
     def watched(*arguments, precise, **options):
         passes.append(precise)
         return summarize(*arguments, precise=precise, **options)
 
-    monkeypatch.setattr(summaries, "summarize", watched)
+    monkeypatch.setattr(problem, "summarize", watched)
     data = gaussian(30_000, 4)
     data["x0"], data["x1"] = 3e5 + 1e5 * data["x0"], 0.05 + 1e-3 * data["x1"]
     y, *columns = data.values()

@@ -13,7 +13,7 @@ from conftest import streaming
 from helpers import CARSEATS, assert_holds, gaussian, refusal
 
 import linmod
-from linmod.estimators import summaries
+from linmod.estimators import problem
 from linmod.linalg.penalized_problems import FromProducts, FromRows
 
 SEATS = pl.read_csv(CARSEATS)
@@ -117,13 +117,13 @@ def test_the_elastic_nets_path_is_long_enough_for_a_large_response():
 
 
 def test_a_wide_model_is_fast_to_sum_and_small_to_save(tmp_path, monkeypatch):
-    plain = summaries.summarize
+    plain = problem.summarize
 
     def never_precise(*arguments, precise, **others):
         assert not precise
         return plain(*arguments, **others)
 
-    monkeypatch.setattr(summaries, "summarize", never_precise)
+    monkeypatch.setattr(problem, "summarize", never_precise)
     data = gaussian(60, 400, effects=3.0 * (np.arange(400) < 3))
     chosen = linmod.select("y", data, method="lasso", folds=5)
     assert {row.term for row in chosen.validation.stability if row.share == 1} >= {"x0", "x1", "x2"}

@@ -8,19 +8,18 @@ from linmod.version import VERSION
 __version__ = VERSION
 
 if TYPE_CHECKING:
-    from linmod.api.auto import AutoSelection as AutoSelection
-    from linmod.api.auto import auto as auto
     from linmod.api.comparing import compare as compare
     from linmod.api.comparing import score as score
     from linmod.api.describing import describe as describe
     from linmod.api.each import GroupFits as GroupFits
     from linmod.api.each import fit_each as fit_each
+    from linmod.api.fitting import auto as auto
     from linmod.api.fitting import cross_validate as cross_validate
     from linmod.api.fitting import fit as fit
+    from linmod.api.fitting import select as select
     from linmod.api.model import Model as Model
     from linmod.api.model import load as load
     from linmod.api.selection import Selection as Selection
-    from linmod.api.selection import select as select
     from linmod.diagnostics.diagnosis import Diagnosis as Diagnosis
     from linmod.diagnostics.finding import Finding as Finding
     from linmod.errors import LinmodError as LinmodError
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from linmod.evaluation.evaluation import Evaluation as Evaluation
     from linmod.evaluation.evaluation import Score as Score
     from linmod.evaluation.metrics import Metrics as Metrics
+    from linmod.evaluation.validation import Validation as Validation
     from linmod.evaluation.verdicts import Verdict as Verdict
     from linmod.inference.anova import Anova as Anova
     from linmod.inference.effects import Effects as Effects
@@ -36,20 +36,18 @@ if TYPE_CHECKING:
     from linmod.inference.means import Means as Means
     from linmod.inference.slopes import Slopes as Slopes
     from linmod.io.description import Description as Description
-    from linmod.resampling.validation import Validation as Validation
-    from linmod.selection.stepwise import Steps as Steps
-    from linmod.selection.stepwise import Stop as Stop
+    from linmod.selection.trace import Steps as Steps
+    from linmod.selection.trace import Stop as Stop
 else:
     # The same names. Each loads on first use, so that `linmod --help` needs no NumPy. A type
     # checker does not see this branch, and so still rejects a misspelt name.
     _NAMES = {
-        "api.auto": ("AutoSelection", "auto"),
         "api.comparing": ("compare", "score"),
         "api.describing": ("describe",),
         "api.each": ("GroupFits", "fit_each"),
-        "api.fitting": ("cross_validate", "fit"),
+        "api.fitting": ("auto", "cross_validate", "fit", "select"),
         "api.model": ("Model", "load"),
-        "api.selection": ("Selection", "select"),
+        "api.selection": ("Selection",),
         "diagnostics.diagnosis": ("Diagnosis",),
         "diagnostics.finding": ("Finding",),
         "errors": ("LinmodError",),
@@ -64,8 +62,8 @@ else:
         "inference.means": ("Means",),
         "inference.slopes": ("Slopes",),
         "io.description": ("Description",),
-        "resampling.validation": ("Validation",),
-        "selection.stepwise": ("Steps", "Stop"),
+        "evaluation.validation": ("Validation",),
+        "selection.trace": ("Steps", "Stop"),
     }
     _MODULES = {name: module for module, names in _NAMES.items() for name in names}
     __all__ = sorted(_MODULES)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 
-def t_p_value(t: Any, df: float) -> Any:
+def t_p_value(t: Any, df: Any) -> Any:
     """Two-sided."""
     return 2 * special.stdtr(df, -np.abs(t))
 

@@ -25,6 +25,14 @@ class LinmodError(ValueError):
         super().__init__(printable(message))
 
 
+class FitError(LinmodError):
+    """Where a fold raises this, a search still gives its model, and says why it is unvalidated."""
+
+
+class TooFewRows(FitError):  # noqa: N818 (reads as the reason that it is)
+    pass
+
+
 class ColumnError(LinmodError):
     """A refusal of some columns, each with its own sentence. The others may well be usable."""
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from linmod import defaults
-from linmod.api.chosen import Chosen
 from linmod.api.model import Model
 from linmod.api.opening import Scheduler, check_no_reading, opening
 from linmod.api.parameters import documented
+from linmod.api.selection import Selection
 from linmod.errors import LinmodError, check_count
 from linmod.evaluation import comparison, evaluation
 from linmod.evaluation.comparison import Comparison
-from linmod.evaluation.comparison_layout import Layout
+from linmod.evaluation.comparison_layout import TableLayout
 from linmod.evaluation.evaluation import Score
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.scoring import score_columns
@@ -56,7 +56,7 @@ def score(
 
 @documented
 def compare(
-    models: Sequence[Model | Chosen] | Mapping[str, Model | Chosen],
+    models: Sequence[Model | Selection] | Mapping[str, Model | Selection],
     test: Data = None,
     *,
     criteria: bool = True,
@@ -102,10 +102,10 @@ def compare(
     if isinstance(models, list | tuple):
         models = {f"Model {number}": model for number, model in enumerate(models, 1)}
     given = models if isinstance(models, Mapping) else {}
-    if not given or not all(isinstance(model, Model | Chosen) for model in given.values()):
+    if not given or not all(isinstance(model, Model | Selection) for model in given.values()):
         raise LinmodError("compare takes a list or a dict of models from fit, select or auto.")
     fits = {str(name): model._fit for name, model in given.items()}
-    layout = Layout(
+    layout = TableLayout(
         keep=_listed(keep),
         drop=_listed(drop),
         order=_listed(order),
@@ -135,7 +135,7 @@ def _listed(names: Any) -> Any:
 
 
 def _score(
-    models: Sequence[Model | Chosen], test: Data, scheduler: Scheduler, reading: ReadArguments
+    models: Sequence[Model | Selection], test: Data, scheduler: Scheduler, reading: ReadArguments
 ) -> list[Tested]:
     """Each model reads the test rows as it read its own. Those that read alike share a table."""
     fits = [model._fit for model in models]

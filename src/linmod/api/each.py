@@ -10,21 +10,21 @@ from typing import Any, Unpack
 import polars as pl
 
 from linmod import defaults
-from linmod.api.calls import call_text
 from linmod.api.model import Model
-from linmod.api.opening import Scheduler, opening
+from linmod.api.opening import Scheduler, files_read, opening
 from linmod.api.parameters import documented
-from linmod.api.training import files_read, provenance_of
+from linmod.api.request import Request
+from linmod.api.training import provenance_of
 from linmod.backends import Threads
-from linmod.design import Plan, Roles, learn, plan, with_timeline
+from linmod.design import Plan, learn, plan, with_timeline
 from linmod.design.grouping import GroupedRows
 from linmod.design.obstacles import past_obstacles
 from linmod.errors import LinmodError, counted, quoted
-from linmod.evaluation.fit import Fit, fit_sample
+from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
 from linmod.inference.by_group import GroupFigures, solved_together
-from linmod.inference.covariance import Covariance, covariance_of
 from linmod.io import Data, ReadArguments
+from linmod.pipeline import train
 from linmod.render import groups_view
 from linmod.render.blocks import Block
 from linmod.result import Result, plain
@@ -121,21 +121,17 @@ def fit_each(
     >>> each.fits["n"].to_list()
     [96, 85, 219]
     """
-    call = call_text(fit_each, locals())
+    request = Request.of(fit_each, locals(), by=None, group=by)
     if by is None:
         raise LinmodError('by must be the name of a column in the data, as in by="store".')
-    covariance = covariance_of(se, cluster, lags, time, unit)
-    roles, parsed = (
-        Roles(weights, cluster, None, missing, lump, unit, time, by),
-        parse_formula(formula),
-    )
+    roles, parsed = request.roles, parse_formula(formula)
     with opening(data, scheduler, reading) as opener:
         dataset = opener(data, (*parsed.columns, *roles.columns))
         planned = past_obstacles(lambda one, without: plan(one, dataset, roles, without), parsed)
         rows = GroupedRows.of(planned.table, by)
     planned = replace(planned, table=rows.table(0), roles=replace(roles, by=None))
     paths, sources = files_read(data)
-    fitter = partial(_fit_group, planned, rows, covariance, parsed.text, call, paths)
+    fitter = partial(_fit_group, planned, rows, replace(request, formula=parsed.text), paths)
     parts = solved_together(planned, rows, se)
     solved = {group for part in parts for group in part.fits["group"].to_list()}
     others = [group for group in range(len(rows.labels)) if group not in solved]
@@ -151,17 +147,13 @@ def fit_each(
 
 
 def _fit_group(
-    planned: Plan,
-    rows: GroupedRows,
-    covariance: Covariance | None,
-    formula: str,
-    call: str,
-    paths: tuple[str, ...],
-    group: int,
+    planned: Plan, rows: GroupedRows, request: Request, paths: tuple[str, ...], group: int
 ) -> Fit:
     sample = learn(with_timeline(replace(planned, table=rows.table(group))))
-    source = provenance_of(sample, formula, f'{call}.groups[{group}]["model"]', None)
-    return fit_sample(sample, replace(source, paths=paths), covariance)
+    source = provenance_of(
+        sample, request.formula, f'{request.call}.groups[{group}]["model"]', None
+    )
+    return train(request.procedure, sample, replace(source, paths=paths), request.covariance).fit
 
 
 def _tried(fitter: Callable[[int], Fit], group: int) -> GroupFigures | str:

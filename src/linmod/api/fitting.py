@@ -1,28 +1,17 @@
-"""Fitting one formula, and cross-validating it."""
+"""The verbs that make a model. Each only builds a request."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 from linmod import defaults
-from linmod.api.calls import call_text
-from linmod.api.judged import try_on
 from linmod.api.model import Model
-from linmod.api.opening import Scheduler, opening
+from linmod.api.opening import Scheduler
 from linmod.api.parameters import documented
-from linmod.api.training import Prepared, prepare
-from linmod.design import Roles
-from linmod.errors import LinmodError
-from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_penalty
-from linmod.evaluation.fit import Fit, finish, fit_sample
-from linmod.evaluation.verdicts import Standards, validation_with_doubt
-from linmod.inference.covariance import Covariance, covariance_of
+from linmod.api.request import Request
+from linmod.api.selection import Selection
+from linmod.api.training import run
+from linmod.evaluation.validation import Validation
 from linmod.io import Data, ReadArguments
-from linmod.resampling import cross_validation
-from linmod.resampling.splitters import Folds
-from linmod.resampling.validation import Validation
-from linmod.selection import penalized
-from linmod.selection.options import refuse_errors
 
 
 @documented
@@ -62,18 +51,7 @@ def fit(
     >>> model.coefficients["name"].to_list()
     ['(Intercept)', 'Price', 'ShelveLocGood', 'ShelveLocMedium']
     """
-    call = call_text(fit, locals())
-    if net := _elastic_net(penalty, l1_ratio):
-        refuse_errors(se, cluster)
-    covariance = covariance_of(se, cluster, lags, time, unit)
-    standards = Standards(alpha, max_relative_rmse)
-    scheme = None if folds is None else Folds(folds, seed)
-    roles = Roles(weights, cluster, scheme.column if scheme else None, missing, lump, unit, time)
-    with opening(data, scheduler, reading) as opener:
-        training = prepare(opener, formula, data, roles, call, test, holdout, seed, wide=bool(net))
-        fitted = _fitted(training, net, scheme, seed, covariance)
-        trial = try_on(fitted, None, training.test) if training.test else None
-    return Model(fitted, trial, standards, training.sources)
+    return run(Request.of(fit, locals()), data, test, scheduler, reading).model
 
 
 @documented
@@ -101,38 +79,104 @@ def cross_validate(
     >>> result.against_mean.answer
     'better'
     """
-    call = call_text(cross_validate, locals())
-    scheme, net = Folds(folds, seed), _elastic_net(penalty, l1_ratio)
-    roles = Roles(weights, None, scheme.column, missing, lump, unit, time)
-    with opening(data, scheduler, reading) as opener:
-        training = prepare(opener, formula, data, roles, call, wide=bool(net))
-        found = validation_with_doubt(_fitted(training, net, scheme, seed, None), Standards())
+    request = Request.of(cross_validate, locals())
+    found = run(request, data, None, scheduler, reading).model.validation
     assert found is not None
     return found
 
 
-def _fitted(
-    training: Prepared,
-    net: ElasticNet | None,
-    scheme: Folds | None,
-    seed: int,
-    covariance: Covariance | None,
-) -> Fit:
-    sample, provenance = training.sample, training.provenance
-    if net:
-        return penalized.fit_at(sample, net, scheme, seed, provenance)
-    if not scheme:
-        return fit_sample(sample, provenance, covariance)
-    model, validation = cross_validation.cross_validate(sample, scheme)
-    return replace(finish([model], sample.table, provenance, covariance)[0], validation=validation)
+@documented
+def select(
+    formula: str,
+    data: Data,
+    *,
+    method: defaults.SelectionMethod = defaults.METHOD,
+    by: defaults.Criterion | None = None,
+    enter: float = defaults.ENTER,
+    remove: float = defaults.REMOVE,
+    penalties: Iterable[float] | None = None,
+    l1_ratio: float | None = None,
+    keep: str | Iterable[str] = (),
+    all_sizes: bool | None = None,
+    weights: str | None = None,
+    se: defaults.StandardErrors = defaults.SE,
+    lags: int | None = None,
+    cluster: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing | None = None,
+    lump: int | None = None,
+    test: Data = None,
+    holdout: float | None = None,
+    confirm: bool = False,
+    after_search: bool | None = None,
+    folds: int | str | None = defaults.FOLDS,
+    seed: int = defaults.SEED,
+    alpha: float = defaults.ALPHA,
+    max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE,
+    verbose: bool = False,
+    details: bool = False,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Selection:
+    """Choose among the formula's terms, and repeat the search in each fold to judge it.
+
+    The lasso, ridge and the elastic net choose a penalty instead, anew in each fold.
+
+    `after_search` is whether to find p-values that allow for the search. By default they are found
+    up to 20 terms and 100 columns, and for best subsets up to 10 terms.
+
+    Examples
+    --------
+    >>> chosen = linmod.select("Sales ~ Price + Urban + Age", "examples/carseats.csv")
+    >>> chosen.model.terms
+    ['Price', 'Age']
+    """
+    return run(Request.of(select, locals()), data, test, scheduler, reading).selection
 
 
-def _elastic_net(penalty: float | None, l1_ratio: float) -> ElasticNet | None:
-    """None for least squares, which a penalty of 0 is."""
-    ratio = checked_l1_ratio(l1_ratio)
-    if penalty is None and ratio != 1:
-        raise LinmodError(
-            "l1_ratio= divides a penalty between lasso and ridge. Give one too, as in penalty=0.1."
-        )
-    strength = 0.0 if penalty is None else checked_penalty(penalty)
-    return ElasticNet(strength, ratio) if strength else None
+@documented
+def auto(
+    formula: str,
+    data: Data,
+    *,
+    weights: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing = "indicate",
+    lump: int | None = None,
+    test: Data = None,
+    holdout: float | None = None,
+    folds: int | str | None = defaults.AUTO_FOLDS,
+    seed: int = defaults.SEED,
+    alpha: float = defaults.ALPHA,
+    max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE,
+    details: bool = False,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Selection:
+    """Make a readable model that predicts well, and repeat all of that in each fold to judge it.
+
+    It deals with gaps, rare levels, dates, skew, curves, interactions and the response's scale.
+    The formula only names the response and the inputs.
+
+    `missing` is "indicate" by default, which keeps a row with a gap. "drop" leaves it out.
+
+    `lump` is 3 by default: levels with fewer rows are pooled. 1 pools none.
+
+    `folds` is a count from 3 to 20, or a column whose values are the folds. With None the recipes
+    are still compared on folds, and the choice among them is not validated.
+
+    Examples
+    --------
+    >>> chosen = linmod.auto("Sales ~ .", "examples/carseats.csv")
+    >>> chosen.validation.against_mean.answer
+    'better'
+    """
+    request = Request.of(
+        auto,
+        locals(),
+        missing=missing or "indicate",
+        lump=defaults.AUTO_LUMP if lump is None else lump,
+    )
+    return run(request, data, test, scheduler, reading).selection

@@ -7,22 +7,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, get_type_hints
 
 import numpy as np
 import polars as pl
 
 from linmod import defaults
 from linmod.api import predicting
-from linmod.api.exporting import Exports
+from linmod.api.fitted import Fitted
 from linmod.api.habits import HABITS, no_attribute
-from linmod.api.judged import Trial
 from linmod.api.opening import Scheduler, opening
 from linmod.api.parameters import documented
-from linmod.api.questions import Questions
 from linmod.arrays import Floats
 from linmod.design import load_for
 from linmod.estimators.prediction import Interval, residuals_of
+from linmod.evaluation.validation import Validation
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
 from linmod.inference.coefficients import Coefficient, coefficients
@@ -32,12 +31,17 @@ from linmod.render import model_view, validation_view
 from linmod.render.blocks import Block
 from linmod.render.notes import notes_of
 from linmod.render.values import model_values
-from linmod.resampling.validation import Validation
 from linmod.result import plain
 
 if TYPE_CHECKING:
-    from linmod.api.reporting import Subject
     from linmod.diagnostics.diagnosis import Diagnosis
+    from linmod.inference.anova import Anova
+    from linmod.inference.effects import Effects
+    from linmod.inference.hypotheses import HypothesisTest
+    from linmod.inference.importance import Importance
+    from linmod.inference.means import Means
+    from linmod.inference.predictors import Predictors
+    from linmod.inference.slopes import Slopes
 
 
 def _defined(value: float) -> float | None:
@@ -45,8 +49,12 @@ def _defined(value: float) -> float | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Model(Questions, Exports):
-    """A fitted linear model. It holds no reference to its data, and never changes."""
+class Model(Fitted):
+    """A fitted linear model. It holds no reference to its data, and never changes.
+
+    Every answer uses the model's own kind of standard errors. A method that few jobs call imports
+    its own code.
+    """
 
     if not TYPE_CHECKING:  # so that a type checker still rejects these names
 
@@ -128,7 +136,7 @@ class Model(Questions, Exports):
         return self._coefficients(level).select("name", "estimate", "conf_low", "conf_high")
 
     def _coefficients(self, level: float) -> pl.DataFrame:
-        kinds = Coefficient.__annotations__.items()
+        kinds = get_type_hints(Coefficient).items()
         schema = {name: pl.String if kind is str else pl.Float64 for name, kind in kinds}
         return pl.DataFrame(plain(coefficients(self._fit, level)), schema=schema)
 
@@ -249,6 +257,110 @@ class Model(Questions, Exports):
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return influence(self._fit, opener(train, self._columns))
 
+    @property
+    def within_r_squared(self) -> float | None:
+        """With effects after |: the share that the terms explain of what those leave."""
+        value = self._fit.within_r_squared
+        return value if math.isfinite(value) else None
+
+    def absorbed_effects(self) -> pl.DataFrame:
+        """A row for each level of each effect after |, with its estimate.
+
+        The first effect holds the intercept, and the first level of each other one is 0.
+        """
+        from linmod.estimators.absorbing import effect_list
+
+        return effect_list(self._fit)
+
+    def vcov(self) -> pl.DataFrame:
+        """The coefficients' covariance: their names, and a column for each; nulls if aliased."""
+        from linmod.inference.hypotheses import vcov
+
+        return vcov(self._fit)
+
+    @documented
+    def test(self, *hypotheses: str, level: float = defaults.LEVEL) -> HypothesisTest:
+        """Test linear hypotheses jointly. For one, also give its estimate and interval.
+
+        `hypotheses` are equations in the names of coefficients, such as "Price + CompPrice = 0".
+        """
+        from linmod.inference.hypotheses import hypothesis_test
+
+        return hypothesis_test(self._fit, hypotheses, level)
+
+    def anova(self, type: Literal[1, 2, 3] = 1) -> Anova:
+        """An F test for each term.
+
+        `type` 1 tests each term after those before it; 2, after all that do not hold it; and 3,
+        after all the others, with contrasts that sum to zero.
+        """
+        from linmod.inference.anova import anova
+
+        return anova(self._fit, type)
+
+    def drop1(self) -> Anova:
+        """Partial F tests: each term dropped from the whole model."""
+        from linmod.inference.anova import drop1
+
+        return drop1(self._fit)
+
+    @documented
+    def means(self, factor: str, by: str | None = None, *, level: float = defaults.LEVEL) -> Means:
+        """Adjusted means and their pairwise differences, by Tukey's method.
+
+        `factor` is the one whose levels are compared. Other factors' levels weigh equally, and
+        numbers stand at their means.
+
+        `by` is a second factor, within each of whose levels the comparison is made.
+        """
+        from linmod.inference.means import means
+
+        return means(self._predictors, self._fit.training.level_smearing, factor, by, level)
+
+    @documented
+    def slopes(
+        self,
+        data: Data,
+        *,
+        level: float = defaults.LEVEL,
+        scheduler: Scheduler = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Slopes:
+        """Each variable's average effect, through its transforms and interactions.
+
+        `data` is the table that the model was fitted on.
+        """
+        from linmod.diagnostics.rows import training_rows
+        from linmod.inference.slopes import slopes
+
+        with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
+            rows = training_rows(self._fit, opener(data, self._columns)).used
+            return slopes(self._predictors, rows, level)
+
+    def importance(self) -> Importance:
+        """Each term's part of R-squared, averaged over the orders in which terms could enter."""
+        from linmod.inference.importance import importance
+
+        return importance(self._fit)
+
+    @documented
+    def effects(self, *variables: str, level: float = defaults.LEVEL) -> Effects:
+        """The prediction over each variable's range, with a confidence band. It has `plot()`.
+
+        `variables` are the ones to show; by default, all.
+        """
+        from linmod.inference.effects import effects
+
+        predictors = self._predictors
+        chosen = list(map(predictors.named, variables)) or list(predictors.terms)
+        return effects(predictors, chosen, level)
+
+    @property
+    def _predictors(self) -> Predictors:
+        from linmod.inference.predictors import Predictors
+
+        return Predictors(self._fit, self._fit.training.inputs)
+
     @documented
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `linmod.load`."""
@@ -264,11 +376,6 @@ class Model(Questions, Exports):
     def _blocks(self) -> list[Block]:
         folds = validation_view.errors(self.validation) if self.validation else []
         return [*model_view.summary(self._fit), *folds, *self._judgement()]
-
-    def _subject(self, trial: Trial | None) -> Subject:
-        from linmod.api.reporting import Subject
-
-        return Subject(self._fit, trial.tested if trial else None)
 
 
 @documented

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 from linmod.backends import Backend
 from linmod.errors import LinmodError, import_extra
 from linmod.io import Data, Dataset, ReadOptions, can_travel, open_dataset
-from linmod.io.dataset import check_layout_options
+from linmod.io.dataset import check_layout_options, paths_of
 from linmod.io.frames import package_of
 
 # The address of a Dask scheduler, a distributed.Client, or None for this machine's threads.
@@ -70,3 +71,15 @@ def check_no_reading(scheduler: Scheduler, reading: Mapping[str, Any]) -> None:
     for name, value in {"scheduler": scheduler, **reading}.items():
         if value is not None:
             raise LinmodError(f"{name}= is for reading a table, and none is given. Leave it out.")
+
+
+def files_read(*tables: Data) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Every spelling of them that a message may hold; and their absolute paths."""
+    files = [path for data in tables for path in paths_of(data)]
+    given = [path for data in tables for path in _as_given(data)]
+    return (*files, *given), tuple(map(os.path.abspath, files))
+
+
+def _as_given(data: Data) -> list[str]:
+    items = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]

@@ -7,7 +7,7 @@ import polars as pl
 
 from linmod.api.opening import Opener
 from linmod.design import load_for
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import Interval, check_interval, prediction_frame
 from linmod.evaluation.fit import Fit
 from linmod.export.predictions import Maker

@@ -5,38 +5,26 @@ import shlex
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from linmod.api.fitted import Subject
 from linmod.diagnostics.diagnosis import diagnose
 from linmod.diagnostics.rows import training_rows
 from linmod.diagnostics.scan import Scan, scan_rows
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.testing import Tested
 from linmod.inference.overview import Overview, overview
 from linmod.inference.predictors import Predictors
 from linmod.io import Dataset, Table
 from linmod.io.writing import StrPath, write_text
-from linmod.render import effect_plots, penalty_plots, plots, report
-from linmod.render.blocks import Block
+from linmod.render import effect_plots, plots, profile_plots, report
 from linmod.render.fonts import with_fonts
-from linmod.selection.penalized import Tuned
-from linmod.selection.selecting import Selected
+from linmod.result import in_render
 
 # Matplotlib's settings belong to the process. A report sets its own, so one is drawn at a time.
 _drawing = threading.Lock()
-
-
-class Subject(NamedTuple):
-    fit: Fit
-    tested: Tested | None
-    selected: Selected | None = None
-    confirmed: Fit | None = None
-    tuned: Tuned | None = None
-    story: Sequence[Block] = ()  # how the model was chosen, where no stepwise search tells that
 
 
 def figures(subject: Subject, train: Dataset) -> dict[str, Figure]:
@@ -52,9 +40,10 @@ def _overview(fit: Fit, rows: Table | None) -> Overview:
 
 def _figures(subject: Subject, scan: Scan | None, effects: Overview) -> dict[str, Figure]:
     tested = None if subject.tested and subject.tested.within else subject.tested
-    usual = plots.figures(subject.fit, scan, tested, subject.selected)
-    penalized = penalty_plots.figures(subject.fit, subject.tuned)
-    return with_fonts(usual | penalized) | effect_plots.figures(effects)
+    made = plots.figures(subject.fit, scan, tested) | profile_plots.figures(subject.fit)
+    if subject.trace and subject.trace.plots:
+        made |= in_render(subject.trace.plots)(subject.trace)
+    return with_fonts(made) | effect_plots.figures(effects)
 
 
 def write(
@@ -78,8 +67,7 @@ def write(
             diagnosis=diagnosis,
             figures=_figures(subject, found, effects),
             overview=effects,
-            selected=subject.selected,
-            story=subject.story,
+            story=in_render(trace.view).story(trace) if (trace := subject.trace) else (),
             confirmed=subject.confirmed,
             command=command or fit.provenance.call,
             paths=[*paths, *fit.provenance.paths, *_paths_in(command or "")],

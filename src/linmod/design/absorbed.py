@@ -22,7 +22,7 @@ from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
 from linmod.transforms import Evaluator
 
-APART = 1e-4  # a sum of `Effect.links` that is not zero
+APART = 1e-4  # a sum of `FixedEffect.links` that is not zero
 
 
 def level_keys(node: Node, rows: Evaluator) -> pl.Series:
@@ -38,7 +38,7 @@ def level_keys(node: Node, rows: Evaluator) -> pl.Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
+class FixedEffect:
     node: Node
     levels: Keys
     parts: Floats  # a row for each column but the constant, and last for the response
@@ -65,7 +65,7 @@ class Effect:
 class Absorbed:
     """Its vectors have an entry for each row of the effects' parts."""
 
-    effects: tuple[Effect, ...]
+    effects: tuple[FixedEffect, ...]
     centres: Floats
     eps: Floats  # the relative noise of what the effects leave
     slack: Floats  # above 0 where they leave nothing: a value this near the centre is the centre

@@ -7,14 +7,18 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from linmod.design.timeline import Series, Step, Timeline, check_size
+from linmod.design.timeline import Series, Timeline, TimeStep, check_size
 from linmod.io import Batch, Table
 from linmod.io.table import Partition
 from linmod.transforms.lags import Earlier
 
 
 def with_lags(
-    table: Table, lags: Collection[Earlier], time: str, unit: str | None, step: Step | None = None
+    table: Table,
+    lags: Collection[Earlier],
+    time: str,
+    unit: str | None,
+    step: TimeStep | None = None,
 ) -> tuple[Table, Timeline]:
     """Without a `step`, it is the table's own."""
     names = list(dict.fromkeys([time, *filter(None, [unit]), *(one.column for one in lags)]))

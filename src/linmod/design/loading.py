@@ -10,7 +10,7 @@ import polars as pl
 from linmod.design.design import Design
 from linmod.design.lagged import with_lags
 from linmod.design.screening import code_column
-from linmod.design.timeline import Step
+from linmod.design.timeline import TimeStep
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
 from linmod.io import ColumnRequest, Dataset, Kind, Table
@@ -37,7 +37,7 @@ def load_for(
     known = {name: one for design in designs for name, one in design.lags.items()}
     present = (n for n in optional if dataset.has(known[n].column if n in known else n))
     names = dict.fromkeys([*needed, *levels, *present])
-    joins: dict[tuple[str, str | None, Step], dict[str, Earlier]] = {}
+    joins: dict[tuple[str, str | None, TimeStep], dict[str, Earlier]] = {}
     for design in designs:
         own = {name: one for name, one in design.lags.items() if name in names}
         if own and (line := design.timeline):

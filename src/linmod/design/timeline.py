@@ -32,7 +32,7 @@ _NAMED_STEPS = {
 }
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     size: float
     calendar: str | None = None  # "months", "weeks" or "weekdays"; None for the column's own units
     weekdays: tuple[int, ...] = ()  # the days that count, from Monday as 0
@@ -51,7 +51,7 @@ class Timeline:
 
     time: str
     unit: str | None
-    step: Step
+    step: TimeStep
     lags: tuple[Earlier, ...]  # those that a search has left out still tell which rows were used
 
 
@@ -127,7 +127,7 @@ class Series:
         days = np.round(self.times / _DAY) if self.kind == "timestamp" else np.floor(self.times)
         return np.asarray(np.clip(days, -1e9, 1e9).astype(np.int64) + 3)
 
-    def _counts(self, step: Step) -> Floats:
+    def _counts(self, step: TimeStep) -> Floats:
         """Each row's time in the step's calendar."""
         if step.calendar is None:
             return self.times
@@ -139,21 +139,21 @@ class Series:
         days = [step.weekdays[-1] - 7, *step.weekdays, step.weekdays[0] + 7]
         return np.asarray(weeks * len(step.weekdays) + np.interp(day, days, np.arange(len(days))))
 
-    def _calendars(self) -> Iterator[Step]:
+    def _calendars(self) -> Iterator[TimeStep]:
         """The ways to count time. Of two in which the rows are equally regular, the first holds."""
         day = _DAY if self.kind == "timestamp" else 1
         dated = self.kind != "number" and self._gaps(self.times).min() > day / 2
         # 28 days can pass for a month for most of a year, but the day of the month then moves.
         monthly = dated and self._gaps(self._days).min() > 28
-        yield from [Step(1, "months")] * bool(monthly)
-        yield Step(1)
+        yield from [TimeStep(1, "months")] * bool(monthly)
+        yield TimeStep(1)
         if dated:
             rows = np.bincount(self._days % 7)
-            yield from [Step(1, "months")] * (not monthly)
-            yield Step(1, "weeks")
-            yield Step(1, "weekdays", tuple(np.flatnonzero(2 * rows >= rows.max()).tolist()))
+            yield from [TimeStep(1, "months")] * (not monthly)
+            yield TimeStep(1, "weeks")
+            yield TimeStep(1, "weekdays", tuple(np.flatnonzero(2 * rows >= rows.max()).tolist()))
 
-    def step(self) -> Step:
+    def step(self) -> TimeStep:
         """The usual time between two rows of a unit, in the calendar where it is most usual."""
         if not len(self._follows):
             within = f" within any {self.unit}" if self.unit else ""
@@ -162,7 +162,7 @@ class Series:
                 "another. Check time= and unit=."
             )
         self._check_not_digits()
-        found: dict[Step, int] = {}
+        found: dict[TimeStep, int] = {}
         for calendar in self._calendars():
             gaps = self._gaps(self._counts(calendar))
             if gaps.all() and (size := _usual_step(gaps)):
@@ -192,7 +192,7 @@ class Series:
                     f"steps are uneven. Read them as dates with {option('date_format', pattern)}."
                 )
 
-    def periods(self, step: Step) -> Floats:
+    def periods(self, step: TimeStep) -> Floats:
         """Each row's time, counted in steps."""
         counts = self._counts(step)
         if step.calendar:

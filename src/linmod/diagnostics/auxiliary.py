@@ -18,13 +18,13 @@ import numpy as np
 from linmod.arrays import EPS, Floats
 from linmod.design import encode
 from linmod.design.variables import Numeric
-from linmod.estimators import LinearModel
-from linmod.estimators.summaries import with_enough_digits
-from linmod.evaluation.accuracy import merge_all
+from linmod.estimators.model import LinearModel
+from linmod.estimators.problem import with_enough_digits
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.linalg import Block, Root, Summary, root_of, summarize
+from linmod.merging import merged
 
 _MOST_SQUARES = 200
 
@@ -54,11 +54,11 @@ def auxiliary(fit: Fit, table: Table) -> Auxiliary:
 
     def attempt(precise: bool) -> Auxiliary:
         task = partial(_summaries, fit.portable, curves, centre, scale, precise)
-        first, second = table.reduce(task, merge_all, "Diagnosing")
+        first, second = table.reduce(task, merged, "Diagnosing")
         roots = root_of(first, design.intercept, eps), root_of(second, True, eps)
         return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second)
 
-    return with_enough_digits(attempt, fit.n, len(eps))
+    return with_enough_digits(attempt, (fit.n, len(eps)))
 
 
 def _curves(fit: Fit) -> list[_Curve]:
@@ -87,7 +87,7 @@ def _summaries(
     scale: float,
     precise: bool,
     batch: Batch,
-) -> list[Summary]:
+) -> tuple[Summary, ...]:
     encoded = encode(model.design, batch)
     block, weights = encoded.block, encoded.weights
     fitted, residuals = model.fitted_and_residuals(encoded)
@@ -101,12 +101,12 @@ def _summaries(
     squares, last = (scaled * encoded.root_weights) ** 2, block.width + len(added)
     if weights is not None:
         wide = _widened(block, added)
-        return [
+        return (
             summarize(wide, scaled, weights, precise=precise),
             summarize(wide, squares, None, precise=precise),
-        ]
+        )
     both = summarize(_widened(block, [*added, (scaled,)]), squares, None, precise=precise)
-    return [both.take(np.append(np.arange(last), response)) for response in (last, last + 1)]
+    return tuple(both.take(np.append(np.arange(last), response)) for response in (last, last + 1))
 
 
 def _widened(block: Block, added: Sequence[tuple[Floats, ...]]) -> Block:

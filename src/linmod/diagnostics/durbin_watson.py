@@ -14,8 +14,8 @@ import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats
-from linmod.estimators import LinearModel
 from linmod.estimators.leverage import RowFits
+from linmod.estimators.model import LinearModel
 
 _EXACT_BELOW = 100
 # Rows x columns squared. Past this, a part of the variance that is under a share of

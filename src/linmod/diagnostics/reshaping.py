@@ -20,8 +20,9 @@ from linmod.design.absorbed import NO_EFFECTS
 from linmod.design.learning import learn_transforms
 from linmod.design.variables import Numeric
 from linmod.errors import LinmodError
-from linmod.estimators import LinearModel, least_squares, summarized
 from linmod.estimators.absorbing import absorb
+from linmod.estimators.model import LinearModel
+from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.formula import Term
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
@@ -164,7 +165,10 @@ class Trials:
         with np.errstate(all="ignore"):
             try:
                 design = absorb(design, self._table)
-                model = summarized(self._table, design, lambda s: least_squares(design, s[0]))
+                model = with_enough_digits(
+                    lambda precise: Problem(design, self._table, precise=precise).least_squares(),
+                    (self._table.height, design.width),
+                )
             except LinmodError:  # a value is not finite, or there are too many columns
                 return None
             rows = encode(design, self._batch)

@@ -11,7 +11,7 @@ from linmod.design import encode, load_for, screen
 from linmod.design.provenance import Holdout
 from linmod.design.survey import check_weights, usable
 from linmod.errors import LinmodError
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.evaluation.fit import Fit
 from linmod.io import Batch, Dataset, Table
 from linmod.resampling.holdout import held_out

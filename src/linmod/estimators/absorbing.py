@@ -16,13 +16,12 @@ import polars as pl
 from linmod import seeded
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.backends import Threads
-from linmod.design import Design, Sample, encode, screen
-from linmod.design.absorbed import APART, Absorbed, Effect, level_keys
+from linmod.design import Design, encode, screen
+from linmod.design.absorbed import APART, Absorbed, FixedEffect, level_keys
 from linmod.design.encoding import with_effects_taken_out
 from linmod.design.keys import Keys
 from linmod.design.timeline import check_size
-from linmod.errors import LinmodError, listing
-from linmod.estimators.estimator import TooFewRows
+from linmod.errors import LinmodError, TooFewRows, listing
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, Table
@@ -52,14 +51,15 @@ class _Rows(NamedTuple):
         return [partial(_joined_less, *pair) for pair in zip(self.columns, centres, strict=True)]
 
 
-def absorbed_rows(sample: Sample) -> tuple[Design, Table]:
-    """The sample's design with its effects found, and its rows made ready for several passes."""
-    design, table = sample.design, sample.table
+def absorbed_in_memory(
+    design: Design, table: Table, clusters: Sequence[str]
+) -> tuple[Design, Table]:
+    """The design with its effects found, and the rows made ready for several passes with it."""
     if not design.terms.absorbed:
         return design, table
     _check_size(design, table, len(design.terms.absorbed))
     table = table.in_memory()
-    design = absorb(design, table, sample.roles.clusters)
+    design = absorb(design, table, clusters)
     return design, table.in_memory(partial(with_effects_taken_out, design))
 
 
@@ -110,7 +110,7 @@ def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design
     pairs = zip([*nodes, *others], rows.codes, strict=True)
     groups = [own for node, own in pairs if node in [Name(name) for name in clusters]]
     effects = tuple(
-        Effect(
+        FixedEffect(
             node,
             rows.levels[at],
             parts[at],
@@ -201,7 +201,7 @@ def for_held_out(design: Design, table: Table) -> Design:
     factors = Factors(rows.codes, rows.weights)
     found = _projected(factors, rows.less(absorbed.centres), design.width, new)
     own = zip(new, rows.levels, found.effects, factors.totals, _alone(rows.codes)[1], strict=True)
-    effects = (*kept, *(Effect(*one, none) for one in own))
+    effects = (*kept, *(FixedEffect(*one, none) for one in own))
     names = tuple(node.text for node in new)
     slack = absorbed.slack + 1e-7 * (absorbed.slack > 0) * found.lengths
     return replace(

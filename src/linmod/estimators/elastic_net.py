@@ -10,14 +10,20 @@ from numbers import Real
 
 import numpy as np
 
+from linmod import defaults
 from linmod.arrays import Floats, Mask
+from linmod.backends.threads import single_threaded_blas
 from linmod.design import Design
-from linmod.errors import LinmodError, quoted
-from linmod.estimators.estimator import Estimate, TrainingSet
+from linmod.errors import LinmodError, option, quoted
+from linmod.estimators.estimator import Estimate, Estimator, FromSummary, Procedure
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Penalty
+from linmod.estimators.problem import Problem
 from linmod.linalg import PenalizedSolution
 from linmod.linalg.elastic_net import Standardized
+from linmod.linalg.factor import Imprecise
+
+_PRECISE_UP_TO = 300  # columns
 
 
 def checked_penalty(value: object, name: str = "penalty") -> float:
@@ -34,7 +40,7 @@ def checked_l1_ratio(value: object) -> float:
     return float(value)
 
 
-def standardized(train: TrainingSet, free: Sequence[int]) -> Standardized:
+def standardized(train: Problem, free: Sequence[int]) -> Standardized:
     return Standardized.of(
         train.summary.in_float64(), train.design.intercept, train.design.eps, free
     )
@@ -47,7 +53,7 @@ def nonzero_terms(design: Design, coefficients: Floats) -> Mask:
 
 
 def without_zero_terms(model: LinearModel) -> LinearModel:
-    """So that it needs, saves and exports only what it uses."""
+    """Drop the terms whose coefficients are all zero."""
     design, solution, penalty = model.design, model.solution, model.method
     assert isinstance(solution, PenalizedSolution)
     assert isinstance(penalty, Penalty)
@@ -66,13 +72,39 @@ def without_zero_terms(model: LinearModel) -> LinearModel:
     return replace(model, design=smaller, solution=solution, method=penalty)
 
 
+class Shrinking(Procedure):
+    """What every penalty asks for. Its prediction intervals come from folds."""
+
+    wide, decides_rank, own_folds = True, False, (defaults.FOLDS, 5, 3, 2)
+
+    def design_for(self, design: Design) -> Design:
+        return replace(design, all_levels=True)
+
+    def check_errors(self, se: str, cluster: object) -> None:
+        if cluster is not None:
+            unit = option("unit", cluster) if isinstance(cluster, str) else "unit="
+            raise LinmodError(
+                "A penalised model has no standard errors for cluster= to correct. To keep each "
+                f"cluster's rows in one fold, use {unit} in its place."
+            )
+        if se != defaults.SE:
+            raise LinmodError("A penalised model has no standard errors. Leave se= out.")
+
+
+def check_digits(problem: Problem) -> None:
+    """Float64 is enough, since a penalty decides no rank, unless columns all but repeat others."""
+    small = not problem.precise and problem.design.width <= _PRECISE_UP_TO
+    if small and standardized(problem, ()).nearly_dependent:
+        raise Imprecise
+
+
 @dataclass(frozen=True)
-class ElasticNet:
+class ElasticNet(Shrinking, Estimator, FromSummary):
     penalty: float
     l1_ratio: float
     free: Sequence[int] = ()  # columns that are not penalised
 
-    def estimate(self, train: TrainingSet) -> Estimate:
+    def estimate(self, train: Problem) -> Estimate:
         return self.solved(train.design, standardized(train, self.free))
 
     def solved(self, design: Design, problem: Standardized) -> Estimate:
@@ -80,7 +112,12 @@ class ElasticNet:
         rank = min(int(np.count_nonzero(slopes)) + design.intercept, problem.n)
         return Estimate(slopes, problem.origin, rank, False, nonzero_terms(design, slopes))
 
-    def model(self, train: TrainingSet) -> LinearModel:
+    def fit(self, problem: Problem) -> LinearModel:
+        check_digits(problem)
+        with single_threaded_blas():
+            return without_zero_terms(self.with_every_term(problem))
+
+    def with_every_term(self, train: Problem) -> LinearModel:
         design, summary = train.design, train.summary.in_float64()
         problem = standardized(train, self.free)
         slopes, weight = self.solved(design, problem).coefficients, float(summary.weight)

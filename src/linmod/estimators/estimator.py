@@ -1,40 +1,51 @@
-"""What an estimator is: a summary of the rows goes in, and coefficients come out."""
+"""What an estimator is: a problem goes in, and a model comes out."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
 
+from linmod import defaults
 from linmod.arrays import Floats, Mask
-from linmod.design import Design
+from linmod.design.design import Design
+from linmod.design.sample import Sample
 from linmod.errors import LinmodError
-from linmod.estimators.summaries import Summaries
-from linmod.linalg import Root, Summary, root_of
+from linmod.estimators.model import LinearModel
+from linmod.estimators.problem import Problem
+from linmod.resampling.splitters import Folds
+from linmod.resampling.splitters.splitter import Splitter
 
 
-class TooFewRows(LinmodError):  # noqa: N818 (reads as the reason that it is)
-    """Where a fold raises this, a search still gives its model, and says why it is unvalidated."""
+class Procedure:
+    """What the pipeline asks of any way to make a model. The defaults promise nothing."""
+
+    absorbs = False  # whether it takes effects after |
+    robust_errors = False  # whether its residuals make scores, for robust and clustered errors
+    wide = False  # whether it takes more columns than there are rows
+    decides_rank = True  # whether it finds aliased columns, which takes every digit
+    own_folds: tuple[int, ...] = ()  # counts to try in turn, where it needs folds and got none
+
+    def design_for(self, design: Design) -> Design:
+        """The columns that it is fitted on."""
+        return design
+
+    def splitter(self, folds: Folds, sample: Sample) -> Splitter:
+        """It may refuse some folds."""
+        return folds.splitter(sample)
+
+    def check_errors(self, se: str, cluster: object) -> None:
+        """Refuse the standard errors that it cannot give."""
+        if not self.robust_errors and (cluster is not None or se != defaults.SE):
+            raise LinmodError(
+                "Only least squares has robust and clustered errors. Leave out se= and cluster=; "
+                "unit= keeps each cluster's rows in one fold."
+            )
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    design: Design
-    summary: Summary
-    folds: Summaries  # that `summary` is the merge of, for an estimator that tunes itself on them
+class Estimator(Procedure, ABC):
+    has_leave_one_out = False  # whether that follows from leverages, with no refit
 
-    @cached_property
-    def root(self) -> Root:
-        return root_of(self.summary, self.design.intercept, self.design.eps)
-
-
-@dataclass(frozen=True)
-class Rooted(TrainingSet):
-    """With another root, as of a moved response. A search reads its figures from the root alone."""
-
-    given: Root
-
-    @cached_property
-    def root(self) -> Root:
-        return self.given
+    @abstractmethod
+    def fit(self, problem: Problem) -> LinearModel:
+        """Called for all the rows, and again without each fold."""
 
 
 @dataclass(frozen=True)
@@ -46,5 +57,9 @@ class Estimate:
     terms: Mask | None = None  # that it kept, if it chooses among them
 
 
-class Estimator(Protocol):
-    def estimate(self, train: TrainingSet) -> Estimate: ...
+class FromSummary(ABC):
+    """The fast path of a linear model that needs only a summary: so does its error on a fold."""
+
+    @abstractmethod
+    def estimate(self, train: Problem) -> Estimate:
+        """The coefficients alone."""

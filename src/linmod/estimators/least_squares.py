@@ -5,29 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linmod.backends import blas_for
-from linmod.design import Design
-from linmod.estimators.estimator import Estimate, TrainingSet
+from linmod.errors import TooFewRows, counted
+from linmod.estimators.estimator import Estimate, Estimator, FromSummary
 from linmod.estimators.model import LinearModel
-from linmod.linalg import LevelSummary, Subset, Summary, root_of, solve
+from linmod.estimators.problem import Problem
+from linmod.linalg import LevelSummary, Subset, root_of
 from linmod.linalg.row_summary import RowSummary
 from linmod.linalg.subset import spanning_columns
 
 
-def least_squares(design: Design, summary: Summary) -> LinearModel:
-    """The whole model, to all the digits that the summary has."""
-    with blas_for(min(summary.n, design.width)):
-        solution = solve(summary, design.intercept, design.eps)
-    return LinearModel(design, solution, summary.n, summary.log_weight)
-
-
 @dataclass(frozen=True)
-class LeastSquares:
-    """Its coefficients alone, which is all that a fold needs."""
+class OnColumns(FromSummary):
+    """Least squares on some of the design's columns."""
 
     columns: Sequence[int]
 
-    def estimate(self, train: TrainingSet) -> Estimate:
+    def estimate(self, train: Problem) -> Estimate:
         design, summary = train.design, train.summary
         columns = np.union1d(0, self.columns).astype(np.intp)
         if isinstance(summary, RowSummary) and len(columns) == design.width:
@@ -47,3 +40,20 @@ class LeastSquares:
         coefficients, origin = np.zeros(design.width), np.zeros(design.width + 1)
         coefficients[columns], origin[taken] = own
         return Estimate(coefficients, origin, rank, root.inverse is None)
+
+
+class LeastSquares(Estimator, FromSummary):
+    absorbs = robust_errors = has_leave_one_out = True
+
+    def fit(self, problem: Problem) -> LinearModel:
+        return problem.least_squares()
+
+    def estimate(self, train: Problem) -> Estimate:
+        design = train.design
+        estimate = OnColumns(range(1, design.width)).estimate(train)
+        if estimate.rank == train.summary.n < design.width - (not design.intercept):
+            raise TooFewRows(
+                f"Without a fold, {counted(estimate.rank, 'row')} are left to fit "
+                f"{design.width:,} columns. Use fewer terms, or more folds."
+            )
+        return estimate

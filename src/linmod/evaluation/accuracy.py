@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -148,17 +146,3 @@ def joined(pieces: list[Floats]) -> Floats:
     whole = np.concatenate(pieces)
     pieces.clear()
     return whole
-
-
-class _Merging(Protocol):
-    def merge(self, other: Self) -> Self: ...
-
-
-M = TypeVar("M", bound=_Merging)
-
-
-def merge_all(left: Sequence[M], right: Sequence[M]) -> list[M]:
-    """Item by item. Either side may be empty, for a batch in which no row could be scored."""
-    if not (left and right):
-        return [*left, *right]
-    return [a.merge(b) for a, b in zip(left, right, strict=True)]

@@ -10,7 +10,7 @@ from linmod import distributions
 from linmod.design.provenance import Provenance
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.identification import absorbed_columns, not_identified
-from linmod.evaluation.comparison_layout import Layout, Row, rows_of
+from linmod.evaluation.comparison_layout import Row, TableLayout, rows_of
 from linmod.evaluation.evaluation import OriginalUnits, metrics_on_test, original_units
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, metrics_of
@@ -25,7 +25,7 @@ from linmod.transforms.response import bare
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelFigures:
     name: str
     formula: str
     response: str  # on the scale of the coefficients
@@ -66,11 +66,11 @@ class Comparison(Result):
 
     _view = "comparison_view:comparison"
 
-    models: tuple[Entry, ...]
+    models: tuple[ModelFigures, ...]
     f_tests: tuple[NestedTest, ...]
     notes: tuple[str, ...]
     one_scale: bool  # whether all predict the same response, so that errors need no turning back
-    _layout: Layout
+    _layout: TableLayout
     _rows: Sequence[Row]
     _caveats: Sequence[str]  # the notes that a reader of the table alone needs
     _sources: Sequence[str]  # the files that no output may overwrite
@@ -108,7 +108,7 @@ def compare(
     fits: Mapping[str, Fit],
     tested: Sequence[Tested] | None,
     criteria: bool,
-    layout: Layout,
+    layout: TableLayout,
     sources: Sequence[str],
 ) -> Comparison:
     for figure in layout.figures or ():
@@ -154,14 +154,14 @@ def compare(
     )
 
 
-def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: float) -> Entry:
+def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: float) -> ModelFigures:
     response, robust = fit.design.terms.response, fit.robust
     train = metrics_of(fit.training.accuracy, None, tested=False)
     on_test = metrics_on_test(test) if test else None
     original = original_units(fit, test)
     if isinstance(column := bare(response), Name):
         original = OriginalUnits(column.name, train, on_test, None)
-    return Entry(
+    return ModelFigures(
         name=name,
         formula=fit.provenance.formula,
         response=fit.scale_text,
@@ -186,12 +186,12 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
     )
 
 
-def _unlisted(fit: Fit, layout: Layout) -> bool:
+def _unlisted(fit: Fit, layout: TableLayout) -> bool:
     """A model of `auto` has hundreds of coefficients, which mean little one by one."""
     return fit.method.profiles is not None and layout.keep is None
 
 
-def _of_each(fits: Mapping[str, Fit], layout: Layout) -> Iterator[str]:
+def _of_each(fits: Mapping[str, Fit], layout: TableLayout) -> Iterator[str]:
     for name, fit in fits.items():
         if fit.search and fit.search.p_values and layout.stars:
             yield (
@@ -213,7 +213,7 @@ def _of_each(fits: Mapping[str, Fit], layout: Layout) -> Iterator[str]:
             yield f"The errors and R-squared of {name} are those of {response} itself."
 
 
-def _of_scales(entries: Sequence[Entry]) -> Iterator[str]:
+def _of_scales(entries: Sequence[ModelFigures]) -> Iterator[str]:
     known = [(one.name, one.original_units.response) for one in entries if one.original_units]
     if known:
         units = {column for _, column in known}

@@ -22,7 +22,7 @@ _MOST_DIGITS = 15
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The options of `compare` that shape its table."""
 
     keep: Sequence[str] | None
@@ -79,7 +79,9 @@ def unquoted(name: str, term: str) -> str:
 
 
 def rows_of(
-    tables: Sequence[tuple[Design, Sequence[Coefficient]]], layout: Layout, others: Collection[str]
+    tables: Sequence[tuple[Design, Sequence[Coefficient]]],
+    layout: TableLayout,
+    others: Collection[str],
 ) -> list[Row]:
     """`others` are the responses and effects, which can be renamed too."""
     by_key: list[dict[tuple[str, str], Coefficient]] = []

@@ -21,7 +21,7 @@ from linmod.design.design import Design
 from linmod.design.provenance import Provenance
 from linmod.design.timeline import Series
 from linmod.errors import LinmodError, option
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.inference.runs import p_value_by_runs
 from linmod.io import Batch, Table
 from linmod.resampling.groups import hashes, on_first_rows

@@ -15,9 +15,8 @@ from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, metrics_of
 from linmod.evaluation.segments import Segment
 from linmod.evaluation.testing import Tested
+from linmod.evaluation.validation import ACTUAL_LAGS, within_note
 from linmod.evaluation.verdicts import Standards, Verdict
-from linmod.resampling.absorbed_folding import within_note
-from linmod.resampling.validation import ACTUAL_LAGS
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
 

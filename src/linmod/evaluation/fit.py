@@ -9,21 +9,19 @@ import numpy as np
 
 from linmod import defaults
 from linmod.backends import blas_for
-from linmod.design import Sample
 from linmod.design.design import Design
 from linmod.design.provenance import Provenance
-from linmod.estimators import LinearModel, least_squares, summarized
-from linmod.estimators.absorbing import absorbed_rows
+from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
 from linmod.evaluation.dependence import dependence_of
 from linmod.evaluation.training import Training, training_figures
+from linmod.evaluation.validation import Validation
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.f_test import f_test
 from linmod.inference.wild_bootstrap import bootstrap_test, most_clusters
 from linmod.io import Table
 from linmod.resampling.groups import Groups, row_columns
 from linmod.resampling.splitters.by_group import ByGroup
-from linmod.resampling.validation import Validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +44,7 @@ class Fit(LinearModel):
         return self.search.full_test if self.search else self.training.unit_test or self.overall
 
 
-def fit_sample(sample: Sample, provenance: Provenance, covariance: Covariance | None) -> Fit:
-    design, table = absorbed_rows(sample)
-    model = summarized(table, design, lambda found: least_squares(design, found[0]))
-    return finish([model], table, provenance, covariance)[0]
-
-
-def finish(
+def measured(
     models: Sequence[LinearModel],
     table: Table,
     provenance: Provenance,
@@ -66,8 +58,8 @@ def finish(
     fits = []
     with blas_for(max(model.rank for model in models)):
         with np.errstate(all="ignore"):
-            measured = training_figures(models, table)
-        for plain, training, first_rows in measured:
+            figures = training_figures(models, table)
+        for plain, training, first_rows in figures:
             model = with_covariance(plain, covariance, table)
             found = dependence_of(model, first_rows, table, provenance, candidates or model.design)
             training = replace(

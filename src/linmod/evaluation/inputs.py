@@ -12,7 +12,7 @@ import numpy as np
 from linmod import limits
 from linmod.arrays import Floats
 from linmod.design import Design, Encoded
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch
 from linmod.transforms.levels import OTHER

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -19,43 +18,34 @@ from linmod.evaluation.accuracy import (
     Ranks,
     Tally,
     joined,
-    merge_all,
     sampled,
 )
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
-
-
-@dataclass
-class _Scored:
-    tallies: list[Tally]
-    actual: list[Floats]
-    predicted: list[Floats]
-
-    def merge(self, other: _Scored) -> _Scored:
-        tallies = merge_all(self.tallies, other.tallies)
-        return _Scored(tallies, self.actual + other.actual, self.predicted + other.predicted)
+from linmod.merging import merged
 
 
 def score_columns(table: Table, actual: str, predicted: str) -> tuple[Accuracy, Ranks, list[str]]:
     """The figures of two columns, and notes on what was left out of them."""
     task = partial(_score, actual, predicted, table.height)
-    scored = table.reduce(task, _Scored.merge, "Scoring")
-    if not scored.tallies:
+    tally, actuals, predictions = table.reduce(task, merged, "Scoring")
+    if not tally:
         raise LinmodError(
             f"No row has both {actual} and {predicted}, so there is nothing to score."
         )
-    accuracy, notes = scored.tallies[0].accuracy(), list(table.notes)
+    accuracy, notes = tally.accuracy(), list(table.notes)
     if accuracy.mean_size and not limits.SMALLEST_VALUE < accuracy.mean_size < limits.LARGEST_VALUE:
         raise LinmodError(f"The values of {actual} are too large or small to square. Rescale them.")
     if dropped := table.height - accuracy.n:
         notes.append(f"Dropped {counted(dropped, 'row')} with no {actual} or no {predicted}.")
     if table.height > ALL_ROWS_UP_TO:
         notes.append(SAMPLED)
-    return accuracy, Pairs(joined(scored.actual), joined(scored.predicted)).ranks, notes
+    return accuracy, Pairs(joined(actuals), joined(predictions)).ranks, notes
 
 
-def _score(actual: str, predicted: str, total: int, batch: Batch) -> _Scored:
+def _score(
+    actual: str, predicted: str, total: int, batch: Batch
+) -> tuple[Tally | None, list[Floats], list[Floats]]:
     both = np.array([batch.numbers(actual), batch.numbers(predicted)])
     for name, values in zip((actual, predicted), both, strict=True):
         if np.isinf(values).any():
@@ -63,5 +53,5 @@ def _score(actual: str, predicted: str, total: int, batch: Batch) -> _Scored:
     present = ~np.isnan(both).any(axis=0)
     kept = sampled(batch.start, batch.size, total)
     pairs = both[:, kept][:, present[kept]]
-    tallies = [Tally.of(both[0, present], both[1, present], None)] if present.any() else []
-    return _Scored(tallies, [pairs[0]], [pairs[1]])
+    tally = Tally.of(both[0, present], both[1, present], None) if present.any() else None
+    return tally, [pairs[0]], [pairs[1]]

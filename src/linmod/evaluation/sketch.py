@@ -16,7 +16,7 @@ import numpy as np
 from linmod import seeded
 from linmod.arrays import Floats
 from linmod.design import Encoded
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 
 LENGTH = 256  # at most; and at most half the rows
 _BINS = 509  # rows are first summed by their position modulo this prime

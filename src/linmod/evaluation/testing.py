@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ from linmod.design import encode, load_for
 from linmod.design.screening import GAPS
 from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, listing
-from linmod.estimators import LinearModel
 from linmod.estimators.absorbing import for_held_out
+from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import (
     Interval,
     Predicted,
@@ -29,15 +30,7 @@ from linmod.estimators.prediction import (
 )
 from linmod.estimators.response import LINEAR
 from linmod.evaluation import segments
-from linmod.evaluation.accuracy import (
-    Accuracy,
-    Pairs,
-    Ranks,
-    Tally,
-    joined,
-    merge_all,
-    sampled,
-)
+from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks, Tally, joined, sampled
 from linmod.evaluation.dependence import design_effect
 from linmod.evaluation.drift import Drift, drift_of
 from linmod.evaluation.fit import Fit
@@ -45,6 +38,7 @@ from linmod.evaluation.inputs import InputTally, term_sums
 from linmod.evaluation.segments import Segment
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Table
+from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, hashes
 from linmod.resampling.holdout import split
 
@@ -107,7 +101,7 @@ class _Job:
 class _Scored:
     """The lists hold a piece per batch."""
 
-    tallies: list[Tally]
+    tallies: tuple[Tally, ...]
     actual: list[Floats]
     predicted: list[Floats]
     first_rows: list[Floats]  # their weighted errors, units and times
@@ -120,25 +114,8 @@ class _Scored:
     outside: Counter[str]
     segments: segments.Sums
 
-    def merge(self, other: _Scored) -> _Scored:
-        worst = sorted(self.worst + other.worst, key=lambda row: -row.squared_error)
-        return _Scored(
-            merge_all(self.tallies, other.tallies),
-            self.actual + other.actual,
-            self.predicted + other.predicted,
-            self.first_rows + other.first_rows,
-            self.margins + other.margins,
-            worst[:WORST_ROWS],
-            self.sums + other.sums,
-            self.term_sums + other.term_sums,
-            self.hat_sums + other.hat_sums,
-            self.inputs.merge(other.inputs),
-            self.outside + other.outside,
-            self.segments.merge(other.segments),
-        )
 
-
-_Found = tuple[list[_Scored], Counter[str], Counter[str]]  # the list is empty if no row is scored
+_Found = tuple[_Scored | None, Counter[str], Counter[str]]  # None if no row is scored
 
 
 def load_test(fits: Sequence[Fit], dataset: Dataset, by: str | None = None) -> Table:
@@ -159,7 +136,7 @@ def score_fit(fit: Fit, table: Table, by: str | None = None, excluded: Ints = _N
     unit, time = (name if name in table.types else None for name in (source.unit, source.time))
     job = _Job(_for_rows(fit, table), means, table.height, excluded, by, unit, time)
     with np.errstate(all="ignore"):
-        scored, skipped, unpredicted = table.reduce(partial(_score, job), _merge, "Testing")
+        scored, skipped, unpredicted = table.reduce(partial(_score, job), merged, "Testing")
         if not scored:
             causes = listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
             raise LinmodError(f"No row of {table.name} can be scored: {causes}.")
@@ -203,10 +180,6 @@ def _for_rows(fit: Fit, table: Table) -> LinearModel:
     return replace(fit.portable, design=design, response=LINEAR)
 
 
-def _merge(left: _Found, right: _Found) -> _Found:
-    return merge_all(left[0], right[0]), left[1] + right[1], left[2] + right[2]
-
-
 def _weights(model: LinearModel, batch: Batch) -> Floats | None:
     name = model.design.weights
     return batch.numbers(name) if name and name in batch.frame.columns else None
@@ -245,7 +218,7 @@ def _score(job: _Job, batch: Batch) -> _Found:
         skipped[reason] += count
         unpredicted[sort] += count if sort else 0
         scorable &= ~rows
-    scored = [_errors(job, batch, predicted, scorable)] if scorable.any() else []
+    scored = _errors(job, batch, predicted, scorable) if scorable.any() else None
     return scored, +skipped, +unpredicted
 
 
@@ -276,7 +249,7 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
     ranked[sampled(whole.start, whole.size, job.total)] = True
     outside = outside_range(design, batch)
     return _Scored(
-        tallies=[Tally.of(a, b, encoded.weights) for a, b in pairs],
+        tallies=tuple(Tally.of(a, b, encoded.weights) for a, b in pairs),
         actual=[actual[ranked[scorable]]],
         predicted=[predicted[ranked[scorable]]],
         first_rows=_first_rows(job, whole, scorable, errors * encoded.root_weights),
@@ -316,7 +289,9 @@ def _worst(batch: Batch, squares: Floats, outside: dict[str, Mask]) -> list[BadR
 
 
 def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Tested:
-    (found,), skipped, unpredicted = result
+    found, skipped, unpredicted = result
+    assert found is not None
+    rows = heapq.nlargest(WORST_ROWS, found.worst, lambda row: row.squared_error)
     own, baseline, *original = (tally.accuracy() for tally in found.tallies)
     total, squared_weights, covered = found.sums.tolist()
     effective = total * total / squared_weights
@@ -347,7 +322,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         drift=drift_of(fit, inputs, found.term_sums / total, found.outside, own.n, effective),
         by=job.by,
         segments=found.segments.segments(),
-        worst=tuple(replace(row, squared_error=row.squared_error / total) for row in found.worst),
+        worst=tuple(replace(row, squared_error=row.squared_error / total) for row in rows),
         plotted=(actual[plotted], predicted[plotted]),
         skipped=dict(skipped.most_common()),
         unpredicted=dict(unpredicted),

@@ -12,7 +12,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design import encode
 from linmod.design.encoding import Encoded
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
 from linmod.estimators.response import Transformed
 from linmod.evaluation.accuracy import (
@@ -21,13 +21,13 @@ from linmod.evaluation.accuracy import (
     Pairs,
     Tally,
     joined,
-    merge_all,
     sampled,
 )
 from linmod.evaluation.dependence import Dependence
 from linmod.evaluation.inputs import Input, InputTally, by_term, inputs_in_summary, term_sums
 from linmod.evaluation.sketch import Sketch, binned, sketch_of
 from linmod.io import Batch, Table
+from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS
 from linmod.transforms.response import ResponseTransform
 
@@ -60,15 +60,14 @@ class Training:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Residuals:
     """One model's residuals. The lists hold a piece per batch."""
 
     tally: Tally
     smear: Floats
     level_smear: dict[str, Floats]
     sums: Floats  # of one over the weights; and of the rows left out, their weights and errors
-    least: float
-    most: float
+    ends: list[float]  # the least and the greatest of each batch
     actual: list[Floats]  # for the first model only: the others share it
     fitted: list[Floats]
     residuals: list[Floats]
@@ -77,35 +76,18 @@ class _Found:
     binned: Floats
     first: list[Floats]  # the weighted residuals, fitted and actual values of the first rows
 
-    def merge(self, other: _Found) -> _Found:
-        return _Found(
-            self.tally.merge(other.tally),
-            self.smear + other.smear,
-            {name: own + other.level_smear[name] for name, own in self.level_smear.items()},
-            self.sums + other.sums,
-            min(self.least, other.least),
-            max(self.most, other.most),
-            self.actual + other.actual,
-            self.fitted + other.fitted,
-            self.residuals + other.residuals,
-            self.inputs.merge(other.inputs),
-            self.term_sums + other.term_sums,
-            self.binned + other.binned,
-            self.first + other.first,
-        )
-
 
 def training_figures(
     models: Sequence[LinearModel], table: Table
 ) -> list[tuple[LinearModel, Training, Floats]]:
     """Each model with any smearing that its response needs; its figures; and its first rows."""
     known = [inputs_in_summary(model) for model in models]
-    found = table.reduce(partial(_residuals, models, known, table.height), merge_all, "Residuals")
+    found = table.reduce(partial(_residuals, models, known, table.height), merged, "Residuals")
     quartiles = [_quartiles(joined(one.residuals)) for one in found]
     actual = joined(found[0].actual)
     figures = [
         Training(
-            residual_quantiles=(one.least + 0.0, *middle, one.most + 0.0),
+            residual_quantiles=(min(one.ends) + 0.0, *middle, max(one.ends) + 0.0),
             sampled=table.height > ALL_ROWS_UP_TO,
             accuracy=one.tally.accuracy(),
             pairs=Pairs(actual, joined(one.fitted)),
@@ -126,7 +108,7 @@ def training_figures(
             replace(model, response=Transformed(own))
             for model, own in zip(models, scales, strict=True)
         ]
-        tallies = table.reduce(partial(_in_original_units, models), merge_all, "Residuals")
+        tallies = table.reduce(partial(_in_original_units, models), merged, "Residuals")
         pairs = zip(figures, tallies, strict=True)
         figures = [replace(one, original=tally.accuracy()) for one, tally in pairs]
     return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
@@ -204,10 +186,10 @@ def _quartiles(values: Floats) -> list[float]:
 
 def _residuals(
     models: Sequence[LinearModel], known: Sequence[Mapping[str, Input]], total: int, batch: Batch
-) -> list[_Found]:
+) -> tuple[_Residuals, ...]:
     kept = sampled(batch.start, batch.size, total)
     first = slice(max(FIRST_ROWS - batch.start, 0))
-    found: list[_Found] = []
+    found: list[_Residuals] = []
     for model, inputs in zip(models, known, strict=True):
         encoded = encode(model.design, batch)
         scale = ResponseTransform.of(model.design.terms.response)
@@ -222,7 +204,7 @@ def _residuals(
         residuals = residuals if weights is None else residuals * encoded.root_weights
         unknown = [name for name in model.design.inputs if name not in inputs]
         found.append(
-            _Found(
+            _Residuals(
                 tally=tally,
                 smear=smear,
                 level_smear=level_smear,
@@ -232,8 +214,7 @@ def _residuals(
                         *_left_out(model, encoded, residuals),
                     ]
                 ),
-                least=float(residuals.min()),
-                most=float(residuals.max()),
+                ends=[float(residuals.min()), float(residuals.max())],
                 actual=[] if found else [np.array(actual[kept])],
                 fitted=[fitted[kept]],
                 residuals=[residuals[kept]],
@@ -243,14 +224,14 @@ def _residuals(
                 first=[np.array([residuals[first], fitted[first], actual[first]])],
             )
         )
-    return found
+    return tuple(found)
 
 
-def _in_original_units(models: Sequence[LinearModel], batch: Batch) -> list[Tally]:
+def _in_original_units(models: Sequence[LinearModel], batch: Batch) -> tuple[Tally, ...]:
     tallies = []
     for model in models:
         encoded, scale = encode(model.design, batch), model.response.original
         assert scale is not None
         fitted = scale.mean(model.fitted(encoded))
         tallies.append(Tally.of(batch.numbers(scale.column), fitted, encoded.weights))
-    return tallies
+    return tuple(tallies)

@@ -11,10 +11,10 @@ from linmod.errors import LinmodError, check_share, quoted
 from linmod.evaluation.correlation import pearson_p_value
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics
+from linmod.evaluation.validation import Validation
 from linmod.inference.coefficients import coefficients
 from linmod.inference.f_test import why_untested
 from linmod.inference.wild_bootstrap import DRAWS
-from linmod.resampling.validation import Validation
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
 

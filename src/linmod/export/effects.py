@@ -5,7 +5,7 @@ from typing import Any
 
 from linmod import limits
 from linmod.arrays import Floats
-from linmod.design.absorbed import Effect
+from linmod.design.absorbed import FixedEffect
 from linmod.design.design import Design
 from linmod.errors import LinmodError, listing
 from linmod.export.expression import ZERO, Expr, lookup
@@ -27,7 +27,7 @@ def effects(design: Design, weights: Floats, rows: Translator) -> list[Expr]:
     return [_by_level(rows, one, (weights @ one.parts).tolist()) for one in absorbed.effects]
 
 
-def _by_level(rows: Translator, effect: Effect, values: list[float]) -> Expr:
+def _by_level(rows: Translator, effect: FixedEffect, values: list[float]) -> Expr:
     node, levels = effect.node, effect.levels.values
     if len(levels) > limits.COLUMNS:
         raise refusal(node, f"it has more than {limits.COLUMNS:,} levels. {_BY_HAND}")
@@ -43,7 +43,7 @@ def _by_level(rows: Translator, effect: Effect, values: list[float]) -> Expr:
     return lookup(cell, dict(zip(cells, values, strict=True)))
 
 
-def labels_of(effect: Effect) -> list[list[Any]]:
+def labels_of(effect: FixedEffect) -> list[list[Any]]:
     """For each crossed part, its label in each level. This undoes `level_keys`."""
     levels = effect.levels.values.to_list()
     if len(crossed_parts(effect.node)) == 1:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats, Ints
-from linmod.design.absorbed import Effect
+from linmod.design.absorbed import FixedEffect
 from linmod.formula.nodes import Name
 from linmod.inference.predictors import Predictor, Predictors
 
@@ -50,7 +50,7 @@ def is_fixed(predictors: Predictors, predictor: Predictor) -> bool:
     return bool(fixed) and fixed >= set(predictor.inputs) and not _effect_of(predictors, predictor)
 
 
-def _effect_of(predictors: Predictors, predictor: Predictor) -> Effect | None:
+def _effect_of(predictors: Predictors, predictor: Predictor) -> FixedEffect | None:
     """The one that has the same levels."""
     absorbed = predictors.design.absorbed
     for effect in absorbed.effects if absorbed.connected else ():
@@ -60,7 +60,7 @@ def _effect_of(predictors: Predictors, predictor: Predictor) -> Effect | None:
     return None
 
 
-def _places(effect: Effect, values: pl.Series) -> Ints:
+def _places(effect: FixedEffect, values: pl.Series) -> Ints:
     if not effect.levels.values.dtype.is_float():
         truths = values.dtype.is_float()
         return effect.levels.places(

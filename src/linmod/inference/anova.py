@@ -9,9 +9,10 @@ import numpy as np
 
 from linmod.design.coding import Containment
 from linmod.errors import LinmodError, listing, option, quoted
-from linmod.estimators import LinearModel, criteria
+from linmod.estimators import criteria
 from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
+from linmod.estimators.model import LinearModel
 from linmod.inference.f_test import f_test, why_untested
 from linmod.inference.sum_coding import sum_coding
 from linmod.linalg import Root, Subset

@@ -15,23 +15,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from linmod import defaults, distributions
+from linmod import defaults
 from linmod.arrays import Floats, Ints
 from linmod.backends import Threads
 from linmod.design import Plan, Sample, encode, learn
 from linmod.design.grouping import GroupedRows
 from linmod.design.learning import learning_calls
 from linmod.errors import LinmodError
-from linmod.estimators import LinearModel
 from linmod.estimators.identification import not_identified
-from linmod.inference.coefficients import coefficients
+from linmod.estimators.model import LinearModel
+from linmod.inference.coefficients import Estimates, coefficients
 from linmod.inference.covariance.heteroskedastic import Heteroskedastic
 from linmod.linalg.stacked import solve_runs
 from linmod.transforms.lags import earlier_columns
 
 _RUN_ROWS = 65_536
 _MOST_COLUMNS = 40
-FIGURES = ("estimate", "std_error", "t_value", "p_value", "conf_low", "conf_high")
 
 
 class GroupFigures(NamedTuple):
@@ -43,7 +42,10 @@ class GroupFigures(NamedTuple):
     @classmethod
     def of(cls, group: int, model: LinearModel) -> GroupFigures:
         rows = coefficients(model)
-        figures = [np.array([getattr(row, name) for row in rows], dtype=float) for name in FIGURES]
+        figures = [
+            np.array([getattr(row, name) for row in rows], dtype=float)
+            for name in Estimates._fields
+        ]
         idle = np.isin([row.name for row in rows], list(not_identified(model)))
         figures = [np.where(idle, np.nan, one) for one in figures]
         own = (model.n, model.df_residual, model.sigma, model.r_squared, model.adj_r_squared)
@@ -64,7 +66,7 @@ class GroupFigures(NamedTuple):
         table = {
             "group": np.repeat(groups, len(names)),
             "name": pl.Series(names, dtype=pl.String).gather(places),
-            **dict(zip(FIGURES, figures, strict=True)),
+            **dict(zip(Estimates._fields, figures, strict=True)),
         }
         whole = {"group": groups, **dict(zip(keys, fits, strict=True))}
         return cls(*(pl.DataFrame(one, nan_to_null=True) for one in (whole, table)))
@@ -117,13 +119,10 @@ def _figures(sample: Sample, se: str, first: int) -> GroupFigures:
     estimates, errors = found.estimates.T[sound], np.sqrt(found.variances.T[sound])
     n, left = sizes[groups], rss / found.total[sound]
     df = n - estimates.shape[1]
-    distinct, places = np.unique(df, return_inverse=True)
-    quantiles = np.array([distributions.t_quantile(defaults.LEVEL, one) for one in distinct])
-    t, reach = estimates / errors, quantiles[places, None] * errors
-    p = distributions.t_p_value(t, df[:, None])
+    table = Estimates.of(estimates, errors, df[:, None], defaults.LEVEL)
     return GroupFigures._of(
         first + groups,
         [n, df, np.sqrt(rss / df), 1 - left, 1 - left * (n - intercept) / df],
         design.names[not intercept :],
-        [one.ravel() for one in (estimates, errors, t, p, estimates - reach, estimates + reach)],
+        [one.ravel() for one in table],
     )

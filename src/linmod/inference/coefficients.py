@@ -1,16 +1,19 @@
 """The coefficient table."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from linmod import defaults, distributions
-from linmod.arrays import Floats
+from linmod.arrays import Floats, Ints
 from linmod.errors import check_share
-from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts
+from linmod.estimators.model import LinearModel
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,37 @@ class Coefficient:
     standardized: float
 
 
-def t_tests(model: LinearModel, estimates: Floats, errors: Floats, level: float) -> Floats:
-    """A row each for the estimates, their errors, t, p and the two ends of their intervals."""
-    with np.errstate(all="ignore"):
-        t = np.where(errors > 0, estimates / errors, np.nan)
-    p = distributions.t_p_value(t, model.df_tests)
-    reach = distributions.t_quantile(level, model.df_tests) * errors
-    return np.array([estimates, errors, t, p, estimates - reach, estimates + reach])
+class Estimates(NamedTuple):
+    """The one table that every answer's figures are taken from. It has an entry per estimate."""
+
+    estimate: Floats
+    std_error: Floats
+    t_value: Floats
+    p_value: Floats
+    conf_low: Floats
+    conf_high: Floats
+
+    @classmethod
+    def of(cls, estimates: Floats, errors: Floats, df: int | Ints, level: float) -> Estimates:
+        with np.errstate(all="ignore"):
+            t = np.where(errors > 0, estimates / errors, np.nan)
+        distinct, places = np.unique(df, return_inverse=True)
+        reach = (
+            np.array([distributions.t_quantile(level, one) for one in distinct])[places] * errors
+        )
+        p = distributions.t_p_value(t, df)
+        return cls(estimates, errors, t, p, estimates - reach, estimates + reach)
+
+    @classmethod
+    def of_functions(cls, model: LinearModel, functions: Floats, level: float) -> Estimates:
+        found = contrasts(model, functions)
+        return cls.of(found.estimates, found.std_errors, model.df_tests, level)
+
+    def rows(self, *columns: str) -> list[list[float]]:
+        """Of some columns, or of all."""
+        return list(
+            np.transpose([getattr(self, name) for name in columns or self._fields]).tolist()
+        )
 
 
 def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coefficient]:
@@ -40,7 +67,9 @@ def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coef
     design = model.design
     estimates, errors = model.estimates.copy(), model.std_errors.copy()
     estimates[model.aliased] = errors[model.aliased] = np.nan
-    figures = np.vstack([t_tests(model, estimates, errors, level), standardized(model)[0]])
+    figures = np.vstack(
+        [*Estimates.of(estimates, errors, model.df_tests, level), standardized(model)[0]]
+    )
     pairs = zip(design.terms.labels, design.spans, strict=True)
     terms = [design.names[0], *(label for label, span in pairs for _ in span)]
     rows = zip(design.names, terms, figures.T.tolist(), strict=True)

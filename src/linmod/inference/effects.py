@@ -13,10 +13,10 @@ import polars as pl
 
 from linmod.arrays import Floats
 from linmod.errors import check_share, listing
-from linmod.estimators.contrasts import contrasts
 from linmod.inference.absorbed_levels import is_fixed, with_effects
-from linmod.inference.figures import caveats, figures
-from linmod.inference.grid import Grid, columns_of
+from linmod.inference.coefficients import Estimates
+from linmod.inference.figures import caveats
+from linmod.inference.grid import ReferenceGrid, columns_of
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.result import Result
 
@@ -96,9 +96,8 @@ def _effect(predictors: Predictors, own: Predictor, level: float) -> Effect:
     outer, inner = np.indices((len(splits), len(values))).reshape(2, -1)
     at = {own: values.gather(inner)} | ({by: splits.gather(outer)} if by else {})
     functions = with_effects(predictors, _functions(predictors, own, at), at, equally=False)
-    found = figures(model, contrasts(model, functions), level)
-    table = np.array([(row.estimate, row.conf_low, row.conf_high) for row in found])
-    table = model.response.mean(table)
+    found = Estimates.of_functions(model, functions, level)
+    table = model.response.mean(np.array(found.rows("estimate", "conf_low", "conf_high")))
     points = (
         Point(shown[index], labels[split] if by else None, *row)
         for split, index, row in zip(outer, inner, table.tolist(), strict=True)
@@ -112,7 +111,7 @@ def _functions(predictors: Predictors, own: Predictor, at: dict[Predictor, pl.Se
 
     That needs no grid, and can be estimated whatever cells of theirs are empty.
     """
-    design, grid = predictors.design, Grid(predictors, by_shares=True)
+    design, grid = predictors.design, ReferenceGrid(predictors, by_shares=True)
     if not design.intercept:  # such a model keeps no means of its columns
         return grid.rows(at)
     tied, terms = [own], {len(design.spans): None}

@@ -1,27 +1,10 @@
 """What the answers to all questions share: t tests, the response's scale, and caveats."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from linmod.errors import listing
-from linmod.estimators import LinearModel
-from linmod.estimators.contrasts import Contrasts
+from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
-from linmod.inference.coefficients import t_tests
-
-
-class Figures(NamedTuple):
-    estimate: float
-    std_error: float
-    t_value: float
-    p_value: float
-    conf_low: float
-    conf_high: float
-
-
-def figures(model: LinearModel, found: Contrasts, level: float) -> list[Figures]:
-    table = t_tests(model, found.estimates, found.std_errors, level)
-    return [Figures(*row) for row in table.T.tolist()]
 
 
 def caveats(model: LinearModel) -> Iterator[str]:

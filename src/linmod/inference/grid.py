@@ -134,7 +134,7 @@ def _check_size(rows: int, columns: int) -> None:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReferenceGrid:
     """Numbers stand at their means. Levels weigh equally, or `by_shares` as in training."""
 
     predictors: Predictors

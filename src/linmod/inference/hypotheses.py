@@ -11,11 +11,12 @@ import polars as pl
 
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, quoted
-from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import contrasts, joint_effects
+from linmod.estimators.model import LinearModel
+from linmod.inference.coefficients import Estimates
 from linmod.inference.equations import Equations
 from linmod.inference.f_test import f_test, why_untested
-from linmod.inference.figures import Figures, caveats, figures
+from linmod.inference.figures import caveats
 from linmod.result import Result
 
 _DEPENDENT = 1e-12
@@ -74,7 +75,9 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
     needed = _independent(functions, [text for text, _ in parsed])
     found = contrasts(model, functions[needed])
     test = f_test(model, joint_effects(model, found))
-    one = figures(model, found, level)[0] if len(needed) == 1 else Figures(*[math.nan] * 6)
+    table = Estimates.of(found.estimates, found.std_errors, model.df_tests, level)
+    rows = table.rows("estimate", "std_error", "t_value", "conf_low", "conf_high")
+    estimate, error, t, low, high = rows[0] if len(rows) == 1 else [math.nan] * 5
     notes = list(caveats(model))
     if len(needed) < len(parsed):
         notes.append("A hypothesis that follows from those before it adds no degree of freedom.")
@@ -83,7 +86,7 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
     return HypothesisTest(
         tuple(hypotheses),
         *(test.df, test.df_residual, test.statistic, test.p_value),
-        *(one.estimate, one.std_error, one.t_value, one.conf_low, one.conf_high),
+        *(estimate, error, t, low, high),
         level,
         tuple(notes),
     )

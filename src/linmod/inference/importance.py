@@ -15,8 +15,8 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 from linmod.design.coding import Containment
 from linmod.errors import LinmodError
-from linmod.estimators import LinearModel
 from linmod.estimators.contrasts import recoded_root
+from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Profile
 from linmod.inference.sum_coding import sum_coding
 from linmod.result import Result

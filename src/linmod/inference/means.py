@@ -10,14 +10,14 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, option, quoted
-from linmod.estimators import LinearModel
-from linmod.estimators.contrasts import contrasts
+from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
 from linmod.inference import tukey
 from linmod.inference.absorbed_levels import with_effects
-from linmod.inference.figures import Figures, caveats, figures
-from linmod.inference.grid import Grid
+from linmod.inference.coefficients import Estimates
+from linmod.inference.figures import caveats
+from linmod.inference.grid import ReferenceGrid
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.result import Result
 
@@ -25,7 +25,7 @@ MOST_PAIRS = 20_000
 
 
 @dataclass(frozen=True)
-class Mean:
+class AdjustedMean:
     level: str
     by: str | None  # the level of the other factor
     estimate: float
@@ -63,7 +63,7 @@ class Means(Result):
     by: str | None
     level: float  # of the intervals
     df: int
-    means: tuple[Mean, ...]
+    means: tuple[AdjustedMean, ...]
     pairs: tuple[Pair, ...]
     notes: tuple[str, ...]
 
@@ -88,12 +88,12 @@ def means(
     groups: Sequence[str | None] = other.levels if other else [None]
     outer, inner = np.indices((len(groups), len(own.levels))).reshape(2, -1)
     at = {own: own.values.gather(inner)} | ({other: other.values.gather(outer)} if other else {})
-    functions = with_effects(predictors, Grid(predictors).rows(at), at, equally=True)
+    functions = with_effects(predictors, ReferenceGrid(predictors).rows(at), at, equally=True)
 
-    found = figures(model, contrasts(model, functions), level)
+    found = Estimates.of_functions(model, functions, level)
     rows = []
-    for group, index, one in zip(outer, inner, found, strict=True):
-        ends = (one.conf_low, one.conf_high)
+    table = found.rows("estimate", "std_error", "conf_low", "conf_high")
+    for group, index, one in zip(outer, inner, table, strict=True):
         levels = [(own, own.levels[index]), *([(other, other.levels[group])] if other else [])]
         known = [
             smearing[text][:, model.design.factors[text].levels.index(name)]
@@ -102,8 +102,8 @@ def means(
         ]
         original = _original(model, one, [figures for figures in known if figures[0]])
         extra = [] if original is None else original.tolist()
-        figured = (one.estimate, one.std_error, *ends, *extra)
-        rows.append(Mean(own.levels[index], groups[group], *figured))
+        figured = [*one, *extra]
+        rows.append(AdjustedMean(own.levels[index], groups[group], *figured))
     pairs: list[Pair] = []
     notes = list(_averaging(predictors, own, other))
     if len(groups) * math.comb(len(own.levels), 2) > MOST_PAIRS:
@@ -119,12 +119,13 @@ def means(
     return Means(*names, level, model.df_tests, tuple(rows), tuple(pairs), tuple(notes))
 
 
-def _original(model: LinearModel, mean: Figures, levels: Sequence[Floats]) -> Floats | None:
+def _original(model: LinearModel, mean: Sequence[float], levels: Sequence[Floats]) -> Floats | None:
     """A mean and its interval in the response's own units, smeared by its own levels' residuals.
 
     Groups that differ in spread on a log scale have other means than one smearing would give.
     """
-    values = np.array([mean.estimate, mean.conf_low, mean.conf_high])
+    estimate, error, *ends = mean
+    values = np.array([estimate, *ends])
     if not (levels and (scale := model.response.original)):
         return model.response.in_own_units(values)
     (rows, first, second, variance), pooled = np.array(levels).T, np.array(scale.smearing)
@@ -135,7 +136,7 @@ def _original(model: LinearModel, mean: Figures, levels: Sequence[Floats]) -> Fl
     excess = np.maximum(
         variance / (first * scale.log_base) ** 2 - model.sigma**2 / model.usual_weight, 0
     )
-    widening = np.sqrt(1 + (excess / rows).sum() / (mean.std_error**2 or math.nan))
+    widening = np.sqrt(1 + (excess / rows).sum() / (error**2 or math.nan))
     values[1:] = values[0] + (values[1:] - values[0]) * widening
     scale = scale.smeared(pooled[0] * np.prod(first / pooled[0]), 0.0)
     return Transformed(scale).in_own_units(values)
@@ -160,8 +161,8 @@ def _pairs(
     names, found = [], []
     for first in range(len(levels) - 1):
         names += [f"{levels[first]} - {second}" for second in levels[first + 1 :]]
-        differences = contrasts(model, functions[first] - functions[first + 1 :])
-        found += figures(model, differences, level)
+        differences = functions[first] - functions[first + 1 :]
+        found += Estimates.of_functions(model, differences, level).rows()
     if not found:
         return
     estimates, errors, t = np.array(found).T[:3]
@@ -206,7 +207,11 @@ def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> 
 
 
 def _reading(
-    model: LinearModel, rows: Sequence[Mean], pairs: Sequence[Pair], count: int, by_level: bool
+    model: LinearModel,
+    rows: Sequence[AdjustedMean],
+    pairs: Sequence[Pair],
+    count: int,
+    by_level: bool,
 ) -> Iterator[str]:
     if count > 2 and any(math.isfinite(pair.p_value) for pair in pairs):
         yield "The pairs' p-values and intervals allow for comparing all pairs, by Tukey's method."

@@ -16,7 +16,7 @@ from linmod.arrays import Floats
 from linmod.design import Design
 from linmod.design.variables import Factor, labelled_column
 from linmod.errors import LinmodError, quoted, suggestion
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Kind
 from linmod.io.column_type import number_labels

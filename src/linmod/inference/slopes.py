@@ -8,7 +8,6 @@ the baseline, with every row set to each in turn. Both are linear in the coeffic
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,14 +18,15 @@ import polars as pl
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.design import encode
 from linmod.errors import check_share, listing
-from linmod.estimators import LinearModel
-from linmod.estimators.contrasts import contrasts
+from linmod.estimators.model import LinearModel
 from linmod.inference.absorbed_levels import with_effects
-from linmod.inference.figures import caveats, figures
+from linmod.inference.coefficients import Estimates
+from linmod.inference.figures import caveats
 from linmod.inference.grid import Part, columns_of
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch, Table
 from linmod.linalg import Block
+from linmod.merging import merged
 from linmod.result import Result
 
 _STEPS = 10.0 ** -np.arange(5, 25, 2)  # as shares of the range, tried in turn
@@ -66,7 +66,7 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
     model, found, steep = predictors.model, [], []
     bent = not model.response.is_linear
     movers = [_Mover.of(predictors, one) for one in predictors.terms]
-    totals = rows.reduce(partial(_sums, model.portable, movers), _added, "Slopes")
+    totals = rows.reduce(partial(_sums, model.portable, movers), merged, "Slopes")
     for mover, total in zip(movers, totals, strict=True):
         if not (mover.predictor.levels or bent or total[:, :-1].any()):
             total = total * np.nan  # a staircase, whose flat treads say nothing of its rise
@@ -78,8 +78,10 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
         names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
         kind = "duration" if one.name in model.design.durations else one.kind
         names = names if one.levels else [_PER.get(kind, "per unit")]
-        figured = figures(model, contrasts(model, _with_levels(predictors, one, functions)), level)
-        found += [Slope(one.name, name, *row) for name, row in zip(names, figured, strict=True)]
+        figured = Estimates.of_functions(model, _with_levels(predictors, one, functions), level)
+        found += [
+            Slope(one.name, name, *row) for name, row in zip(names, figured.rows(), strict=True)
+        ]
         steep += [one.name] * (not np.isfinite(total).all())
     notes = (*_notes(predictors, found, steep), *caveats(model))
     response = model.design.terms.response.text
@@ -118,11 +120,7 @@ def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str])
         )
 
 
-def _added(left: list[Floats], right: list[Floats]) -> list[Floats]:
-    return list(map(operator.add, left, right))
-
-
-def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> list[Floats]:
+def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[Floats, ...]:
     """Per predictor and contrast: the sum of each column's change, and the count of rows.
 
     Under a link, the change of the prediction stands in for the columns'.
@@ -134,7 +132,7 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> list[Fl
     ]
     linear = None if model.response.is_linear else model.linear(encode(design, batch))
     batch = replace(batch, frame=batch.frame.with_columns(levels))
-    return [_Rows(model, mover, batch, linear).sums() for mover in movers]
+    return tuple(_Moved(model, mover, batch, linear).sums() for mover in movers)
 
 
 @dataclass(frozen=True)
@@ -154,7 +152,7 @@ class _Mover:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Moved:
     """One predictor, moved in one batch."""
 
     model: LinearModel

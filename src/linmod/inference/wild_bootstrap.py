@@ -14,10 +14,10 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.design import encode
-from linmod.estimators import LinearModel
 from linmod.estimators.inference import CANCELLED
+from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
-from linmod.estimators.summaries import FoldOf
+from linmod.estimators.problem import FoldOf
 from linmod.inference.covariance.clustered import correction
 from linmod.inference.covariance.sandwich import Sizes
 from linmod.io import Batch, Table

@@ -38,7 +38,7 @@ _OR_LABEL = rf"^([0-9]{{2}}({_SEASONS})|[0-9]:[0-9]{{2}}|[0-9.,]+-)$"
 _Sorts = tuple[dict[str, pl.Series], frozenset[float]]
 
 
-class Cell(NamedTuple):
+class CellSort(NamedTuple):
     value: str
     file: str
     row: int = 0  # 0 where no cell was read, and the value describes a type
@@ -54,7 +54,7 @@ class CellCounts:
     """A filled cell is of one sort: number, date, logical, dash or word. Other keys say more."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, Cell] = field(default_factory=dict)
+    examples: dict[str, CellSort] = field(default_factory=dict)
     numbers: frozenset[float] = frozenset()  # the largest distinct sizes, percentages aside
     hashes: frozenset[int] = frozenset()  # the smallest hashes of the cells that are no numbers
     longest_word: int = 0
@@ -104,10 +104,10 @@ def count_typed(dtype: pl.DataType, count: int, file: str) -> CellCounts:
     else:
         sorts = [] if dtype == pl.Null else ["nested"]
     examples = dict.fromkeys(
-        sorts if count else (), Cell(f"values of type {dtype.base_type()}", file)
+        sorts if count else (), CellSort(f"values of type {dtype.base_type()}", file)
     )
     if isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC", "Etc/UTC"):
-        examples["zoned"] = Cell(str(dtype.time_zone), file)
+        examples["zoned"] = CellSort(str(dtype.time_zone), file)
     return CellCounts(
         Counter(dict.fromkeys(sorts, count)),
         examples,
@@ -128,7 +128,7 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
         if len(among):
             found.counts[sort] += len(among) if counts is None else int(counts.sum())
             row = int(batch.rows[cells.index_of(among[0]) or 0])
-            found.examples.setdefault(sort, Cell(among[0].strip(PADDING), batch.file, row))
+            found.examples.setdefault(sort, CellSort(among[0].strip(PADDING), batch.file, row))
 
     if not (options.na or options.date_pattern) and parse_iso(cells) is not None:
         dates = cells.drop_nulls()

@@ -21,7 +21,7 @@ from linmod.io.files import missing_file as missing_file
 from linmod.io.frames import package_of
 from linmod.io.loading import load
 from linmod.io.options import ReadOptions
-from linmod.io.source import Header, Request, Source
+from linmod.io.source import Header, ReadRequest, Source
 from linmod.io.table import Table
 
 # A path, a list of paths, a pandas, Polars, Arrow or Dask table, an Arrow stream, or a dict.
@@ -120,7 +120,7 @@ def open_dataset(
     """
     check_not_forked()
     backend, patterns = backend or Threads(), _patterns(data)
-    request = Request(options, tuple(names), keep_blank)
+    request = ReadRequest(options, tuple(names), keep_blank)
     if patterns is None:
         dataset = Dataset(
             "the data", (readers.open_object(data, request, backend),), options, backend
@@ -146,7 +146,7 @@ def check_layout_options(*datasets: Dataset) -> None:
         datasets[0].header.position(name)
 
 
-def _open_files(patterns: list[str], request: Request, backend: Backend) -> tuple[Source, ...]:
+def _open_files(patterns: list[str], request: ReadRequest, backend: Backend) -> tuple[Source, ...]:
     if not (patterns and all(patterns)):
         raise LinmodError("A file's name is empty, or the list of files is. Name at least one.")
     if "-" in patterns and not backend.local:

@@ -50,15 +50,15 @@ class Description(Result):
 
 
 @dataclass(frozen=True)
-class _Tally:
+class _ColumnTally:
     missing: int
     low: float
     high: float
     levels: frozenset[str]
     first: tuple[Value, ...]
 
-    def merge(self, other: _Tally) -> _Tally:
-        return _Tally(
+    def merge(self, other: _ColumnTally) -> _ColumnTally:
+        return _ColumnTally(
             self.missing + other.missing,
             min(self.low, other.low),
             max(self.high, other.high),
@@ -92,20 +92,20 @@ def _distinct(header: Header) -> Header:
     return replace(header, names=tuple(names))
 
 
-def _tally(types: Mapping[str, ColumnType], batch: Batch) -> dict[str, _Tally]:
+def _tally(types: Mapping[str, ColumnType], batch: Batch) -> dict[str, _ColumnTally]:
     tallies = {}
     for name, read in types.items():
         cells = batch.frame.get_column(name)
         if read.kind == "text":
             levels = frozenset(cells.drop_nulls().unique().head(_MOST_LEVELS + 1))
             first = tuple(cells.head(_FIRST))
-            tallies[name] = _Tally(cells.null_count(), np.inf, -np.inf, levels, first)
+            tallies[name] = _ColumnTally(cells.null_count(), np.inf, -np.inf, levels, first)
         else:
             values = batch.numbers(name)
             present = values[~np.isnan(values)]
             low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
             first = tuple(shown(value, read.kind) for value in values[:_FIRST])
-            tallies[name] = _Tally(len(values) - len(present), low, high, frozenset(), first)
+            tallies[name] = _ColumnTally(len(values) - len(present), low, high, frozenset(), first)
     return tallies
 
 
@@ -122,7 +122,7 @@ def shown(value: float, kind: Kind) -> Value:
     return moment.date().isoformat() if kind == "date" else moment.isoformat(" ")
 
 
-def _column(name: str, read: ColumnType, tally: _Tally) -> ColumnDescription:
+def _column(name: str, read: ColumnType, tally: _ColumnTally) -> ColumnDescription:
     ranged, counted = tally.low <= tally.high, 0 < len(tally.levels) <= _MOST_LEVELS
     levels = [level for level in read.declared or () if level in tally.levels]
     levels += sorted(

@@ -30,7 +30,7 @@ Wanted = Mapping[str, ColumnRequest]
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Loading:
     partition: RawPartition
     source: int
     keys: Mapping[str, str]  # from a wanted name to the partition's column
@@ -137,7 +137,7 @@ def load(
 
 def _jobs(
     sources: Sequence[Source], wanted: Wanted, options: ReadOptions, backend: Backend
-) -> list[_Job]:
+) -> list[_Loading]:
     positions = [
         {name: source.header.position(request.copy_of or name) for name, request in wanted.items()}
         for source in sources
@@ -161,7 +161,7 @@ def _jobs(
         coded = {name for name in numbers if found[name] in source.value_labels}
         keys = {name: f"{at} codes" if name in coded else str(at) for name, at in found.items()}
         partitions = next(made) if callable(source.partitions) else source.partitions
-        jobs += [_Job(one, index, keys, wanted, options, as_text) for one in partitions]
+        jobs += [_Loading(one, index, keys, wanted, options, as_text) for one in partitions]
     return jobs
 
 
@@ -178,7 +178,7 @@ def _check_value_labels(sources: Sequence[Source], positions: Sequence[Mapping[s
                     )
 
 
-def _look(store: Store | None, job: _Job) -> _Look:
+def _look(store: Store | None, job: _Loading) -> _Look:
     partition, schema = job.partition, job.partition.schema
     look = _Look(partition.height or 0)
     for name, key in job.keys.items():
@@ -221,7 +221,7 @@ def _kept(frame: Callable[[], pl.DataFrame], runs: tuple[Ints, Ints], file: str)
 
 
 def _typed(
-    jobs: Sequence[_Job],
+    jobs: Sequence[_Loading],
     looks: Sequence[_Look],
     types: Mapping[str, Sequence[ColumnType]],
     backend: Backend,

@@ -46,7 +46,7 @@ def damaged(file: str, error: BaseException, remedy: str = "") -> LinmodError:
     )
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     """What a reader is told besides the file."""
 
     options: ReadOptions

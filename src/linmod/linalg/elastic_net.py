@@ -14,7 +14,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints
 from linmod.linalg.factor import RANK_MARGIN
-from linmod.linalg.penalized_problems import FromProducts, FromRows, Steps
+from linmod.linalg.penalized_problems import DescentSteps, FromProducts, FromRows
 from linmod.linalg.summary import Summary
 
 _PENALTIES = 100
@@ -127,7 +127,7 @@ class Standardized:
         l1, l2 = steps * l1_ratio / self.scales[-1], steps * (1 - l1_ratio)
         exact = (np.arange(len(steps)) >= len(lead)) & (not rough)
         tolerances = np.where(exact, _EXACT, np.maximum(_ROUGH * l1, _EXACT))
-        return self.problem.descend(Steps(l1, l2, tolerances))[len(lead) :]
+        return self.problem.descend(DescentSteps(l1, l2, tolerances))[len(lead) :]
 
     def df(self, coefficients: Floats, penalty: float, l1_ratio: float) -> float:
         """The effective number of coefficients (Zou, Hastie and Tibshirani, 2007)."""

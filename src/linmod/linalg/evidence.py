@@ -51,7 +51,7 @@ class Posterior(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class RidgeProblem:
     """Centred columns and response. Their rows, if given, are used where they are the fewer."""
 
     n: int
@@ -61,7 +61,7 @@ class Problem:
     rows: tuple[Floats, Floats] | None = None
 
     @classmethod
-    def of(cls, columns: Floats, gram: Floats | None, response: Floats) -> Problem:
+    def of(cls, columns: Floats, gram: Floats | None, response: Floats) -> RidgeProblem:
         total = float(response @ response)
         return cls(len(response), gram, response @ columns, total, (columns, response))
 

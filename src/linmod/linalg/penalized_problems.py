@@ -21,15 +21,15 @@ _LEAST_RIDGE = 1e-3  # as a share of l1: below it the dual, which divides by l2,
 _MOST_NEWTON_STEPS = 200
 
 
-class Steps(NamedTuple):
+class DescentSteps(NamedTuple):
     """Falling penalties, and how closely each is solved."""
 
     l1: Floats
     l2: Floats
     tolerances: Floats
 
-    def between(self, start: int, end: int) -> Steps:
-        return Steps(*(part[start:end] for part in self))
+    def between(self, start: int, end: int) -> DescentSteps:
+        return DescentSteps(*(part[start:end] for part in self))
 
 
 class Partialled(NamedTuple):
@@ -83,7 +83,7 @@ class FromProducts:
     def _spectrum(self) -> tuple[Floats, Floats]:
         return _spectrum(self.gram)
 
-    def descend(self, steps: Steps) -> Floats:
+    def descend(self, steps: DescentSteps) -> Floats:
         return _descended(self.gram, self.target, np.zeros(len(self.target)), steps)
 
 
@@ -125,7 +125,7 @@ class FromRows:
     def _spectrum(self) -> tuple[Floats, Floats]:
         return _spectrum(self.x @ self.x.T)
 
-    def descend(self, steps: Steps) -> Floats:
+    def descend(self, steps: DescentSteps) -> Floats:
         """On a working set of columns, until the ridge part lets in more than there are rows."""
         path = np.zeros((len(steps.l1), len(self.target)))
         slopes, gradient = np.zeros(len(self.target)), self.target
@@ -141,7 +141,7 @@ class FromRows:
         return path
 
     def _on_working_set(
-        self, slopes: Floats, gradient: Floats, steps: Steps
+        self, slopes: Floats, gradient: Floats, steps: DescentSteps
     ) -> tuple[Floats, Floats] | None:
         """The path and its last gradient. The set grows until no other column would enter."""
         rows, working = len(self.y), np.flatnonzero(slopes)
@@ -162,7 +162,7 @@ class FromRows:
                 path[:, working] = found
                 return path, gradients[-1]
 
-    def _dual(self, slopes: Floats, steps: Steps) -> Floats:
+    def _dual(self, slopes: Floats, steps: DescentSteps) -> Floats:
         """Newton's method on the residuals r, of which the coefficients are shrunk(X'r, l1) / l2.
 
         The residuals minimise r'r / 2 - y'r + |shrunk(X'r, l1)|^2 / (2 l2). That is quadratic for
@@ -213,7 +213,7 @@ def _regressed(products: Floats, across: Floats) -> tuple[Floats, int]:
     return coefficients, int(rank)
 
 
-def _descended(gram: Floats, target: Floats, start: Floats, steps: Steps) -> Floats:
+def _descended(gram: Floats, target: Floats, start: Floats, steps: DescentSteps) -> Floats:
     from linmod.linalg.coordinate_descent import descend
 
     return np.asarray(descend(gram, target - gram @ start, start, *steps))

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from linmod.design import Design
-from linmod.design.absorbed import Absorbed, Effect
+from linmod.design.absorbed import Absorbed, FixedEffect
 from linmod.design.keys import Keys
 from linmod.design.learning import learning_calls
-from linmod.design.timeline import Step, Timeline
+from linmod.design.timeline import Timeline, TimeStep
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
 from linmod.model_file.codec import (
@@ -36,7 +36,7 @@ TIMELINE = record(
     time=TEXT,
     unit=optional(TEXT),
     step=record(
-        Step,
+        TimeStep,
         size=NUMBER,
         calendar=optional(one_of("months", "weeks", "weekdays")),
         weekdays=list_of(COUNT),
@@ -84,7 +84,7 @@ def absorbed_of(saved: dict[str, Any], nodes: Sequence[Node]) -> Absorbed:
         need(all(len(row) == count for row in (*one["parts"], one["weights"])), "the effects")
         alone = np.isin(np.arange(count), one["alone"])
         figures = (np.array(one["parts"]), one["weights"], alone, one["links"], one["in_cluster"])
-        effects.append(Effect(node, one["levels"], *figures, one["redundant"]))
+        effects.append(FixedEffect(node, one["levels"], *figures, one["redundant"]))
     return Absorbed(**{**saved, "effects": tuple(effects)})
 
 

@@ -12,6 +12,7 @@ from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks
 from linmod.evaluation.dependence import Dependence
 from linmod.evaluation.inputs import Input
 from linmod.evaluation.training import Training
+from linmod.evaluation.validation import Difference, FoldError, Stability, Validation
 from linmod.model_file.codec import (
     COUNT,
     FLAG,
@@ -27,7 +28,6 @@ from linmod.model_file.codec import (
     record,
 )
 from linmod.model_file.reading import READING
-from linmod.resampling.validation import Difference, FoldError, Stability, Validation
 
 
 def _stacked(rows: Sequence[Floats]) -> Floats:

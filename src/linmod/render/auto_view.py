@@ -3,15 +3,16 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from linmod.errors import counted, listing
 from linmod.render import penalty_view, profile_view, validation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.notes import notes_of
 from linmod.render.numbers import number
-from linmod.selection.auto.leaderboard import Entry
-from linmod.selection.auto.procedure import Automated
+from linmod.selection.auto.procedure import AutoTrace
 from linmod.selection.auto.recipes import SCALES, SHAPES
+from linmod.selection.trace import RecipeError
 
 _SHAPES = {
     "mean": "the mean",
@@ -33,11 +34,11 @@ def _named(shape: str, scale: str) -> str:
     )
 
 
-def _flatness_costs(found: Automated) -> bool:
+def _flatness_costs(found: AutoTrace) -> bool:
     return found.extrapolating_rmse < _MUCH_LESS * min(one.rmse for one in found.leaderboard)
 
 
-def leaderboard(entries: Sequence[Entry]) -> list[Block]:
+def leaderboard(entries: Sequence[RecipeError]) -> list[Block]:
     """A row for each shape, and a column for each scale."""
     cells = {
         (
@@ -65,7 +66,7 @@ def leaderboard(entries: Sequence[Entry]) -> list[Block]:
     ]
 
 
-def what_helped(found: Automated, *, details: bool = True) -> str:
+def what_helped(found: AutoTrace, *, details: bool = True) -> str:
     rmse = {(one.recipe, one.scale): one.rmse for one in found.leaderboard}
     shape, scale = next((one.recipe, one.scale) for one in found.leaderboard if one.chosen)
     opening, plain = f"Chosen: {_named(shape, scale)}.", ("linear", SCALES[0])
@@ -102,7 +103,7 @@ def what_helped(found: Automated, *, details: bool = True) -> str:
     )
 
 
-def warnings(found: Automated) -> list[str]:
+def warnings(found: AutoTrace) -> list[str]:
     response = found.fit.design.terms.response.text
     told = [
         f"{leak.share:.1%} of the variation in {leak.name} goes with {response}. If it is not "
@@ -117,36 +118,36 @@ def warnings(found: Automated) -> list[str]:
     return told
 
 
-def _findings(found: Automated, *, details: bool) -> list[Block]:
+def _findings(found: AutoTrace, *, details: bool) -> list[Block]:
     told = warnings(found)
     blocks: list[Block] = [Items(told, ["finding"] * len(told))] if told else []
     return [*blocks, Paragraph(what_helped(found, details=details))]
 
 
-def _comparison(found: Automated) -> list[Block]:
-    notes = list(found.notes)
+def _comparison(found: AutoTrace) -> list[Block]:
+    told = list(found.notes)
     if found.by_fold:
         counts = Counter(_named(*recipe) for recipe in found.by_fold).most_common()
-        told = "; ".join(f"{name} ({count})" for name, count in counts)
-        notes.append(f"Repeated without each fold, it chose: {told}.")
-    return [*leaderboard(found.leaderboard), Items(notes)]
+        chosen = "; ".join(f"{name} ({count})" for name, count in counts)
+        told.append(f"Repeated without each fold, it chose: {chosen}.")
+    return [*leaderboard(found.leaderboard), Items(told)]
 
 
-def story(found: Automated) -> list[Block]:
+def story(found: AutoTrace) -> list[Block]:
     """For a report."""
     return [*_findings(found, details=True), *_comparison(found)]
 
 
-def title(found: Automated) -> str:
+def title(found: AutoTrace) -> str:
     response = found.fit.design.terms.response.text
     return f"Automatic model of {response} on {counted(found.fit.n, 'row')}"
 
 
-def choice(found: Automated, *, details: bool) -> list[Block]:
+def choice(found: AutoTrace, *, details: bool) -> list[Block]:
     return [*_findings(found, details=details), *profile_view.strongest(found.fit)]
 
 
-def evidence(found: Automated, *, details: bool) -> list[Block]:
+def evidence(found: AutoTrace, *, details: bool) -> list[Block]:
     fit = found.fit
     blocks = [Heading("Chosen model"), profile_view.opening(fit)]
     blocks += profile_view.variables(fit, details=details)
@@ -155,3 +156,15 @@ def evidence(found: Automated, *, details: bool) -> list[Block]:
     blocks += [penalty_view.fit_grid(fit), Items(notes_of(fit))]
     blocks += [Heading(f"Recipes ({found.method})"), *_comparison(found)]
     return blocks + (validation_view.errors(fit.validation) if fit.validation else [])
+
+
+def notes(found: AutoTrace) -> list[str]:
+    return [*warnings(found), *found.notes]
+
+
+def values(found: AutoTrace) -> dict[str, Any]:
+    return {
+        "leaderboard": found.leaderboard,
+        "leaks": found.leaks,
+        "what_helped": what_helped(found),
+    }

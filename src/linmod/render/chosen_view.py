@@ -9,23 +9,29 @@ from linmod.evaluation.verdicts import Verdict
 from linmod.render import evaluation_view
 from linmod.render.blocks import Block, Heading, Items, Paragraph
 from linmod.render.numbers import number
+from linmod.result import in_render
+from linmod.selection.trace import Trace
 from linmod.transforms.response import in_own_units
 
 _MOST_TERMS = 20
 
 
 def page(
-    title: str,
-    choice: Sequence[Block],
-    evidence: Sequence[Block],
-    fit: Fit,
+    trace: Trace,
+    confirmed: Fit | None,
     evaluation: Evaluation | None,
     verdicts: Sequence[Verdict],
     *,
     details: bool,
 ) -> list[Block]:
-    blocks = [Heading(title), *choice, *_error(fit, evaluation)]
-    blocks += [evaluation_view.verdict_items(verdicts), *evidence]
+    """A trace's view gives its `title`, `choice` and `evidence`; `notes`, `values` and `story`."""
+    view = in_render(trace.view)
+    blocks: list[Block] = [Heading(view.title(trace)), *view.choice(trace, details=details)]
+    blocks += [*_error(trace.fit, evaluation), evaluation_view.verdict_items(verdicts)]
+    blocks += view.evidence(trace, details=details)
+    if confirmed:
+        blocks.append(Heading("Confirmed: refitted on the test rows, where the p-values hold"))
+        blocks += in_render("selection_view:model")(confirmed, details=details)
     if evaluation:
         blocks += evaluation_view.figures(evaluation, brief=not details)
     return blocks if details else [*blocks, Items(["For every row and figure, use details=True."])]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from linmod.errors import counted
-from linmod.evaluation.comparison import Comparison, Entry, NestedTest
-from linmod.evaluation.comparison_layout import FIGURES, Layout
+from linmod.evaluation.comparison import Comparison, ModelFigures, NestedTest
+from linmod.evaluation.comparison_layout import FIGURES, TableLayout
 from linmod.inference.coefficients import Coefficient
 from linmod.io.writing import StrPath
 from linmod.render import paper
@@ -68,7 +68,7 @@ def _legend(result: Comparison) -> list[str]:
     return list(filter(None, [" ".join(parts), layout.note]))
 
 
-def _figure(layout: Layout, value: float, usual: Callable[[float], str] = number) -> Cell:
+def _figure(layout: TableLayout, value: float, usual: Callable[[float], str] = number) -> Cell:
     if not math.isfinite(value):
         return _BLANK
     text = usual(value) if layout.digits is None else f"{value:z,.{layout.digits}f}"
@@ -77,7 +77,7 @@ def _figure(layout: Layout, value: float, usual: Callable[[float], str] = number
     return Cell(text, is_figure=True, value=value)
 
 
-def _p(layout: Layout, p: float) -> Cell:
+def _p(layout: TableLayout, p: float) -> Cell:
     cell = _figure(layout, p, p_value)
     if layout.digits is not None and p < (least := 10.0 ** -max(layout.digits, 1)):
         return Cell(f"<{least:.{max(layout.digits, 1)}f}", is_figure=True)
@@ -94,7 +94,7 @@ def _coefficient_rows(result: Comparison) -> Iterator[PaperRow]:
             yield PaperRow("", beneath)
 
 
-def _cells(layout: Layout, model: Entry, one: Coefficient | None) -> tuple[Cell, Cell]:
+def _cells(layout: TableLayout, model: ModelFigures, one: Coefficient | None) -> tuple[Cell, Cell]:
     if one is None:
         return _BLANK, _BLANK
     if one.name in model.not_identified:
@@ -105,7 +105,7 @@ def _cells(layout: Layout, model: Entry, one: Coefficient | None) -> tuple[Cell,
     return _figure(layout, one.estimate)._replace(stars=stars), _beneath(layout, one)
 
 
-def _starred(model: Entry, one: Coefficient) -> float:
+def _starred(model: ModelFigures, one: Coefficient) -> float:
     """After a search, its term's p-value. One of a term's several must pass its own test too."""
     if model.after_search is None:
         return one.p_value
@@ -114,7 +114,7 @@ def _starred(model: Entry, one: Coefficient) -> float:
     return max(p, one.p_value) if several else p
 
 
-def _beneath(layout: Layout, one: Coefficient) -> Cell:
+def _beneath(layout: TableLayout, one: Coefficient) -> Cell:
     if layout.beneath == "none" or math.isnan(one.std_error):
         return _BLANK
     if layout.beneath == "interval":
@@ -175,13 +175,13 @@ def _figure_rows(result: Comparison, name: str) -> Iterator[PaperRow]:
             yield PaperRow(label, [_figure(layout, value, usual) for value in values])
 
 
-def _kind(layout: Layout, model: Entry) -> str:
+def _kind(layout: TableLayout, model: ModelFigures) -> str:
     if model.clusters:
         return "clustered by " + " and ".join(map(layout.label, model.clusters))
     return (model.se or "") if model.lags is None else f"HAC, {counted(model.lags, 'lag')}"
 
 
-def _error(result: Comparison, model: Entry, name: str) -> float:
+def _error(result: Comparison, model: ModelFigures, name: str) -> float:
     own = model if result.one_scale else model.original_units
     metrics = own and (own.test if name.startswith("test_") else own.train)
     return getattr(metrics, name.removeprefix("test_")) if metrics else math.nan

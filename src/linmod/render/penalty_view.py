@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import coefficients
 from linmod.render import chosen_view, validation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
+from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number
-from linmod.selection.penalized import Tuned
-from linmod.selection.penalty_path import PathPoint
+from linmod.selection.penalized import PenaltyTrace
+from linmod.selection.trace import PathPoint
 
 _MOST_COEFFICIENTS, _MOST_AFTER_A_SEARCH = 60, 10
 _MOST_POINTS = 10
@@ -57,8 +59,8 @@ def fit_grid(fit: Fit) -> Grid:
     return Grid(("Fit", ""), list(figures.items()))
 
 
-def title(tuned: Tuned) -> str:
-    return f"{tuned.fit.method.name} on {counted(tuned.fit.n, 'row')}"
+def title(trace: PenaltyTrace) -> str:
+    return f"{trace.fit.method.name} on {counted(trace.fit.n, 'row')}"
 
 
 def path(points: Sequence[PathPoint]) -> list[Block]:
@@ -84,9 +86,9 @@ def _grid(points: Sequence[PathPoint], shown: Sequence[int], most: int = 4) -> G
     return Grid(header, rows, left=(4,)) if most else Grid(header[:4], [row[:4] for row in rows])
 
 
-def _some_of_the_path(tuned: Tuned) -> Grid:
+def _some_of_the_path(trace: PenaltyTrace) -> Grid:
     """Most of the penalties shown lie above the chosen one."""
-    points, most = tuned.path, 2 if len(tuned.candidates.terms.terms) <= _FEW else 0
+    points, most = trace.path, 2 if len(trace.candidates.terms.terms) <= _FEW else 0
     if len(points) <= _MOST_POINTS:
         return _grid(points, range(len(points)), most)
     best = next(index for index, point in enumerate(points) if point.chosen)
@@ -95,24 +97,24 @@ def _some_of_the_path(tuned: Tuned) -> Grid:
     return _grid(points, [0, *around, len(points) - 1], most)
 
 
-def choice(tuned: Tuned, *, details: bool) -> list[Block]:
-    design, best = tuned.candidates, [point.chosen for point in tuned.path].index(True)
-    sizes = np.abs(tuned.standardized[best])
+def choice(trace: PenaltyTrace, *, details: bool) -> list[Block]:
+    design, best = trace.candidates, [point.chosen for point in trace.path].index(True)
+    sizes = np.abs(trace.standardized[best])
     by_term = dict(
         zip(design.terms.labels, (sizes[span].sum() for span in design.spans), strict=True)
     )
-    strongest = sorted(tuned.nonzero_terms, key=lambda label: -by_term[label])
+    strongest = sorted(trace.chosen_terms, key=lambda label: -by_term[label])
     penalty = (
-        f"Penalty {tuned.path[best].penalty:.4g} has the least cross-validated error of the "
-        f"{len(tuned.path):,} tried."
+        f"Penalty {trace.path[best].penalty:.4g} has the least cross-validated error of the "
+        f"{len(trace.path):,} tried."
     )
-    kept = f" Not penalised: {listing(tuned.keep, 30)}." if tuned.keep else ""
+    kept = f" Not penalised: {listing(trace.keep, 30)}." if trace.keep else ""
     terms = chosen_view.terms(strongest, len(by_term), details=details)
-    return [terms, Paragraph(penalty + kept), Items(tuned.notes)]
+    return [terms, Paragraph(penalty + kept), Items(trace.notes)]
 
 
-def _survival(tuned: Tuned, most: int) -> list[Block]:
-    validation = tuned.fit.validation if tuned.l1_ratio else None
+def _survival(trace: PenaltyTrace, most: int) -> list[Block]:
+    validation = trace.fit.validation if trace.l1_ratio else None
     if not validation:
         return []
     if len(validation.stability) <= max(most, _FEW):
@@ -126,20 +128,30 @@ def _survival(tuned: Tuned, most: int) -> list[Block]:
     return [Paragraph(told + f" Least often: {least}." * bool(shaky))] if kept else []
 
 
-def story(tuned: Tuned) -> list[Block]:
+def story(trace: PenaltyTrace) -> list[Block]:
     """For a report."""
-    opening = [Paragraph(title(tuned) + "."), *choice(tuned, details=False)]
-    return [*opening, _some_of_the_path(tuned), *_survival(tuned, _MOST_COEFFICIENTS)]
+    opening = [Paragraph(title(trace) + "."), *choice(trace, details=False)]
+    return [*opening, _some_of_the_path(trace), *_survival(trace, _MOST_COEFFICIENTS)]
 
 
-def evidence(tuned: Tuned, model_notes: Sequence[str], *, details: bool) -> list[Block]:
-    fit, everything = tuned.fit, 2 * tuned.candidates.width
+def evidence(trace: PenaltyTrace, *, details: bool) -> list[Block]:
+    fit, everything = trace.fit, 2 * trace.candidates.width
     blocks: list[Block] = [Heading("Selected model")]
     blocks += coefficient_blocks(fit, everything if details else _MOST_AFTER_A_SEARCH)
-    blocks += [*[fit_grid(fit)] * details, Items(model_notes), Heading("Path")]
-    blocks += path(tuned.path) if details else [_some_of_the_path(tuned)]
-    if fit.validation and (details or len(tuned.candidates.terms.terms) <= _FEW):
+    blocks += [*[fit_grid(fit)] * details, Items(notes_of(fit)), Heading("Path")]
+    blocks += path(trace.path) if details else [_some_of_the_path(trace)]
+    if fit.validation and (details or len(trace.candidates.terms.terms) <= _FEW):
         blocks += validation_view.errors(fit.validation, penalized=True)
     elif fit.validation:
         blocks.append(Items(fit.validation.notes))
-    return blocks + _survival(tuned, everything if details else _MOST_NAMES)
+    return blocks + _survival(trace, everything if details else _MOST_NAMES)
+
+
+def notes(trace: PenaltyTrace) -> Sequence[str]:
+    return trace.notes
+
+
+def values(trace: PenaltyTrace) -> dict[str, Any]:
+    names = ("method", "l1_ratio", "keep", "path", "chosen_terms")
+    found = {name: getattr(trace, name) for name in names}
+    return found | {"penalty": trace.fit.method.strength, "after_search": None}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from linmod import defaults, distributions
 from linmod.arrays import Floats
@@ -16,9 +16,8 @@ from linmod.errors import printable
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested
 from linmod.formula.nodes import Name
-from linmod.inference.coefficients import standardized, t_tests
+from linmod.inference.coefficients import Estimates, standardized
 from linmod.render.text import width_of
-from linmod.selection.selecting import Selected
 
 POINTS_UP_TO = 4000  # past this, rows are drawn as a density
 MOST_BARS = 25
@@ -26,16 +25,10 @@ BLUE, ORANGE, GREY = "#2563a8", "#c8551b", "#6b7280"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d5e3f3", "#123c6e"])
 
 
-def figures(
-    fit: Fit, scan: Scan | None, tested: Tested | None, selected: Selected | None
-) -> dict[str, Figure]:
+def figures(fit: Fit, scan: Scan | None, tested: Tested | None) -> dict[str, Figure]:
     made = {"actual_predicted": _actual_predicted(fit, scan, tested)} if scan or tested else {}
     if fit.df_model and fit.method.profiles is None:
         made["coefficients"] = _coefficients(fit)
-    if selected and (selected.steps or selected.best_by_size):
-        made["search_path"] = _search_path(selected)
-    if selected and selected.fit.validation and selected.fit.validation.stability:
-        made["stability"] = _stability(selected)
     if scan and fit.rss:
         made["residuals_fitted"] = _residuals(fit, scan)
         made["qq"] = _qq(fit, scan)
@@ -151,51 +144,13 @@ def _coefficients(fit: Fit) -> Figure:
     label += f" ({MOST_BARS} largest of {len(order):,})" if len(order) > MOST_BARS else ""
     order = order[:MOST_BARS]
     figure, axes = new_axes(label, "", max(1.0 + 0.22 * len(order), 2.0))
-    table = t_tests(fit, estimates[order], errors[order], defaults.LEVEL)
-    for index, (estimate, *_, low, high) in enumerate(table.T):
+    table = Estimates.of(estimates[order], errors[order], fit.df_tests, defaults.LEVEL)
+    for index, (estimate, *_, low, high) in enumerate(table.rows()):
         color = GREY if low <= 0 <= high else BLUE
         axes.plot([low, high], [index, index], color=color, lw=1.6)
         axes.plot(estimate, index, "o", color=color, ms=4)
     axes.axvline(0, color=GREY, lw=1, ls="--")
     name_rows(axes, [fit.design.names[column] for column in order])
-    return figure
-
-
-def _search_path(selected: Selected) -> Figure:
-    by = selected.settings.by
-    field, label = {"bic": ("bic", "BIC"), "adjr2": ("adj_r_squared", "Adjusted R-squared")}.get(
-        by, ("aic", "AIC")
-    )
-    if selected.start:
-        points = dict(enumerate(getattr(step, field) for step in (selected.start, *selected.steps)))
-        chosen = len(selected.steps)
-    else:
-        points = {row.size: getattr(row, field) for row in selected.best_by_size}
-        chosen = len(selected.fit.design.terms.terms)
-    figure, axes = new_axes("Step" if selected.start else "Terms in the best subset", label)
-    axes.plot(
-        list(points), list(points.values()), "o-", color=BLUE, ms=4 if len(points) < 50 else 0
-    )
-    if chosen in points:
-        axes.plot(chosen, points[chosen], "o", color=ORANGE, ms=8)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.ticklabel_format(axis="y", useOffset=False)
-    return figure
-
-
-def _stability(selected: Selected) -> Figure:
-    assert selected.fit.validation is not None
-    rows = sorted(selected.fit.validation.stability, key=lambda row: -row.share)
-    label = "Folds that chose it"
-    label += f" (top {MOST_BARS} of {len(rows):,})" if len(rows) > MOST_BARS else ""
-    rows = rows[:MOST_BARS]
-    figure, axes = new_axes(label, "", max(1.0 + 0.22 * len(rows), 2.0))
-    colors = [BLUE if row.chosen else "#b6bcc6" for row in rows]
-    axes.barh(range(len(rows)), [row.share for row in rows], 0.65, color=colors)
-    axes.set_xlim(0, 1.03)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[2.5, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    name_rows(axes, [row.term for row in rows])
     return figure
 
 

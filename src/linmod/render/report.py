@@ -26,18 +26,16 @@ from linmod.render import (
     escaping,
     evaluation_view,
     model_view,
-    penalty_plots,
     profile_plots,
-    selection_view,
+    selection_plots,
     table_view,
     validation_view,
 )
-from linmod.render.blocks import Block, Heading, Items, Paragraph
+from linmod.render.blocks import Block, Heading, Items
 from linmod.render.markup import to_html
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number
 from linmod.render.plots import POINTS_UP_TO, title_of
-from linmod.selection.selecting import Selected
 from linmod.version import VERSION
 
 _PLOTS = {
@@ -76,8 +74,8 @@ _PLOTS = {
         "Rows far to the right and far from zero steer the fit. A dotted curve, if in view, marks "
         "a Cook's distance of 0.5.",
     ),
-    **penalty_plots.OF_MODEL,
-    **penalty_plots.OF_SEARCH,
+    **profile_plots.PLOTS,
+    **selection_plots.OF_SEARCH,
 }
 
 
@@ -88,8 +86,7 @@ class Contents:
     diagnosis: Diagnosis | None  # needs the training rows
     figures: Mapping[str, Figure]
     overview: Overview
-    selected: Selected | None
-    story: Sequence[Block]
+    story: Sequence[Block]  # of how the model was chosen
     confirmed: Fit | None
     command: str
     paths: Sequence[str]  # that its texts may hold
@@ -125,7 +122,7 @@ def _headline(contents: Contents) -> list[tuple[str, str]]:
 
 
 def page(contents: Contents) -> str:
-    fit, selected, diagnosis = contents.fit, contents.selected, contents.diagnosis
+    fit, diagnosis = contents.fit, contents.diagnosis
 
     effects = effect_plots.captions(contents.overview)
     captions = _PLOTS | effects | profile_plots.captions(fit)
@@ -147,11 +144,6 @@ def page(contents: Contents) -> str:
         heading = Heading("Refitted on the test rows, where the p-values hold")
         confirmed = [heading, model_view.coefficient_grid(contents.confirmed)]
     caveat = list(after_search_view.notes(fit))
-    search = (
-        [Paragraph(selection_view.title(selected) + "."), *selection_view.path(selected)]
-        if selected
-        else contents.story
-    )
     table = [*model_view.coefficient_blocks(fit), Items(caveat)]
 
     source = without_folders(fit.provenance.source, contents.paths)
@@ -175,15 +167,15 @@ def page(contents: Contents) -> str:
         by_variable=fit.method.profiles is not None,
         coefficients=html(*table, *confirmed),
         fit=html(model_view.fit_grid(fit)),
-        search=html(*search),
+        search=html(*contents.story),
         checks=diagnosis and html(*diagnosis_view.checks(diagnosis)),
         data=html(Items([*rows_note, *notes_of(fit)]), table_view.columns_used(fit.design)),
         dense=fit.n > POINTS_UP_TO,
         plots=plots,
         effects=tuple(effects),
         effect_notes=html(Items(contents.overview.notes)),
-        of_model=tuple(penalty_plots.OF_MODEL),
-        of_search=tuple(penalty_plots.OF_SEARCH),
+        of_model=tuple(profile_plots.PLOTS),
+        of_search=tuple(selection_plots.OF_SEARCH),
         command=printable(without_folders(contents.command, contents.paths)),
         version=VERSION,
     )

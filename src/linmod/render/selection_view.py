@@ -1,6 +1,7 @@
 """The path of a search, and what repeating it in each fold showed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from linmod.errors import counted, listing
 from linmod.evaluation.fit import Fit
@@ -9,17 +10,18 @@ from linmod.render import after_search_view, chosen_view, model_view, validation
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number, p_value
-from linmod.selection.selecting import Selected
-from linmod.selection.stepwise import Step, Stop
+from linmod.render.values import model_values
+from linmod.selection.selecting import SearchTrace
+from linmod.selection.trace import Step, Stop
 
 _MOST_ROWS = 12  # of a path that is shown whole
 _MOST_COEFFICIENTS = 20  # of a model that is shown in R's layout
 _STRONGEST = 6
 
 
-def title(selected: Selected) -> str:
-    description = selected.settings.description
-    return f"{description[0].upper()}{description[1:]} on {counted(selected.fit.n, 'row')}"
+def title(trace: SearchTrace) -> str:
+    description = trace.settings.description
+    return f"{description[0].upper()}{description[1:]} on {counted(trace.fit.n, 'row')}"
 
 
 def steps_grid(steps: Sequence[Step], *, bic: bool = False) -> Grid:
@@ -45,23 +47,23 @@ def stop(result: Stop) -> list[Block]:
     return [Paragraph(f"Stopped: {result.reason}.")]
 
 
-def path(selected: Selected, *, brief: bool = False) -> list[Block]:
+def path(trace: SearchTrace, *, brief: bool = False) -> list[Block]:
     blocks: list[Block] = []
-    if selected.keep:
-        blocks.append(Paragraph(f"Kept throughout: {listing(selected.keep, 30)}."))
+    if trace.keep:
+        blocks.append(Paragraph(f"Kept throughout: {listing(trace.keep, 30)}."))
     told = ""
-    if brief and len(selected.steps) > _MOST_ROWS:
+    if brief and len(trace.steps) > _MOST_ROWS:
         by_action: dict[str, list[str]] = {}
-        for step in selected.steps:
+        for step in trace.steps:
             by_action.setdefault(step.action, []).append(step.term)
         parts = (f"{action} {listing(terms, 4)}" for action, terms in by_action.items())
-        told = f"{len(selected.steps):,} steps: {'; '.join(parts)}. "
-    elif selected.start:
-        moves = [selected.start, *selected.steps]
-        blocks.append(steps_grid(moves, bic=selected.settings.by == "bic"))
-    if selected.best_by_size:
-        chosen = selected.fit.design.terms.labels
-        few = brief and len(selected.best_by_size) > _MOST_ROWS
+        told = f"{len(trace.steps):,} steps: {'; '.join(parts)}. "
+    elif trace.start:
+        moves = [trace.start, *trace.steps]
+        blocks.append(steps_grid(moves, bic=trace.settings.by == "bic"))
+    if trace.best_by_size:
+        chosen = trace.fit.design.terms.labels
+        few = brief and len(trace.best_by_size) > _MOST_ROWS
         rows = [
             (
                 f"{'* ' * (row.terms == chosen)}{row.size}",
@@ -69,31 +71,31 @@ def path(selected: Selected, *, brief: bool = False) -> list[Block]:
                 fixed(row.adj_r_squared, 4),
                 *(fixed(value, 1) for value in (row.cp, row.aic, row.bic)),
             )
-            for row in selected.best_by_size
+            for row in trace.best_by_size
             if not few or abs(row.size - len(chosen)) <= 1
         ]
         blocks.append(Grid(("Size", "Terms", "Adj. R-sq.", "Cp", "AIC", "BIC"), rows, left=(1,)))
-    lead = "Stopped" if selected.start else "Chosen"
-    return [*blocks, Paragraph(f"{told}{lead}: {selected.stopped.reason}."), Items(selected.notes)]
+    lead = "Stopped" if trace.start else "Chosen"
+    return [*blocks, Paragraph(f"{told}{lead}: {trace.stopped.reason}."), Items(trace.notes)]
 
 
-def choice(selected: Selected, *, details: bool) -> list[Block]:
-    fit = selected.fit
+def choice(trace: SearchTrace, *, details: bool) -> list[Block]:
+    fit = trace.fit
     labels = fit.design.terms.labels
     if _is_long(fit) and not details:  # the list may be cut, so the strongest go first
         labels = tuple(dict.fromkeys([*(row.term for row in _by_strength(fit)), *labels]))
-    return [chosen_view.terms(labels, len(selected.full.design.terms.terms), details=details)]
+    return [chosen_view.terms(labels, len(trace.full.design.terms.terms), details=details)]
 
 
-def evidence(selected: Selected, *, details: bool) -> list[Block]:
-    fit, validation = selected.fit, selected.fit.validation
+def evidence(trace: SearchTrace, *, details: bool) -> list[Block]:
+    fit, validation = trace.fit, trace.fit.validation
     blocks = [Heading("Selected model"), *model(fit, details=details)]
-    blocks += [Heading("Search"), *path(selected, brief=not details)]
+    blocks += [Heading("Search"), *path(trace, brief=not details)]
     if validation:
         blocks += validation_view.errors(validation)
     if validation and (details or not _is_long(fit)):
         blocks += validation_view.stability(validation, None if details else _MOST_ROWS)
-    for index, (before, step) in enumerate(zip(selected.history, selected.steps, strict=False), 1):
+    for index, (before, step) in enumerate(zip(trace.history, trace.steps, strict=False), 1):
         heading = Heading(f"Before step {index}, which is to {step.action} {step.term}")
         blocks += [heading, model_view.summary(before)[0]]
     return blocks
@@ -135,3 +137,21 @@ def _is_long(fit: Fit) -> bool:
 
 def _by_strength(fit: Fit) -> list[TermTest]:
     return sorted((row for row in drop1(fit).terms if row.df), key=lambda row: -row.sum_sq)
+
+
+def story(trace: SearchTrace) -> list[Block]:
+    """For a report."""
+    return [Paragraph(title(trace) + "."), *path(trace)]
+
+
+def notes(trace: SearchTrace) -> list[str]:
+    return [*trace.notes, *after_search_view.reasons(trace.fit)]
+
+
+def values(trace: SearchTrace) -> dict[str, Any]:
+    names = ("keep", "start", "steps", "stopped", "best_by_size")
+    found = vars(trace.settings) | {name: getattr(trace, name) for name in names}
+    found["full_model"] = None if trace.too_wide else model_values(trace.full)
+    if trace.history:
+        found["history"] = [model_values(fit) for fit in trace.history]
+    return found | {"after_search": after_search_view.records(trace.fit.search)}

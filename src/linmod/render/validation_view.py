@@ -4,10 +4,10 @@ import math
 
 from linmod.errors import counted, listing
 from linmod.evaluation import verdicts
+from linmod.evaluation.validation import Validation
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.evaluation_view import verdict_items
 from linmod.render.numbers import number
-from linmod.resampling.validation import Validation
 
 
 def errors(result: Validation, *, penalized: bool = False) -> list[Block]:

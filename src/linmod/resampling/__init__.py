@@ -1,1 +1,1 @@
-"""Error on rows that a fit did not see: splitters, and the one loop that validates."""
+"""Which rows go into which fold, and which are held out."""

@@ -123,3 +123,8 @@ def _seldom_alone(ys: Ints, xs: Ints) -> bool:
         return float(counts @ (counts - 1)) / len(ys) / (len(ys) - 1)
 
     return tied_pairs(ys, xs) > 0.9 * tied_pairs(ys) and tied_pairs(xs) < 0.6
+
+
+def seeded_share(batch: Batch, share: float) -> np.ndarray:
+    """About that share of the rows, whatever the batches. The stream is no splitter's."""
+    return seeded.uniform(np.arange(batch.start, batch.start + batch.size), 2**65) < share

@@ -28,8 +28,8 @@ import numpy as np
 from linmod import distributions
 from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
-from linmod.estimators import LinearModel, TrainingSet
-from linmod.estimators.estimator import Rooted
+from linmod.estimators.model import LinearModel
+from linmod.estimators.problem import Problem
 from linmod.inference.anova import TermEffects
 from linmod.inference.covariance.clustered import Clustered
 from linmod.inference.covariance.heteroskedastic import Heteroskedastic
@@ -65,7 +65,7 @@ class AfterSearch(NamedTuple):
 
 def after_search(
     estimator: TermSearch,
-    train: TrainingSet,
+    train: Problem,
     chosen: Mask,
     full_model: LinearModel,
     table: Table,
@@ -145,7 +145,7 @@ def _direction(estimator: TermSearch, root: Root, term: int) -> tuple[Floats, in
 @dataclass(frozen=True)
 class _Path:
     estimator: TermSearch
-    train: TrainingSet
+    train: Problem
     term: int
     effect: Floats  # in the root's coordinates, as is the residual
     df: int
@@ -177,7 +177,7 @@ class _Path:
         change = (sign * along - 1) * self.effect + (across - 1) * self.residual
         train = self.train
         root = _with_response(train.root, train.root.matrix[:, -1] + change)
-        outcome = self.estimator.run(Rooted(train.design, train.summary, {}, root))[0]
+        outcome = self.estimator.run(train.knowing(root=root))[0]
         return bool(outcome.chosen[self.term])
 
 

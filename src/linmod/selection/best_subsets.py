@@ -1,7 +1,6 @@
 """The exact best subset of each size, and the choice among them by a criterion."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from linmod.linalg.factor import invert_upper, triangle_of
 from linmod.selection.branch_and_bound import MOST_TERMS, best_of, plant
 from linmod.selection.position import Criteria, Position
 from linmod.selection.scope import CRITERIA, Scope, Settings
-from linmod.selection.stepwise import Outcome, check_room, halt
+from linmod.selection.stepwise import SearchEnd, check_room
+from linmod.selection.trace import BestOfSize, halt
 
 ALL_SIZES_UP_TO = 40  # terms; past it, the best of each size is found only on request
 
@@ -22,19 +22,7 @@ _RIDGE = 1e-8  # lets aliased columns have duals; it moves a sum of squares by i
 _CLEAR_OF_RIDGE = 1e-5
 
 
-@dataclass(frozen=True)
-class BestOfSize:
-    size: int  # in terms
-    terms: tuple[str, ...]
-    rank: int
-    rss: float
-    adj_r_squared: float
-    aic: float
-    bic: float
-    cp: float
-
-
-class _Model(NamedTuple):
+class _Solved(NamedTuple):
     chosen: Mask
     rss: float
     rank: int
@@ -43,7 +31,7 @@ class _Model(NamedTuple):
 
 def best_subsets(
     scope: Scope, root: Root, criteria: Criteria, settings: Settings, all_sizes: bool
-) -> tuple[Outcome, tuple[BestOfSize, ...]]:
+) -> tuple[SearchEnd, tuple[BestOfSize, ...]]:
     """Without `all_sizes` only the criterion's optimum is sought, and the table is empty."""
     count, n = len(scope.terms), criteria.n_left
     full = Position(scope, root, n, np.ones(count, dtype=bool), growing=False)
@@ -52,7 +40,7 @@ def best_subsets(
     triangle, aliased = _invertible(root, int(not scope.intercept))
     search = partial(_search, scope, root, triangle)
 
-    def loss(model: _Model) -> float:
+    def loss(model: _Solved) -> float:
         return criteria.loss(settings.by, model.rss, model.rank)
 
     # The search for the optimum charges for aliased columns too, and cannot rank perfect fits.
@@ -92,7 +80,7 @@ def best_subsets(
     why = f"a subset of size {best.chosen.sum()} has the best {CRITERIA[settings.by]} of all"
     if all_sizes and not any(best is model for model in by_size):
         why += "; it has fewer columns than the one of that size that fits best"
-    return Outcome(best.chosen, best.coefficients, best.rank, halt(why)), table
+    return SearchEnd(best.chosen, best.coefficients, best.rank, halt(why)), table
 
 
 def check_count(scope: Scope) -> None:
@@ -103,13 +91,13 @@ def check_count(scope: Scope) -> None:
         )
 
 
-def _model(scope: Scope, chosen: Mask, subset: Subset) -> _Model:
-    return _Model(chosen, subset.rss, scope.rank(chosen, subset), subset.coefficients)
+def _model(scope: Scope, chosen: Mask, subset: Subset) -> _Solved:
+    return _Solved(chosen, subset.rss, scope.rank(chosen, subset), subset.coefficients)
 
 
-def _greedy(scope: Scope, root: Root, full: Position) -> dict[int, _Model]:
+def _greedy(scope: Scope, root: Root, full: Position) -> dict[int, _Solved]:
     """Per size, the better of the paths from both ends. They are the tree's first bounds."""
-    found: dict[int, _Model] = {}
+    found: dict[int, _Solved] = {}
     for position in (full, Position(scope, root, full.n, scope.kept)):
         moves = position.removals if position is full else position.additions
         while True:
@@ -124,7 +112,7 @@ def _greedy(scope: Scope, root: Root, full: Position) -> dict[int, _Model]:
 
 def _search(
     scope: Scope, root: Root, triangle: Floats, costs: Ints, bounds: Floats, charges: Floats | None
-) -> dict[int, _Model]:
+) -> dict[int, _Solved]:
     """Per sum of its terms' costs, the best subset, where one is below the bound."""
     if scope.kept.all():
         return {}

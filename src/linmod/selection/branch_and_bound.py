@@ -8,7 +8,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.backends import Threads, progress
-from linmod.errors import LinmodError, option
+from linmod.errors import FitError, option
 from linmod.selection import subset_tree
 from linmod.selection.subset_tree import Tree
 
@@ -26,7 +26,7 @@ _WIDE_TERM = 12  # columns; such a term is settled first, since it is dear to ca
 _LANES = 8  # duals are padded to whole vectors of the processor
 
 
-class OverBudget(LinmodError):  # noqa: N818 (reads as the reason that it is)
+class OverBudget(FitError):  # noqa: N818 (reads as the reason that it is)
     pass
 
 

@@ -1,203 +1,213 @@
-"""A whole penalised fit or selection: one pass for the summaries, and one for the intervals."""
+"""Choosing a penalty by cross-validation, so that each fold can choose its own."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from linmod import defaults, limits
 from linmod.arrays import Floats
 from linmod.backends import single_threaded_blas
+from linmod.backends.threads import check_wanted
 from linmod.design import Design, Sample
-from linmod.design.provenance import Provenance
 from linmod.errors import LinmodError, counted, option
-from linmod.estimators import Estimate, Estimator, LinearModel, TooFewRows, TrainingSet
 from linmod.estimators.elastic_net import (
     ElasticNet,
+    Shrinking,
+    check_digits,
     nonzero_terms,
     standardized,
     without_zero_terms,
 )
-from linmod.estimators.summaries import fast_summaries, one_pass, total_of
-from linmod.evaluation.fit import Fit, finish
-from linmod.resampling.folding import Folding
-from linmod.resampling.out_of_fold import error_sizes
+from linmod.estimators.estimator import Estimate, FromSummary
+from linmod.estimators.problem import Problem
+from linmod.evaluation.fit import Fit
+from linmod.evaluation.validation import Choice
+from linmod.linalg.doubled import rounded
+from linmod.linalg.elastic_net import Standardized, squared_errors
 from linmod.resampling.splitters import Folds
-from linmod.resampling.validation import Choice, Validation, validate
-from linmod.selection.penalty_path import Path, PenaltySearch, Tried
+from linmod.resampling.splitters.splitter import Splitter
 from linmod.selection.scope import Scope
-from linmod.selection.trimming import trimmed
-
-_PRECISE_UP_TO = 300  # columns
-_OWN_FOLDS = (defaults.FOLDS, 5, 3, 2)  # the first count that the rows allow
+from linmod.selection.trace import Context, Path, PathPoint, Selected, Selector, Trace, halt
 
 
-@dataclass(frozen=True)
-class Tuned:
-    method: str
-    l1_ratio: float
-    keep: tuple[str, ...]
-    candidates: Design  # with every term, where the fit has those that are not zero
-    path: Path
-    standardized: Floats  # a row of coefficients for each point of the path
-    fit: Fit
-    notes: tuple[str, ...]
+class PathErrors(NamedTuple):
+    problem: Standardized
+    penalties: Floats
+    mse: Floats
+    std_errors: Floats
 
     @property
-    def nonzero_terms(self) -> list[str]:
+    def best(self) -> int:
+        """Of equal errors, the greatest penalty's."""
+        return int(self.mse.argmin())
+
+
+@dataclass(frozen=True)
+class PenaltySearch(FromSummary):
+    l1_ratio: float
+    penalties: Sequence[float] | None  # by default each training set has its own
+    free: Sequence[int]
+
+    def at(self, penalty: float) -> ElasticNet:
+        return ElasticNet(float(penalty), self.l1_ratio, self.free)
+
+    def estimate(self, train: Problem) -> Estimate:
+        scored = self.run(train)
+        return self.at(scored.penalties[scored.best]).solved(train.design, scored.problem)
+
+    def run(self, train: Problem) -> PathErrors:
+        problem = standardized(train, self.free)
+        given = np.unique(self.penalties)[::-1] if self.penalties else None
+        penalties = problem.penalties(self.l1_ratio) if given is None else given
+        errors, weights = [], []
+        for split in train.splits():
+            check_wanted()
+            inner = standardized(split.train, self.free)
+            path = inner.path(penalties, self.l1_ratio, rough=not self.penalties)
+            errors.append(squared_errors(split.held, path, inner.origin))
+            weights.append(float(rounded(split.held.weight)))
+        if not errors:
+            unknown = np.full(len(penalties), np.nan)
+            return PathErrors(problem, penalties, self._generalized(problem, penalties), unknown)
+        total, count = sum(weights), len(weights)
+        mse = np.sum(errors, axis=0) / total
+        spread = np.linalg.norm(errors - np.outer(weights, mse), axis=0)
+        return PathErrors(
+            problem, penalties, mse, spread * math.sqrt(count / (count - 1 or math.nan)) / total
+        )
+
+    def _generalized(self, problem: Standardized, penalties: Floats) -> Floats:
+        """Generalised cross-validation, for rows that are all in one fold.
+
+        Each coefficient is charged 1.4 times, which stops it from choosing a fit that all but
+        passes through the rows (Kim and Gu, 2004).
+        """
+        path, scores = problem.path(penalties, self.l1_ratio, rough=True), []
+        for slopes, penalty in zip(path, penalties, strict=True):
+            spare = 1 - 1.4 * problem.df(slopes, penalty, self.l1_ratio) / problem.n
+            scores.append(problem.mean_square(slopes) / spare**2 if spare > 0 else math.inf)
+        return np.array(scores)
+
+    def described(self, train: Problem, scored: PathErrors, chosen: Floats) -> tuple[Path, Floats]:
+        """The path, and its coefficients in standard deviations of column and response."""
+        problem, labels = scored.problem, np.array(train.design.terms.labels, dtype=object)
+        slopes = problem.path(scored.penalties, self.l1_ratio, rough=True)
+        slopes[scored.best, 1:] = chosen[1:]
+        terms = nonzero_terms(train.design, slopes)
+        before, points = np.zeros(len(labels), dtype=bool), []
+        for index, now in enumerate(terms):
+            point = PathPoint(
+                penalty=float(scored.penalties[index]),
+                n_terms=int(now.sum()),
+                n_coefficients=int(np.count_nonzero(slopes[index])),
+                mse=float(scored.mse[index]),
+                rmse=math.sqrt(scored.mse[index]),
+                std_error=float(scored.std_errors[index]),
+                chosen=index == scored.best,
+                entered=tuple(labels[now & ~before]),
+                left=tuple(labels[before & ~now]),
+            )
+            points.append(point)
+            before = now
+        return Path(points), slopes * problem.scales[:-1] / problem.scales[-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PenaltyTrace(Trace):
+    view, plots = "penalty_view", "selection_plots:of_penalty"
+
+    method: str
+    l1_ratio: float
+    candidates: Design  # with every term, where the fit has those that are not zero
+    standardized: Floats  # a row of coefficients for each point of the path
+
+    @property
+    def chosen_terms(self) -> list[str]:
         design = self.fit.design
-        return list(
-            itertools.compress(design.terms.labels, nonzero_terms(design, self.fit.estimates))
+        nonzero = nonzero_terms(design, self.fit.estimates)
+        return list(itertools.compress(design.terms.labels, nonzero))
+
+    def full_model(self) -> Fit:
+        raise LinmodError(
+            "A penalty path makes no least-squares model: `validation.full_rmse` has its "
+            "error, and linmod.fit fits it."
         )
 
 
 @dataclass(frozen=True)
-class _Recording:
-    """An estimator that keeps what it gave, by the folds that it trained on."""
+class Tuning(Shrinking, Selector):
+    """The lasso, ridge or the elastic net, at the penalty with the least error over folds."""
 
-    estimator: Estimator
-    given: dict[tuple[int, ...], Estimate] = field(default_factory=dict)
+    method: str
+    l1_ratio: float
+    penalties: Sequence[float] | None
+    keep: Sequence[str]
 
-    def estimate(self, train: TrainingSet) -> Estimate:
-        found = self.given[tuple(train.folds)] = self.estimator.estimate(train)
-        return found
+    subject = "The choice of penalty"
 
+    def splitter(self, folds: Folds, sample: Sample) -> Splitter:
+        splitter = folds.splitter(sample)
+        if (count := len(splitter.labels)) > limits.NESTED_FOLDS:
+            raise LinmodError(
+                f"Each of {count:,} folds would choose its penalty on all the others, and the "
+                f"limit is {counted(limits.NESTED_FOLDS, 'fold')}. Use "
+                f"{option('folds', defaults.FOLDS)}."
+            )
+        return splitter
 
-def fit_at(
-    sample: Sample, net: ElasticNet, folds: Folds | None, seed: int, provenance: Provenance
-) -> Fit:
-    """With no `folds`, folds of its own give the intervals, and no validation is reported."""
-    sample = _every_level(sample)
-    design, table = sample.design, sample.table
-    folding = Folding.of(folds.splitter(sample), design, table) if folds else _own(sample, seed)
-    train, recording = _summarized(sample, folding), _Recording(net)
-    with single_threaded_blas():
-        model = net.model(train)
-    validation = validate(recording, design, folding, train.folds) if folding else None
-    model = _with_errors(model, sample, folding, train, recording)
-    return _finished(model, sample, provenance, validation if folds else None)
+    def select(self, problem: Problem, context: Context) -> Selected:
+        design = problem.design
+        scope = Scope(design, self.keep, list(context.sample.left_out))
+        free = [column for index in np.flatnonzero(scope.kept) for column in design.spans[index]]
+        search = PenaltySearch(self.l1_ratio, self.penalties, free)
+        check_digits(problem)
+        with single_threaded_blas():
+            errors = search.run(problem)
+            net = search.at(errors.penalties[errors.best])
+            model = net.with_every_term(problem)
+            path, slopes = search.described(problem, errors, model.estimates)
+        notes, choice = [], None
+        if context.validated:
+            full = ElasticNet(0.0, 0.0) if design.width < model.n else None
+            choice = Choice(nonzero_terms(design, model.estimates), net, full)
+        elif problem.splitter:
+            notes.append(f"The penalty was chosen on {problem.splitter.description}.")
+        else:
+            notes.append(
+                "The rows make no folds, so generalised cross-validation chose the penalty."
+            )
 
+        def trace(fits: Sequence[Fit], more: Sequence[str]) -> PenaltyTrace:
+            return PenaltyTrace(
+                fit=fits[0],
+                notes=(*more, *notes, *_at_an_end(errors, path)),
+                stopped=halt(f"the penalty {net.penalty:.4g} has the least cross-validated error"),
+                keep=scope.kept_labels,
+                path=path,
+                method=self.method,
+                l1_ratio=self.l1_ratio,
+                candidates=design,
+                standardized=slopes,
+            )
 
-def tune(
-    sample: Sample,
-    method: str,
-    l1_ratio: float,
-    penalties: Sequence[float] | None,
-    keep: Sequence[str],
-    folds: Folds | None,
-    seed: int,
-    provenance: Provenance,
-) -> Tuned:
-    """With no `folds`, folds of its own choose the penalty, and that choice is not validated."""
-    sample = _every_level(sample)
-    design, scope = sample.design, Scope(sample.design, keep, list(sample.left_out))
-    free = [column for index in np.flatnonzero(scope.kept) for column in design.spans[index]]
-    asked, notes = None, []
-    if folds:
-        try:
-            asked = Folding.of(folds.splitter(sample), design, sample.table)
-            _check_count(asked)
-        except TooFewRows as error:
-            notes.append(f"The choice of penalty was not validated: {error}")
-    folding = asked or _own(sample, seed)
-    train, search = _summarized(sample, folding), PenaltySearch(l1_ratio, penalties, free, folding)
-    with single_threaded_blas():
-        tried = search.run(train)
-        net = search.at(tried.penalties[tried.best])
-        model = net.model(train)
-        path, slopes = search.described(train, tried, model.estimates)
-
-    recording, validation = _Recording(search if asked else net), None
-    if asked:
-        full = ElasticNet(0.0, 0.0) if design.width < model.n else None
-        choice = Choice(nonzero_terms(design, model.estimates), net, full)
-        validation = validate(recording, design, asked, train.folds, choice)
-    elif folding:
-        validate(recording, design, folding, train.folds)
-        notes.append(f"The penalty was chosen on {folding.splitter.description}.")
-    else:
-        notes.append("The rows make no folds, so generalised cross-validation chose the penalty.")
-    model = _with_errors(model, sample, folding, train, recording)
-    return Tuned(
-        method=method,
-        l1_ratio=l1_ratio,
-        keep=tuple(scope.labels[index] for index in np.flatnonzero(scope.kept)),
-        candidates=design,
-        path=path,
-        standardized=slopes,
-        fit=_finished(model, sample, provenance, validation),
-        notes=(*notes, *_at_an_end(tried, path)),
-    )
+        repeated = search if choice else net
+        return Selected([without_zero_terms(model)], repeated, problem, design, choice, trace)
 
 
-def _every_level(sample: Sample) -> Sample:
-    return replace(sample, design=replace(sample.design, all_levels=True))
-
-
-def _own(sample: Sample, seed: int) -> Folding | None:
-    for count in _OWN_FOLDS:
-        with suppress(TooFewRows):
-            return Folding.of(Folds(count, seed).splitter(sample), sample.design, sample.table)
-    return None
-
-
-def _check_count(folding: Folding) -> None:
-    if (count := len(folding.splitter.labels)) > limits.NESTED_FOLDS:
-        raise LinmodError(
-            f"Each of {count:,} folds would choose its penalty on all the others, and the limit is "
-            f"{counted(limits.NESTED_FOLDS, 'fold')}. Use {option('folds', defaults.FOLDS)}."
-        )
-
-
-def _summarized(sample: Sample, folding: Folding | None) -> TrainingSet:
-    """Float64 is enough, since a penalty decides no rank, unless columns all but repeat others."""
-    fold_of, design = folding.splitter.folds if folding else None, sample.design
-    summaries = fast_summaries(sample.table, design, fold_of)
-    train = TrainingSet(design, total_of(summaries), summaries)
-    if design.width <= _PRECISE_UP_TO and standardized(train, ()).nearly_dependent:
-        summaries = one_pass(sample.table, design, fold_of, precise=True)
-        train = TrainingSet(design, total_of(summaries), summaries)
-    return train
-
-
-def _with_errors(
-    model: LinearModel,
-    sample: Sample,
-    folding: Folding | None,
-    train: TrainingSet,
-    recording: _Recording,
-) -> LinearModel:
-    if not folding:
-        return model
-    splitter, folds = folding.splitter, sorted(train.folds)
-    keys = {fold: tuple(splitter.training(fold, folds)) for fold in folds}
-    estimates = {fold: recording.given[key] for fold, key in keys.items() if key}
-    errors = error_sizes(sample.design, sample.table, splitter, estimates)
-    return replace(model, out_of_fold=errors)
-
-
-def _finished(
-    model: LinearModel, sample: Sample, provenance: Provenance, validation: Validation | None
-) -> Fit:
-    fit = finish([without_zero_terms(model)], sample.table, provenance, None, sample.design)[0]
-    if validation:
-        validation = replace(validation, train_rmse=math.sqrt(fit.training.accuracy.mse))
-    return trimmed(replace(fit, validation=validation), sample, provenance.formula)
-
-
-def _at_an_end(tried: Tried, path: Path) -> list[str]:
+def _at_an_end(scored: PathErrors, path: Path) -> list[str]:
     """Where the error still falls at the end of the path, a better penalty may lie beyond it."""
-    mse, best, least = tried.mse, tried.best, float(tried.penalties[-1])
+    mse, best, least = scored.mse, scored.best, float(scored.penalties[-1])
     if len(mse) > 1 and best == len(mse) - 1 and least and mse[-1] < 0.999 * mse[-2]:
         lower = [float(f"{least * share:.2g}") for share in (1, 0.3, 0.1, 0.03)]
         return [f"The least penalty won. A lower one may do better: {option('penalties', lower)}."]
     if len(mse) > 1 and best == 0 and path[0].n_coefficients and mse[0] < 0.999 * mse[1]:
-        higher = [float(f"{tried.penalties[0] * share:.2g}") for share in (30, 10, 3, 1)]
+        higher = [float(f"{scored.penalties[0] * share:.2g}") for share in (30, 10, 3, 1)]
         advice = option("penalties", higher)
         return [f"The greatest penalty won. A higher one may do better: {advice}."]
     return []

@@ -17,12 +17,12 @@ from linmod.estimators.inference import CANCELLED
 from linmod.linalg import Root, Subset
 from linmod.linalg.factor import invert_upper
 from linmod.selection.position import Move, Position
-from linmod.selection.robust_rows import Rows
+from linmod.selection.robust_rows import ScoreRows
 from linmod.selection.scope import Scope
 
 
 @dataclass(frozen=True)
-class _Model:
+class _Projection:
     """In the root's small space, and on the rows."""
 
     basis: Floats  # orthonormal, of the model's columns
@@ -35,7 +35,14 @@ class _Model:
 
 class RobustPosition(Position):
     def __init__(
-        self, rows: Rows, scope: Scope, root: Root, n: int, chosen: Mask, *, growing: bool = True
+        self,
+        rows: ScoreRows,
+        scope: Scope,
+        root: Root,
+        n: int,
+        chosen: Mask,
+        *,
+        growing: bool = True,
     ) -> None:
         super().__init__(scope, root, n, chosen, growing=growing)
         self._rows = rows
@@ -78,15 +85,17 @@ class RobustPosition(Position):
     def _subset_after(self, term: int) -> Subset:
         return Subset(self.root, self.scope.columns(self.after(term)), growing=False)
 
-    def _model(self, subset: Subset) -> _Model:
+    def _model(self, subset: Subset) -> _Projection:
         active = sorted(subset.active.tolist())
         basis, triangle = np.linalg.qr(self.root.matrix[:, active])
         inverse = invert_upper(triangle)
         rows = self._values[:, active] @ inverse
         residuals = self._values[:, -1] - rows @ (self.root.matrix[:, -1] @ basis)
-        return _Model(basis, inverse, active, rows, residuals, np.einsum("ij,ij->i", rows, rows))
+        return _Projection(
+            basis, inverse, active, rows, residuals, np.einsum("ij,ij->i", rows, rows)
+        )
 
-    def _beyond(self, larger: _Model, smaller: Subset) -> Floats:
+    def _beyond(self, larger: _Projection, smaller: Subset) -> Floats:
         """In the larger model's basis, the directions that the smaller one lacks."""
         shared = larger.basis.T @ self.root.matrix[:, smaller.active]
         return np.asarray(np.linalg.qr(shared, mode="complete").Q[:, smaller.rank :])

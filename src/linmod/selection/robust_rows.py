@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,8 +13,7 @@ import polars as pl
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Design, encode
 from linmod.errors import LinmodError
-from linmod.estimators import TrainingSet
-from linmod.estimators.summaries import FoldOf
+from linmod.estimators.problem import FoldOf, Problem
 from linmod.inference.covariance import Covariance
 from linmod.inference.covariance.sandwich import Meat, Sizes
 from linmod.io import Batch, Table
@@ -23,7 +23,7 @@ MOST_WORK = 30_000_000_000  # rows x columns cubed: about a minute with ten fold
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScoreRows:
     design: Design
     covariance: Covariance
     values: Floats  # the design's columns and the response
@@ -36,7 +36,7 @@ class Rows:
     @classmethod
     def of(
         cls, design: Design, table: Table, covariance: Covariance, fold_of: FoldOf | None
-    ) -> Rows:
+    ) -> ScoreRows:
         cells = table.height * design.width
         if cells > MOST_CELLS or cells * design.width**2 > MOST_WORK:
             raise LinmodError(
@@ -50,7 +50,7 @@ class Rows:
         values, roots, leverage, folds, alone = map(np.concatenate, arrays)
         return cls(design, covariance, values, roots, leverage, folds, pl.concat(keys), alone)
 
-    def of_training(self, train: TrainingSet) -> Rows:
+    def of_training(self, train: Problem) -> ScoreRows:
         keep = np.isin(self.folds, list(train.folds))
         names = ("values", "root_weights", "absorbed_leverage", "folds", "alone")
         keys = self.keys.filter(keep) if self.keys.width else self.keys
@@ -72,6 +72,13 @@ class Rows:
         scores = directions.T * self.covariance.residuals(residuals, freedom, sigma)
         sizes = Sizes(len(residuals) - int(self.alone.sum()), df, self.design.absorbed)
         return self._meat(scores, sizes)
+
+
+def rows_for(problem: Problem, covariance: Covariance) -> Callable[[Problem], ScoreRows]:
+    """Gives those of any of its folds. They are read once, unless each has its own effects."""
+    if problem.design.absorbed:
+        return lambda train: ScoreRows.of(train.design, train.rows, covariance, None)
+    return ScoreRows.of(problem.design, problem.table, covariance, problem.fold_of).of_training
 
 
 def _rows(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -91,6 +92,10 @@ class Scope:
 
     def rank(self, chosen: Mask, subset: Subset) -> int:
         return subset.rank if self.plain else subset.rank + int(self.hidden @ chosen)
+
+    @property
+    def kept_labels(self) -> tuple[str, ...]:
+        return tuple(itertools.compress(self.labels, self.kept))
 
     def _find(self, text: str) -> int:
         by_variables = {frozenset(term): index for index, term in enumerate(self.terms)}

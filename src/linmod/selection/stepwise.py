@@ -3,57 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from linmod.arrays import Floats, Mask
-from linmod.estimators import TooFewRows, TrainingSet
+from linmod.errors import TooFewRows
+from linmod.estimators.problem import Problem
 from linmod.linalg import Root
-from linmod.result import Result, plain
 from linmod.selection.position import Criteria, Move, Position
 from linmod.selection.scope import CRITERIA, Scope, Settings
+from linmod.selection.trace import Step, Stop, halt
 
 
 @dataclass(frozen=True)
-class Step:
-    """A move, with the figures of the model that it leads to."""
-
-    action: str  # add or remove
-    term: str
-    df: int
-    f_value: float
-    p_value: float
-    rss: float
-    adj_r_squared: float
-    aic: float
-    bic: float
-
-
-class Steps(Result, tuple[Step, ...]):
-    """The moves of a search, in order."""
-
-    _view = "selection_view:steps"
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"steps": plain(self)}
-
-
-@dataclass(frozen=True)
-class Stop(Result):
-    """Why a search ended."""
-
-    _view = "selection_view:stop"
-
-    term: str | None  # the candidate that was turned down, if there was one
-    action: str | None
-    p_value: float
-    criterion: float
-    reason: str
-
-
-@dataclass(frozen=True)
-class Outcome:
+class SearchEnd:
     chosen: Mask
     coefficients: Floats  # on the pool's columns, about the root's origin
     rank: int
@@ -63,7 +26,7 @@ class Outcome:
     visited: tuple[Mask, ...] = ()  # the start, and the model after each step
 
 
-def criteria_of(train: TrainingSet) -> Criteria:
+def criteria_of(train: Problem) -> Criteria:
     design, root, summary = train.design, train.root, train.summary
     left = root.matrix[int(design.intercept) :, -1] * root.scale[-1]
     total = design.absorbed.total_squares or float(left @ left)
@@ -94,7 +57,7 @@ def search(
     position_of: Callable[..., Position] = Position,
     *,
     recording: bool = True,
-) -> Outcome:
+) -> SearchEnd:
     """Unless `recording`, the outcome has no steps."""
     backward = settings.method == "backward"
     start = np.ones(len(scope.terms), dtype=bool) if backward else scope.kept
@@ -112,7 +75,9 @@ def search(
         if recording:
             steps.append(_step(position, criteria, move))
     path = tuple(steps), tuple(visited.values())
-    return Outcome(position.chosen, position.subset.coefficients, position.rank, move, first, *path)
+    return SearchEnd(
+        position.chosen, position.subset.coefficients, position.rank, move, first, *path
+    )
 
 
 def _step(position: Position, criteria: Criteria, move: Move | None) -> Step:
@@ -127,10 +92,6 @@ def _step(position: Position, criteria: Criteria, move: Move | None) -> Step:
     )
     action = "add" if move.adding else "remove"
     return Step(action, position.scope.labels[move.term], move.df, *test, *after)
-
-
-def halt(reason: str) -> Stop:
-    return Stop(None, None, math.nan, math.nan, reason)
 
 
 def _turned_down(scope: Scope, move: Move, criterion: float, reason: str) -> Stop:

@@ -37,7 +37,7 @@ SPELLINGS = {
 }
 
 
-class Choice(Transform):
+class ContrastCall(Transform):
     """A contrast that is written as a call: Sum()."""
 
     expressions = ()
@@ -48,7 +48,7 @@ class Choice(Transform):
         return self.function
 
 
-class Treatment(Choice):
+class Treatment(ContrastCall):
     settings: ClassVar[Mapping[str, Setting]] = {
         "reference": Setting(lambda value: not isinstance(value, tuple), 'a level, such as "Bad"')
     }

@@ -182,7 +182,7 @@ class TimeBetween(Transform):
         return (later - earlier) / SECONDS_IN[self.setting("units", "")]
 
 
-class Part(Transform):
+class DatePart(Transform):
     """Any of PARTS."""
 
     takes_text = True
@@ -196,7 +196,7 @@ class Part(Transform):
         return PARTS[self.function](_moments(self.operand, rows)).cast(pl.Float64).to_numpy()
 
 
-class Month(Part):
+class Month(DatePart):
     """With `label`, a factor of names."""
 
     settings: ClassVar[Mapping[str, Setting]] = {"label": FLAG, "abbr": FLAG}
@@ -238,7 +238,7 @@ def clock_columns(node: Node, read: bool = False) -> list[str]:
         return []
     if isinstance(node, Name):
         return [node.name] if read else []
-    read = read or isinstance(node, Part | AsDate)
+    read = read or isinstance(node, DatePart | AsDate)
     read = read or (isinstance(node, Chain) and any(map(_is_fixed_date, node.operands)))
     return [name for child in node.children for name in clock_columns(child, read)]
 
@@ -251,6 +251,6 @@ def counted_columns(node: Node, columns: Columns) -> list[str]:
     """The dates and timestamps whose count since 1970 enters a number. In year(d), none does."""
     if isinstance(node, Name):
         return [node.name] if columns[node.name] in MOMENTS else []
-    if isinstance(node, Part | TimeBetween) or not node.inputs:
+    if isinstance(node, DatePart | TimeBetween) or not node.inputs:
         return []
     return [name for child in node.children for name in counted_columns(child, columns)]

@@ -45,7 +45,7 @@ class Elementwise(Transform):
         return FUNCTIONS[self.function](rows.value(self.operand))
 
 
-class Step(Transform):
+class Staircase(Transform):
     """Any of STEPS."""
 
     smooth = False

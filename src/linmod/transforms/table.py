@@ -27,7 +27,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "offset": elementwise.Offset,
     "log": elementwise.Log,
     **dict.fromkeys(elementwise.FUNCTIONS, elementwise.Elementwise),
-    **dict.fromkeys(elementwise.STEPS, elementwise.Step),
+    **dict.fromkeys(elementwise.STEPS, elementwise.Staircase),
     "round": elementwise.Round,
     "pow": elementwise.Power,
     "ifelse": conditions.IfElse,
@@ -57,13 +57,13 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "as.Date": dates.AsDate,
     "with_tz": dates.InZone,
     "difftime": dates.TimeBetween,
-    **dict.fromkeys(dates.PARTS, dates.Part),
+    **dict.fromkeys(dates.PARTS, dates.DatePart),
     "month": dates.Month,
     "wday": dates.Weekday,
     "c": vectors.Combine,
     "seq": vectors.Seq,
     "Treatment": contrasts.Treatment,
-    **dict.fromkeys(contrasts.CONTRASTS, contrasts.Choice),
+    **dict.fromkeys(contrasts.CONTRASTS, contrasts.ContrastCall),
 }
 
 

@@ -17,9 +17,9 @@ from linmod.backends import Threads
 from linmod.design.design import Design
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, quoted
-from linmod.estimators import LinearModel
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
+from linmod.estimators.model import LinearModel
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 from linmod.inference.f_test import too_few_clusters
 from linmod.linalg.factor import triangle_of

@@ -8,9 +8,9 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.design.design import Design
-from linmod.estimators import LinearModel
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
+from linmod.estimators.model import LinearModel
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, scores
 from linmod.linalg import Summary, summarize
 from linmod.linalg.factor import triangle_of

@@ -13,9 +13,9 @@ from linmod.arrays import Floats, Mask
 from linmod.design import Design
 from linmod.design.timeline import Series, check_size
 from linmod.errors import LinmodError, option
-from linmod.estimators import LinearModel
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
+from linmod.estimators.model import LinearModel
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 
 _RUN_ROWS = 16_384  # whose scores stay in the processor's cache

@@ -18,9 +18,9 @@ import polars as pl
 from linmod.arrays import Floats, Mask
 from linmod.design.absorbed import Absorbed
 from linmod.design.design import Design
-from linmod.estimators import LinearModel
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits, over_rows
+from linmod.estimators.model import LinearModel
 from linmod.io import Table
 from linmod.linalg.factor import triangle_of
 

@@ -16,7 +16,7 @@ from linmod.errors import LinmodError, first_line
 from linmod.io.files import File, folder_columns
 from linmod.io.frames import package_of
 from linmod.io.readers import dask_frame, delimited, memory
-from linmod.io.source import Request, Source
+from linmod.io.source import ReadRequest, Source
 
 # A file with any other ending is delimited text.
 FORMATS = {
@@ -31,13 +31,13 @@ LAYOUT_OPTIONS = ("sep", "encoding", "sheet", "header", "rows")  # each applies 
 pipe_copies: ContextVar[dict[str, IO[bytes]]] = ContextVar("pipe_copies")
 
 
-def open_object(data: Any, request: Request, backend: Backend) -> Source:
+def open_object(data: Any, request: ReadRequest, backend: Backend) -> Source:
     if "dask" in package_of(data):
         return dask_frame.open_frame(data, backend)
     return memory.open_frame(data, request)
 
 
-def open_file(request: Request, root: Sequence[str], located: tuple[str, str]) -> Source:
+def open_file(request: ReadRequest, root: Sequence[str], located: tuple[str, str]) -> Source:
     path, name = located
     file = File(path, name, None if path == "-" else File.stamp_of(path))
     try:
@@ -46,7 +46,7 @@ def open_file(request: Request, root: Sequence[str], located: tuple[str, str]) -
         raise LinmodError(f"Cannot read {name}: {error.strerror or first_line(error)}.") from None
 
 
-def _open(file: File, request: Request) -> Source:
+def _open(file: File, request: ReadRequest) -> Source:
     path, suffix = file.path, Path(file.path).suffix.lower()
     if path == "-":
         if sys.stdin is None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from linmod.errors import LinmodError, first_line
 from linmod.io.frames import series_of
-from linmod.io.source import Header, Request, Source, damaged, partition_rows, stored
+from linmod.io.source import Header, ReadRequest, Source, damaged, partition_rows, stored
 
 
 def header_of(file: str, schema: Any) -> Header:
@@ -80,7 +80,7 @@ def open_stream(data: Any) -> Source:
     return source_of("", schema, partitions)
 
 
-def open_file(path: str, file: str, request: Request) -> Source:
+def open_file(path: str, file: str, request: ReadRequest) -> Source:
     with reading(file), pa.OSFile(path) as stream:
         schema = _reader(stream, []).schema
     return source_of(file, schema, partial(_split, path, file, schema))

@@ -14,9 +14,9 @@ import numpy as np
 from linmod.errors import LinmodError
 from linmod.io.numbers import is_plain, proven_marks
 from linmod.io.readers import layout
-from linmod.io.readers.records import Dialect, TextPartition, records, squeezed
+from linmod.io.readers.records import CsvDialect, TextPartition, records, squeezed
 from linmod.io.readers.text_bytes import Bytes, not_text, utf8_bytes
-from linmod.io.source import Header, Request, Source, tidy_name
+from linmod.io.source import Header, ReadRequest, Source, tidy_name
 
 PARTITION_BYTES = 2**24
 _LEAST_HEAD_ROWS = 60
@@ -24,7 +24,7 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d[\d.]*,\d+ ?[%€]?\s*")
 _SNIFF_CHARACTERS = 1000  # the sniffer is slow on wide files
 
 
-def open_file(path: str | IO[bytes], file: str, request: Request) -> Source:
+def open_file(path: str | IO[bytes], file: str, request: ReadRequest) -> Source:
     options = request.options
     data = utf8_bytes(path, file, options.encoding)
     lines = _head(data, options.header_row or 1)
@@ -45,7 +45,7 @@ def open_file(path: str | IO[bytes], file: str, request: Request) -> Source:
     point = (
         options.decimal == "." if options.decimal else marks == {"."} or (by_default and not marks)
     )
-    dialect = Dialect(
+    dialect = CsvDialect(
         sep=sep,
         width=width,
         named=len(cells),
@@ -184,7 +184,7 @@ def _row_names(cells: Sequence[str]) -> bool:
 
 
 def _split(
-    data: Bytes, file: str, dialect: Dialect, last_row: int | None, wanted: Sequence[int]
+    data: Bytes, file: str, dialect: CsvDialect, last_row: int | None, wanted: Sequence[int]
 ) -> list[TextPartition]:
     line, partitions = dialect.first_row, []
     start, end = _offset(data, line), _offset(data, last_row + 1) if last_row else data.size

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from linmod.errors import LinmodError, counted, option, quoted
-from linmod.io.source import PADDING, Request, name_key, tidy_name
+from linmod.io.source import PADDING, ReadRequest, name_key, tidy_name
 
 Row = Sequence[str]
 
@@ -41,7 +41,7 @@ def numbers_in(row: Row) -> list[str]:
     return [cell for cell in filled(row) if _NUMBER_LIKE.fullmatch(cell)]
 
 
-def find(rows: Mapping[int, Row], request: Request, file: str) -> Layout:
+def find(rows: Mapping[int, Row], request: ReadRequest, file: str) -> Layout:
     """`rows` are keyed by their numbers."""
     options, first = request.options, request.options.rows[0] if request.options.rows else 0
     at = options.header_row or _header_row(rows, request, first)
@@ -66,7 +66,7 @@ def find(rows: Mapping[int, Row], request: Request, file: str) -> Layout:
     return Layout(at if named else None, start, body, passed_over(above, "above", file))
 
 
-def _header_row(rows: Mapping[int, Row], request: Request, first: int) -> int | None:
+def _header_row(rows: Mapping[int, Row], request: ReadRequest, first: int) -> int | None:
     if first and request.options.header is False:
         return next((number for number in rows if number >= first and filled(rows[number])), None)
     if first:  # the nearest header above, since tables may be stacked

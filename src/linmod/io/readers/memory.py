@@ -14,7 +14,7 @@ from linmod.io.source import (
     SMALL_ROWS,
     FramePartition,
     Header,
-    Request,
+    ReadRequest,
     Source,
     partition_rows,
     spans,
@@ -24,7 +24,7 @@ from linmod.io.source import (
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-def open_frame(data: Any, request: Request) -> Source:
+def open_frame(data: Any, request: ReadRequest) -> Source:
     if isinstance(data, pl.LazyFrame):
         with _running():
             schema = data.collect_schema()

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from linmod.io.batch import Batch
 from linmod.io.frames import beyond_polars, series_of
 from linmod.io.readers.arrow import declares_order, frames_of, reading, source_of
-from linmod.io.source import SMALL_ROWS, RawPartition, Request, Source, spans, stored
+from linmod.io.source import SMALL_ROWS, RawPartition, ReadRequest, Source, spans, stored
 
 
-def open_file(path: str, file: str, request: Request) -> Source:
+def open_file(path: str, file: str, request: ReadRequest) -> Source:
     with reading(file), _opened(path) as parquet:
         return source_of(file, parquet.schema_arrow, partial(_split, path, file))
 

@@ -61,7 +61,7 @@ def squeezed(text: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     sep: str
     width: int  # fields in a row, with those that trailing separators make
     named: int  # fields that may hold a value
@@ -76,7 +76,7 @@ class Dialect:
 class TextPartition:
     data: Bytes
     file: str
-    dialect: Dialect
+    dialect: CsvDialect
     start: int
     stop: int
     first_line: int

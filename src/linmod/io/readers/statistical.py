@@ -21,7 +21,7 @@ from linmod.io.source import (
     FramePartition,
     Header,
     Load,
-    Request,
+    ReadRequest,
     Source,
     damaged,
     partition_rows,
@@ -72,7 +72,7 @@ class _File:
         return frame, meta
 
 
-def open_file(path: str, name: str, request: Request) -> Source:
+def open_file(path: str, name: str, request: ReadRequest) -> Source:
     file = _File(path, name, request.options)
     _, meta = file.read(metadataonly=True)
     labels = dict(meta.variable_value_labels)

@@ -24,7 +24,7 @@ from linmod.io.frames import series_of
 from linmod.io.numbers import proven_marks
 from linmod.io.readers import layout
 from linmod.io.readers.records import without_blank_rows
-from linmod.io.source import Header, Request, Source, damaged, name_key
+from linmod.io.source import Header, ReadRequest, Source, damaged, name_key
 from linmod.io.store import Memo
 
 Grid = list[list[Any]]
@@ -33,7 +33,7 @@ _CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _XML_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</c>', re.DOTALL)
 
 
-def open_file(path: str, file: str, request: Request) -> Source:
+def open_file(path: str, file: str, request: ReadRequest) -> Source:
     sheet, several = _sheet(path, file, request)
     grid, last = Memo(partial(_grid, path, file, sheet)), request.options.last_row
     file = f"{file} (sheet {sheet})" if several else file
@@ -76,7 +76,7 @@ class _Sheet:
     used: Sequence[int]
     start: int
     stop: int
-    request: Request
+    request: ReadRequest
     height: None = None
     schema: Mapping[str, pl.DataType] = field(default_factory=dict)
 
@@ -161,7 +161,7 @@ def _grid(path: str, file: str, sheet: str) -> Grid:
     return grid
 
 
-def _sheet(path: str, file: str, request: Request) -> tuple[str, bool]:
+def _sheet(path: str, file: str, request: ReadRequest) -> tuple[str, bool]:
     """The sheet that is named, or else the one that holds the table; and whether it has company."""
     wanted, names, scores = request.options.sheet, request.names, {}
     with _book(path, file) as book:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from linmod import limits
 from linmod.design import Sample
-from linmod.errors import LinmodError, check_count, option, quoted
-from linmod.estimators import TooFewRows
+from linmod.errors import LinmodError, TooFewRows, check_count, option, quoted
 from linmod.resampling.groups import Groups, row_columns, share_of_copies
 from linmod.resampling.splitters.at_random import AtRandom, LeaveOneOut
 from linmod.resampling.splitters.by_column import ByColumn

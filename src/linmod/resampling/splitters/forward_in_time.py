@@ -10,7 +10,7 @@ import numpy as np
 
 from linmod import seeded
 from linmod.arrays import Floats, Ints
-from linmod.estimators import TooFewRows
+from linmod.errors import TooFewRows
 from linmod.io import Batch, Table
 from linmod.resampling.groups import cuts_of
 from linmod.resampling.splitters.splitter import Splitter

@@ -22,3 +22,7 @@ class Splitter(Protocol):
     def training(self, fold: int, folds: Sequence[int]) -> Sequence[int]:
         """Those of `folds` that may predict this one. A fold that has none is not predicted."""
         return [other for other in folds if other != fold]
+
+    def trainings(self, folds: Sequence[int]) -> dict[int, tuple[int, ...]]:
+        """Each of these folds that others of them can predict, with those others."""
+        return {fold: train for fold in folds if (train := tuple(self.training(fold, folds)))}

@@ -11,12 +11,12 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design import Design
 from linmod.design.variables import Factor, Numeric, Variable
-from linmod.estimators import LinearModel
+from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Automatic, Moments, Profile
 from linmod.estimators.response import Link
 from linmod.formula import Term
 from linmod.linalg import PenalizedSolution, Summary
-from linmod.linalg.evidence import Problem
+from linmod.linalg.evidence import RidgeProblem
 from linmod.selection.auto.bases import Basis, CurveBasis
 from linmod.selection.auto.blocks import Kind
 from linmod.selection.auto.inputs import Input, Rows, name_of, node_of
@@ -155,7 +155,7 @@ class Assembly:
         loadings, weight, means = self._loadings, float(summary.weight), summary.means
         products = np.asarray(summary.products) * (summary.n / weight)
         gram, target = loadings.T @ products[:-1, :-1] @ loadings, products[-1, :-1] @ loadings
-        problem = Problem(summary.n, gram, target, float(products[-1, -1]))
+        problem = RidgeProblem(summary.n, gram, target, float(products[-1, -1]))
         retune = summary.n > rows.size and self.candidate.recipe.shape != "linear"
         posterior = problem.tuned(self.candidate.posterior.prior, _STEPS_ON_ALL_ROWS * retune)
         found = posterior.coefficients

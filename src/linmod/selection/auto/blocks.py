@@ -39,7 +39,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Block:
+class Features:
     kind: Kind
     bases: tuple[Basis, ...]  # two for an interaction, whose features are their products
 
@@ -65,8 +65,8 @@ class Block:
 class Stock:
     """All that one set of training rows offers."""
 
-    straight: list[Block]
-    bends: list[Block]
+    straight: list[Features]
+    bends: list[Features]
     for_pairs: dict[int, Basis]  # by input
 
     @classmethod
@@ -79,18 +79,18 @@ class Stock:
                 continue
             ends = float(rows.lows[0, index]), float(rows.highs[0, index])
             if curves := curve_bases(index, values, rows.weights, ends, pieces):
-                stock.straight.append(Block(Kind.LINE, (curves.line,)))
+                stock.straight.append(Features(Kind.LINE, (curves.line,)))
                 stock.for_pairs[index] = curves.coarse
                 if curves.rank and curves.waves:
-                    stock.bends.append(Block(Kind.RANK, (curves.rank,)))
-                    stock.bends.append(Block(Kind.WAVES, (curves.waves,)))
+                    stock.bends.append(Features(Kind.RANK, (curves.rank,)))
+                    stock.bends.append(Features(Kind.WAVES, (curves.waves,)))
         return stock
 
     def _add_factor(self, index: int, codes: Floats, rows: Rows, most_levels: int) -> None:
         of = partial(level_basis, index, codes, rows.weights)
         if basis := of(most_levels):
             kind = Kind.LEVELS if basis.table.shape[1] > 1 else Kind.LINE
-            self.straight.append(Block(kind, (basis,)))
+            self.straight.append(Features(kind, (basis,)))
             if common := of(min(most_levels, _MOST_LEVELS_IN_A_PAIR), _FEWEST_ROWS_IN_A_PAIR):
                 self.for_pairs[index] = common.on(basis)
 

@@ -16,7 +16,7 @@ from linmod.design.variables import Factor, Numeric, Variable
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Constant, Name, Node
 from linmod.io import Batch
-from linmod.resampling.out_of_fold import seeded_share
+from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter
 from linmod.transforms import Transform, parse_term
 from linmod.transforms.levels import OTHER

@@ -4,40 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.result import Result, plain
 from linmod.selection.auto.recipes import SHAPES, Recipe
+from linmod.selection.trace import Leaderboard, RecipeError
 
 Errors = Mapping[Recipe, Floats]  # each row's weight times its squared error
 
 # As shares of the least MSE. Many rows make a trifle significant, and a few wild ones make a large
 # difference pass for noise.
 _NO_MATTER, _TOO_MUCH = 0.002, 0.02
-
-
-@dataclass(frozen=True)
-class Entry:
-    recipe: str  # mean, linear, shrunk, curves or interactions
-    scale: str  # identity, log or sqrt
-    mse: float
-    rmse: float
-    std_error: float  # of the mse
-    within_noise: bool  # of the best
-    chosen: bool
-
-
-class Leaderboard(Result, tuple[Entry, ...]):
-    """Each recipe's validated error in the response's own units, the least first."""
-
-    _view = "auto_view:leaderboard"
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"leaderboard": plain(self)}
 
 
 def joined(by_fold: Sequence[Errors], offered: Sequence[Recipe]) -> Errors:
@@ -74,7 +52,9 @@ def leaderboard(errors: Errors) -> Leaderboard:
     for recipe, own in errors.items():
         mse = float(own.mean())
         entries.append(
-            Entry(*recipe, mse, math.sqrt(mse), _std_error(own), recipe in close, recipe == chosen)
+            RecipeError(
+                *recipe, mse, math.sqrt(mse), _std_error(own), recipe in close, recipe == chosen
+            )
         )
     return Leaderboard(sorted(entries, key=lambda entry: entry.mse))
 

@@ -1,7 +1,6 @@
 """Columns that all but equal the response, or a function of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,15 +8,10 @@ from linmod import seeded
 from linmod.arrays import Floats
 from linmod.design.variables import Factor
 from linmod.selection.auto.inputs import Input, Rows, node_of
+from linmod.selection.trace import Leak
 
 _ALL_BUT = 0.98
 _FEWEST_ROWS = 20
-
-
-@dataclass(frozen=True)
-class Leak:
-    name: str
-    share: float  # of the column's variation that the response explains
 
 
 def likely_leaks(inputs: Sequence[Input], rows: Rows) -> tuple[Leak, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod.arrays import Floats
 from linmod.selection.auto.bases import Basis
-from linmod.selection.auto.blocks import Block, Kind
+from linmod.selection.auto.blocks import Features, Kind
 from linmod.selection.auto.inputs import Rows
 
 _STRONGEST, _ALL_UP_TO = 12, 30
@@ -19,7 +19,7 @@ _HEREDITY = 0.15  # a pair's prior size grows as this power of its inputs' varia
 
 def likely_pairs(
     bases: Mapping[int, Basis], strengths: Floats, rows: Rows, residuals: Floats
-) -> list[Block]:
+) -> list[Features]:
     """`strengths` are the variances of the inputs' own effects, and `residuals` are by scale."""
     order = sorted(bases, key=lambda index: -strengths[index])[:_ALL_UP_TO]
     if len(order) < 2 or not strengths[order[1]]:
@@ -38,7 +38,7 @@ def likely_pairs(
         pair = sorted(order[side[pick]] for side in (first, second))
         one, other = (bases[index] for index in pair)
         size = max(float(relative[pair].prod()), 1e-4) ** _HEREDITY
-        block = Block(Kind.PAIR, (replace(one, table=one.table * size), other))
+        block = Features(Kind.PAIR, (replace(one, table=one.table * size), other))
         columns = len(one.loadings) * len(other.loadings)
         if block.width <= room and columns <= design_room:
             blocks.append(block)

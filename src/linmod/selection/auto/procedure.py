@@ -16,37 +16,47 @@ import numpy as np
 from linmod import defaults, limits
 from linmod.backends import Threads, single_threaded_blas
 from linmod.design import Design, Sample, encode
-from linmod.design.provenance import Provenance
-from linmod.errors import LinmodError, counted, option
-from linmod.estimators import LinearModel, TooFewRows
-from linmod.evaluation.fit import Fit, finish
+from linmod.errors import LinmodError, TooFewRows, counted, option
+from linmod.estimators.estimator import Estimator
+from linmod.estimators.model import LinearModel
+from linmod.estimators.problem import Problem
+from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.linalg import Summary, summarize
+from linmod.merging import merged
 from linmod.resampling.splitters import Folds, Splitter
 from linmod.selection.auto import leaderboard
 from linmod.selection.auto.assembling import Assembly, pruned
 from linmod.selection.auto.blocks import check_width
 from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of
-from linmod.selection.auto.judging import judged
-from linmod.selection.auto.leaderboard import Errors, Leaderboard
-from linmod.selection.auto.leaks import Leak, likely_leaks
+from linmod.selection.auto.leaderboard import Errors
+from linmod.selection.auto.leaks import likely_leaks
 from linmod.selection.auto.recipes import Candidate, Recipe, fit_recipes
+from linmod.selection.trace import Context, Selected, Selector, Trace, halt
 
 FoldSet = tuple[int, ...]
 
 _FEWEST_FOLDS = 3  # so that a run without one fold can still compare recipes
 
 
-@dataclass(frozen=True)
-class Automated:
-    fit: Fit
-    leaderboard: Leaderboard
+@dataclass(frozen=True, kw_only=True)
+class AutoTrace(Trace):
+    view = "auto_view"
+
     method: str  # how the rows were split
     by_fold: tuple[Recipe, ...]  # what each fold's own run chose
-    leaks: tuple[Leak, ...]
-    notes: tuple[str, ...]
     extrapolating_rmse: float  # of straight lines that are not held flat; as on the leaderboard
+
+
+@dataclass(frozen=True)
+class _Runs(Estimator):
+    """The runs' models, which were fitted together since they share most of their work."""
+
+    models: Mapping[FoldSet, LinearModel]
+
+    def fit(self, problem: Problem) -> LinearModel:
+        return self.models[problem.folds]
 
 
 @dataclass(frozen=True)
@@ -57,57 +67,84 @@ class _Fitted:
     errors: Mapping[int, Errors]  # on each fold that the set predicts
 
 
-def automate(sample: Sample, folds: Folds | None, seed: int, provenance: Provenance) -> Automated:
-    """With no `folds`, folds of its own compare the recipes, and the choice is not validated."""
-    inputs = inputs_of(sample)
-    check_width(inputs)
-    splitter = _splitter(sample, folds or Folds(defaults.AUTO_FOLDS, seed))
-    rows = Rows.of(sample, inputs, splitter)
-    every: FoldSet = tuple(np.unique(rows.folds).tolist())
-    outer = _splits(splitter, every)
-    runs = [every, *outer.values()] if folds else [every]
-    fitted = _fit_sets(sample.design, inputs, rows, splitter, runs, {every, *outer.values()})
+class Automating(Selector):
+    subject, decides_rank, own_folds = "The choice of recipe", False, (defaults.AUTO_FOLDS,)
 
-    def errors_of(run: FoldSet) -> Errors:
-        by_fold = [fitted[train].errors[fold] for fold, train in _splits(splitter, run).items()]
-        return leaderboard.joined(by_fold, list(fitted[run].candidates)) if by_fold else {}
+    def splitter(self, folds: Folds, sample: Sample) -> Splitter:
+        try:
+            splitter = folds.splitter(sample)
+        except TooFewRows as error:
+            raise LinmodError(f"auto compares its recipes on folds. {error}") from None
+        if len(splitter.labels) < _FEWEST_FOLDS:
+            raise LinmodError(
+                f"auto needs {_FEWEST_FOLDS} folds or more, to compare its recipes on those that "
+                f"a fold leaves, and has {splitter.description}. Use more folds or units, or "
+                "select."
+            )
+        if (count := len(splitter.trainings(range(len(splitter.labels))))) > limits.AUTO_FOLDS:
+            raise LinmodError(
+                f"auto fits every recipe without each pair of folds, and {counted(count, 'fold')} "
+                f"are past its limit of {limits.AUTO_FOLDS}. Use "
+                f"{option('folds', defaults.AUTO_FOLDS)}."
+            )
+        return splitter
 
-    def candidate_of(run: FoldSet) -> Candidate:
-        offered = fitted[run].candidates
-        errors = errors_of(run if folds else every)
-        errors = {recipe: own for recipe, own in errors.items() if recipe in offered}
-        # A run of one fold has nothing to compare on. The penalties guard it by themselves.
-        unscaled = [recipe for recipe in offered if recipe.scale == "identity"]
-        return offered[leaderboard.winner(errors) if errors else unscaled[-1]]
+    def select(self, problem: Problem, context: Context) -> Selected:
+        sample, splitter, inputs = context.sample, problem.splitter, inputs_of(context.sample)
+        assert splitter is not None
+        check_width(inputs)
+        rows = Rows.of(sample, inputs, splitter)
+        every: FoldSet = tuple(np.unique(rows.folds).tolist())
+        outer = splitter.trainings(every)
+        runs = [every, *outer.values()] if context.validated else [every]
+        fitted = _fit_sets(sample.design, inputs, rows, splitter, runs, {every, *outer.values()})
 
-    chosen = {run: candidate_of(run) for run in (every, *outer.values())}
-    assemblies = {
-        run: Assembly(pruned(one, rows.of_folds(run), sample.table.height), inputs, sample.design)
-        for run, one in chosen.items()
-    }
-    width = max(one.design.width for one in assemblies.values())
-    sample = replace(sample, table=sample.table.for_width(width))
-    models = _refitted(sample.table, rows, splitter, assemblies)
-    model, by_fold = models[every], {fold: models[train] for fold, train in outer.items()}
-    validation, errors = judged(sample, splitter, by_fold, outer, model.response)
-    fit = _finished(replace(model, out_of_fold=errors), sample, inputs, provenance)
-    validation = replace(validation, train_rmse=math.sqrt(fit.training.accuracy.mse))
-    dates = (name for name, kind in sample.design.kinds.items() if kind in ("date", "timestamp"))
-    notes, times = [], {Name(name).text for name in (*dates, provenance.time) if name}
-    if rows.size < sample.table.height:
-        notes.append(
-            f"The recipes were compared on a seeded sample of {rows.size:,} rows. The coefficients "
-            "and the validation come from all the rows."
+        def errors_of(run: FoldSet) -> Errors:
+            parts = [fitted[train].errors[fold] for fold, train in splitter.trainings(run).items()]
+            return leaderboard.joined(parts, list(fitted[run].candidates)) if parts else {}
+
+        def candidate_of(run: FoldSet) -> Candidate:
+            offered = fitted[run].candidates
+            errors = errors_of(run if context.validated else every)
+            errors = {recipe: own for recipe, own in errors.items() if recipe in offered}
+            # A run of one fold has nothing to compare on. The penalties guard it by themselves.
+            unscaled = [recipe for recipe in offered if recipe.scale == "identity"]
+            return offered[leaderboard.winner(errors) if errors else unscaled[-1]]
+
+        chosen, height = (
+            {run: candidate_of(run) for run in (every, *outer.values())},
+            sample.table.height,
         )
-    return Automated(
-        fit=replace(fit, validation=validation if folds else None),
-        leaderboard=leaderboard.leaderboard(errors_of(every)),
-        method=splitter.description,
-        by_fold=tuple(chosen[train].recipe for train in outer.values()) if folds else (),
-        leaks=tuple(one for one in likely_leaks(inputs, rows) if one.name not in times),
-        extrapolating_rmse=_extrapolating_rmse(rows, {f: fitted[t] for f, t in outer.items()}),
-        notes=tuple(notes),
-    )
+        assemblies = {
+            run: Assembly(pruned(one, rows.of_folds(run), height), inputs, sample.design)
+            for run, one in chosen.items()
+        }
+        table = sample.table.for_width(max(one.design.width for one in assemblies.values()))
+        models = _refitted(table, rows, splitter, assemblies)
+
+        def trace(fits: Sequence[Fit], notes: Sequence[str]) -> AutoTrace:
+            dates = (n for n, kind in sample.design.kinds.items() if kind in ("date", "timestamp"))
+            times = {Name(name).text for name in (*dates, sample.roles.time) if name}
+            sampled = (
+                f"The recipes were compared on a seeded sample of {rows.size:,} rows. The "
+                "coefficients and the validation come from all the rows."
+            )
+            return AutoTrace(
+                fit=fits[0],
+                notes=(*notes, *[sampled] * (rows.size < height)),
+                stopped=halt("it is the simplest recipe within noise of the best"),
+                leaderboard=leaderboard.leaderboard(errors_of(every)),
+                leaks=tuple(one for one in likely_leaks(inputs, rows) if one.name not in times),
+                method=splitter.description,
+                by_fold=tuple(chosen[run].recipe for run in runs[1:]),
+                extrapolating_rmse=_extrapolating_rmse(
+                    rows, {f: fitted[t] for f, t in outer.items()}
+                ),
+            )
+
+        problem = replace(problem, table=table, only=every)
+        candidates = design_of(inputs, sample.design)
+        return Selected([models[every]], _Runs(models), problem, candidates, trace=trace)
 
 
 def _extrapolating_rmse(rows: Rows, without: Mapping[int, _Fitted]) -> float:
@@ -124,30 +161,6 @@ def _extrapolating_rmse(rows: Rows, without: Mapping[int, _Fitted]) -> float:
     return min(errors)
 
 
-def _splitter(sample: Sample, folds: Folds) -> Splitter:
-    try:
-        splitter = folds.splitter(sample)
-    except TooFewRows as error:
-        raise LinmodError(f"auto compares its recipes on folds. {error}") from None
-    every = tuple(range(len(splitter.labels)))
-    if len(every) < _FEWEST_FOLDS:
-        raise LinmodError(
-            f"auto needs {_FEWEST_FOLDS} folds or more, to compare its recipes on those that "
-            f"a fold leaves, and has {splitter.description}. Use more folds or units, or select."
-        )
-    if (count := len(_splits(splitter, every))) > limits.AUTO_FOLDS:
-        raise LinmodError(
-            f"auto fits every recipe without each pair of folds, and {counted(count, 'fold')} are "
-            f"past its limit of {limits.AUTO_FOLDS}. Use {option('folds', defaults.AUTO_FOLDS)}."
-        )
-    return splitter
-
-
-def _splits(splitter: Splitter, folds: FoldSet) -> dict[int, FoldSet]:
-    """Each of these folds that others of them can predict, with those others."""
-    return {fold: train for fold in folds if (train := tuple(splitter.training(fold, folds)))}
-
-
 def _fit_sets(
     design: Design,
     inputs: Sequence[Input],
@@ -159,7 +172,7 @@ def _fit_sets(
     """Every training set of the runs. Only those that are `needed` keep their candidates."""
     predicts: dict[FoldSet, set[int]] = {run: set() for run in runs}
     for run in runs:
-        for fold, train in _splits(splitter, run).items():
+        for fold, train in splitter.trainings(run).items():
             predicts.setdefault(train, set()).add(fold)
     response = design.terms.response
     plain = isinstance(response, Name) and design.kinds[response.name] == "number"
@@ -188,7 +201,7 @@ def _refitted(
 ) -> dict[FoldSet, LinearModel]:
     """One pass sums each run's own columns over its own folds."""
     designs = {run: assembly.on_its_scale for run, assembly in assemblies.items()}
-    summaries = table.reduce(partial(_summaries, designs, splitter), _merge, "Fitting")
+    summaries = table.reduce(partial(_summaries, designs, splitter), merged, "Fitting")
     with single_threaded_blas():
         return {
             run: one.model(summaries[run], rows.of_folds(run)) for run, one in assemblies.items()
@@ -205,13 +218,3 @@ def _summaries(
             rows = encode(design, batch.filter(own))
             found[run] = summarize(rows.block, rows.response, rows.weights)
     return found
-
-
-def _merge(left: dict[FoldSet, Summary], right: dict[FoldSet, Summary]) -> dict[FoldSet, Summary]:
-    return left | right | {run: left[run].merge(right[run]) for run in left.keys() & right.keys()}
-
-
-def _finished(
-    model: LinearModel, sample: Sample, inputs: Sequence[Input], provenance: Provenance
-) -> Fit:
-    return finish([model], sample.table, provenance, None, design_of(inputs, sample.design))[0]

@@ -14,9 +14,9 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.backends.threads import check_wanted
 from linmod.estimators.response import LINEAR, Link, Response
-from linmod.linalg.evidence import Posterior, Prior, Problem
+from linmod.linalg.evidence import Posterior, Prior, RidgeProblem
 from linmod.selection.auto.bases import CurveBasis
-from linmod.selection.auto.blocks import Block, Kind, Stock
+from linmod.selection.auto.blocks import Features, Kind, Stock
 from linmod.selection.auto.inputs import Input, Rows
 from linmod.selection.auto.pairs import likely_pairs
 
@@ -42,12 +42,12 @@ class Recipe(NamedTuple):
 @dataclass(frozen=True)
 class Candidate:
     recipe: Recipe
-    blocks: Sequence[Block]
+    blocks: Sequence[Features]
     posterior: Posterior
     intercept: float
     response: Response
 
-    def by_block(self) -> Iterator[tuple[Block, Floats]]:
+    def by_block(self) -> Iterator[tuple[Features, Floats]]:
         ends = np.cumsum([block.width for block in self.blocks], dtype=np.intp)
         return zip(self.blocks, np.split(self.posterior.coefficients, ends), strict=False)
 
@@ -69,7 +69,7 @@ class Candidate:
 class _Columns:
     """Blocks on the training rows: centred, and times the roots of the weights."""
 
-    blocks: list[Block]
+    blocks: list[Features]
     means: Floats
     columns: Floats  # features x rows
     held: Floats  # on the rows to predict, as they are
@@ -79,7 +79,7 @@ class _Columns:
     def none(cls, rows: Rows, held: Floats) -> _Columns:
         return cls([], np.empty(0), rows.values[:0], held[:0], np.empty((0, 0)))
 
-    def plus(self, blocks: list[Block], rows: Rows, held: Floats) -> _Columns:
+    def plus(self, blocks: list[Features], rows: Rows, held: Floats) -> _Columns:
         old, size = len(self.means), rows.size
         ends = np.cumsum([old, *(block.width for block in blocks)])
         values = np.hstack([rows.values, held])
@@ -126,7 +126,7 @@ class _Scaled:
         return cls(link, mean, (response - mean) * np.sqrt(rows.weights))
 
     def tuned(self, columns: _Columns, prior: Prior, steps: int) -> Posterior:
-        return Problem.of(columns.columns.T, columns.gram, self.weighted).tuned(prior, steps)
+        return RidgeProblem.of(columns.columns.T, columns.gram, self.weighted).tuned(prior, steps)
 
 
 def fit_recipes(

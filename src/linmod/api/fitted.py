@@ -1,13 +1,13 @@
-"""What a model and a selection share: being judged on test rows, plotted and reported."""
+"""What a model and a selection share: being judged on test rows, reported and exported."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
-from linmod.api.opening import Opener, Scheduler, opening
+from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.parameters import documented
-from linmod.api.training import files_read
 from linmod.errors import LinmodError
 from linmod.evaluation.evaluation import (
     BesideFull,
@@ -23,12 +23,12 @@ from linmod.io import Data, Dataset, ReadArguments, Table, paths_of
 from linmod.io.writing import StrPath, check_outputs
 from linmod.render import evaluation_view
 from linmod.render.blocks import Block
+from linmod.render.notes import notes_of
 from linmod.result import Result, plain
+from linmod.selection.trace import Trace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from linmod.api.reporting import Subject
 
 
 class Trial(NamedTuple):
@@ -36,6 +36,15 @@ class Trial(NamedTuple):
 
     tested: Tested
     beside_full: BesideFull | None = None
+
+
+class Subject(NamedTuple):
+    """What a report is of."""
+
+    fit: Fit
+    tested: Tested | None
+    trace: Trace | None = None
+    confirmed: Fit | None = None
 
 
 def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = None) -> Trial:
@@ -57,7 +66,7 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
 
 
 @dataclass(frozen=True, eq=False)
-class Judged(Result):
+class Fitted(Result):
     _fit: Fit
     _trial: Trial | None = None
     _standards: Standards = Standards()  # noqa: RUF009 (frozen)
@@ -152,12 +161,48 @@ class Judged(Result):
             evaluation = self._evaluation(trial, standards)
             reporting.write(path, self._subject(trial), evaluation, opened, command, paths)
 
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: Literal["sqlite", "duckdb", "postgres"] = "sqlite",
+        *,
+        keep_columns: str | Sequence[str] = (),
+    ) -> str:
+        """A query that predicts each row of a table, and is NULL where `predict` gives none.
+
+        It has the column `fit`, and `fit_original` where the response is a log or a root.
+
+        `table` is a name such as "sales" or "shop.sales", or a list of a name's parts.
+
+        `dialect` is "sqlite", "duckdb" or "postgres".
+
+        `keep_columns` are columns of the table to put beside the predictions, such as its key.
+        """
+        from linmod.export import predictor, sql
+
+        keep = [keep_columns] if isinstance(keep_columns, str) else keep_columns
+        if not (isinstance(keep, list | tuple) and all(isinstance(name, str) for name in keep)):
+            raise LinmodError('A query needs the names of its columns, as in keep_columns=["id"].')
+        return sql.query(
+            predictor.predictions(self._fit), table, dialect, keep, self._fit.provenance.headers
+        )
+
+    def to_excel(self, path: StrPath) -> None:
+        """Write the coefficient table, and a sheet that predicts from what is typed into it.
+
+        `path` is the file, whose name ends in .xlsx.
+        """
+        from linmod.export import workbook
+
+        check_outputs([path], [*self._sources, self._file])
+        workbook.write(self._fit, path, notes_of(self._fit))
+
     def _with_standards(self, alpha: float | None, max_relative_rmse: float | None) -> Standards:
         given = {"alpha": alpha, "max_relative_rmse": max_relative_rmse}
         return replace(self._standards, **{k: v for k, v in given.items() if v is not None})
 
     def _subject(self, trial: Trial | None) -> Subject:
-        raise NotImplementedError
+        return Subject(self._fit, trial.tested if trial else None)
 
     def _opened(
         self, opener: Opener, data: Data, test: Data, by: str | None = None

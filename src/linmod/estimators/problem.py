@@ -1,0 +1,274 @@
+"""A design and its rows, which is all that an estimator is given; and the pass that sums them."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from linmod import limits
+from linmod.arrays import Floats, Ints, Mask
+from linmod.backends.threads import blas_for
+from linmod.design import Design, encode
+from linmod.design.encoding import Encoded
+from linmod.errors import LinmodError, TooFewRows
+from linmod.estimators.absorbing import absorb, can_code, for_held_out, rows_where
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import Method, Moments
+from linmod.estimators.response import LINEAR, Response
+from linmod.io import Batch, Table
+from linmod.linalg import Imprecise, Summary, summarize
+from linmod.linalg.solving import solve
+from linmod.linalg.subset import Root, root_of
+from linmod.merging import merged
+from linmod.resampling.splitters.splitter import Splitter
+
+R = TypeVar("R")
+Summaries = dict[int, Summary]  # by fold
+FoldOf = Callable[[Batch], Ints]  # each row's fold
+# From some rows to their working response, without any offset, and their working weights. The
+# weights must be positive, and are multiplied by those that the user gave.
+Working = Callable[[Encoded], tuple[Floats, Floats]]
+# Below these sizes the precise pass costs a few milliseconds, so it is always taken.
+SMALL_CELLS = 50_000
+SMALL_COLUMNS = 30
+
+
+def least_squares(design: Design, summary: Summary) -> LinearModel:
+    """The whole model, to all the digits that the summary has."""
+    with blas_for(min(summary.n, design.width)):
+        solution = solve(summary, design.intercept, design.eps)
+    return LinearModel(design, solution, summary.n, summary.log_weight)
+
+
+class Split(NamedTuple):
+    fold: int
+    train: Problem
+    held: Summary
+    within: tuple[str, ...] = ()  # the absorbed effects of which the fold has only new levels
+
+
+@dataclass(frozen=True)
+class Problem:
+    """It gives a summary of its rows, made once, or a pass over them with working weights."""
+
+    design: Design
+    table: Table
+    clusters: tuple[str, ...] = ()
+    splitter: Splitter | None = None
+    only: tuple[int, ...] | None = None  # the folds whose rows these are, unless they are all
+    precise: bool = False
+
+    @property
+    def folds(self) -> tuple[int, ...]:
+        return self.only or tuple(range(len(self.splitter.labels) if self.splitter else 1))
+
+    @property
+    def fold_of(self) -> FoldOf | None:
+        return self.splitter.folds if self.splitter else None
+
+    @cached_property
+    def rows(self) -> Table:
+        if self.splitter is None or self.only is None:
+            return self.table
+        return rows_where(self.table, partial(_in_folds, self.splitter, self.only))
+
+    @cached_property
+    def summaries(self) -> Summaries:
+        """Of each fold."""
+        self._check_folds()
+        return one_pass(self.table, self.design, self.precise, self.fold_of, self.only)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return total_of(self.summaries)
+
+    @cached_property
+    def root(self) -> Root:
+        return root_of(self.summary, self.design.intercept, self.design.eps)
+
+    def least_squares(self) -> LinearModel:
+        return least_squares(self.design, self.summary)
+
+    def reweighted(self, working: Working) -> LinearModel:
+        """One step of iteratively reweighted least squares. It takes a pass."""
+        fold_of = self.fold_of if self.only else None
+        found = one_pass(self.table, self.design, self.precise, fold_of, self.only, working)
+        return least_squares(self.design, total_of(found))
+
+    def model(self, step: LinearModel, method: Method, response: Response = LINEAR) -> LinearModel:
+        """With the coefficients and the bread of the last step, and the figures of the rows."""
+        return replace(
+            step,
+            log_weight=self.summary.log_weight,
+            method=method,
+            response=response,
+            moments=Moments.of(self.summary, self.design.intercept),
+        )
+
+    def each(self, task: Callable[[Encoded], R]) -> list[R]:
+        """What a task gives for each batch of the rows. It takes a pass."""
+        return list(self.rows.map(partial(_encoded, task, self.design), "Fitting"))
+
+    def knowing(self, **figures: Any) -> Problem:
+        """A copy, some of whose `summaries`, `summary` and `root` need not be worked out."""
+        known = copy.copy(self)
+        vars(known).update(figures)
+        return known
+
+    def of_folds(self, folds: Iterable[int]) -> Problem:
+        return replace(self, only=tuple(folds))
+
+    def trainings(self) -> dict[int, tuple[int, ...]]:
+        """Each fold that others can predict, with those others."""
+        return self.splitter.trainings(self.folds) if self.splitter else {}
+
+    def splits(self) -> Iterator[Split]:
+        """Each such fold's summary, beside the problem of the folds that train for it.
+
+        A training summary is never the total less the fold, which one wild value would ruin.
+        """
+        if self.design.absorbed:
+            yield from self._absorbed_splits()
+            return
+        summaries, folds = self.summaries, tuple(sorted(self.summaries))
+        trainings = self.of_folds(folds).trainings()
+        after = list(itertools.accumulate((summaries[f] for f in folds[:0:-1]), Summary.merge))
+        before: Summary | None = None
+        for index, fold in enumerate(folds):
+            rest = after.pop() if after else None
+            if training := trainings.get(fold):
+                # The earlier folds, and the later ones, are each merged already.
+                parts: list[Summary | None] = [summaries[one] for one in training]
+                if training in (folds[:index], folds[:index] + folds[index + 1 :]):
+                    parts = [before, rest if len(training) > index else None]
+                train = self.of_folds(training).knowing(
+                    summaries={one: summaries[one] for one in training},
+                    summary=functools.reduce(Summary.merge, filter(None, parts)),
+                )
+                yield Split(fold, train, summaries[fold])
+            before = merged(before, summaries[fold])
+
+    def _absorbed_splits(self) -> Iterator[Split]:
+        """Effects found on all the rows would carry each held-out response into its prediction."""
+        count = 0
+        for fold, training in self.trainings().items():
+            train, held = self.of_folds(training), self.of_folds([fold]).rows
+            try:
+                design = absorb(self.design, train.rows, self.clusters)
+            except TooFewRows:  # as for the first fold in time, after a single period
+                continue
+            judged = for_held_out(design, held)
+            if (known := rows_where(held, partial(can_code, judged, ()))).height:
+                count += 1
+                summary = one_pass(known, judged, self.precise)[0]
+                train = replace(train, design=design).knowing(rows=train.rows)
+                yield Split(fold, train, summary, judged.absorbed.found_anew)
+        if count < 2:
+            raise TooFewRows(
+                "Fewer than two folds have rows whose absorbed effects the other folds can give. "
+                "Try another number of folds, or use holdout=."
+            )
+
+    def _check_folds(self) -> None:
+        count, width = len(self.folds), self.design.width
+        most = min(limits.FOLDS, limits.FOLD_CELLS // (min(width, self.table.height) * width))
+        if self.splitter and count > most:
+            raise LinmodError(
+                f"{count:,} folds are past the limit of {most:,} for {width:,} columns. "
+                "Ask for fewer folds."
+            )
+        if self.design.absorbed and count > limits.ABSORBED_FOLDS:
+            raise LinmodError(
+                f"Each fold finds the absorbed effects anew, and {count:,} folds are past the "
+                f"limit of {limits.ABSORBED_FOLDS}. Ask for fewer, such as folds=10."
+            )
+
+
+def _in_folds(splitter: Splitter, folds: Sequence[int], batch: Batch) -> Mask:
+    return np.isin(splitter.folds(batch), folds)
+
+
+def _encoded(task: Callable[[Encoded], R], design: Design, batch: Batch) -> R:
+    return task(encode(design, batch))
+
+
+def total_of(summaries: Summaries) -> Summary:
+    return functools.reduce(Summary.merge, summaries.values())
+
+
+def one_pass(
+    table: Table,
+    design: Design,
+    precise: bool,
+    fold_of: FoldOf | None = None,
+    only: Sequence[int] | None = None,
+    working: Working | None = None,
+) -> Summaries:
+    """Of each fold, or of `only` some."""
+    task = partial(_summaries, design, precise, fold_of, only, working, table.height)
+    with np.errstate(all="ignore"):
+        summaries = table.reduce(task, merged, "Fitting precisely" if precise else "Fitting")
+    _check_sizes(summaries, design)
+    return summaries
+
+
+def with_enough_digits(attempt: Callable[[bool], R], size: tuple[int, int] | None) -> R:
+    """`attempt` takes whether to be precise, and raises Imprecise if it had to be.
+
+    Where a `size` of rows and columns is given, and is small, it is precise from the start.
+    """
+    if size is None or size[1] > SMALL_COLUMNS or size[0] * size[1] > SMALL_CELLS:
+        with suppress(Imprecise):
+            return attempt(False)
+    return attempt(True)
+
+
+def _summaries(
+    design: Design,
+    precise: bool,
+    fold_of: FoldOf | None,
+    only: Sequence[int] | None,
+    working: Working | None,
+    height: int,
+    batch: Batch,
+) -> Summaries:
+    parts, folds = height / max(batch.size, 1), fold_of(batch).astype(np.int16) if fold_of else None
+    if folds is not None and only is not None:
+        kept = np.isin(folds, only)
+        batch, folds = batch.filter(kept), folds[kept]
+        if not batch.size:
+            return {}
+    rows = encode(design, batch)
+    response, weights = rows.response, rows.weights
+    if working:
+        response, weights = working(rows)
+        weights = weights * rows.root_weights**2
+    of = partial(summarize, rows.block, response, weights, precise=precise, parts=parts)
+    if folds is None:
+        return {0: of()}
+    order, counts = np.argsort(folds, kind="stable"), np.bincount(folds)
+    groups = np.split(order, np.cumsum(counts)[:-1])
+    return {fold: of(some) for fold, some in enumerate(groups) if len(some)}
+
+
+def _check_sizes(summaries: Summaries, design: Design) -> None:
+    """Powers, products and weights can leave the range although each column is within it."""
+    with np.errstate(all="ignore"):
+        sizes = np.max([s.norms / np.sqrt(s.n) for s in summaries.values()], axis=0)
+        broken = ~np.isfinite(sum(s.squares for s in summaries.values()))
+    tiny = (sizes > 0) & (sizes < limits.SMALLEST_VALUE / 1e6)
+    if (bad := broken | tiny | ~(sizes <= limits.LARGEST_VALUE * 1e6)).any():
+        name = (*design.names, design.terms.response.text)[bad.argmax()]
+        raise LinmodError(
+            f"The values of {name if bad.argmax() else 'the weights'} are too large or too small "
+            f"to square: sizes must lie between {limits.SMALLEST_VALUE:g} and "
+            f"{limits.LARGEST_VALUE:g}. Change the units."
+        )

@@ -1,0 +1,365 @@
+"""The one validation loop: an estimator is run without each fold, and judged on that fold."""
+
+import copy
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod import distributions
+from linmod.arrays import Floats, Mask
+from linmod.backends import Threads
+from linmod.backends.threads import check_wanted, single_threaded_blas
+from linmod.design import Design
+from linmod.errors import LinmodError, counted, listing
+from linmod.estimators.estimator import Estimate, Estimator, FromSummary
+from linmod.estimators.leverage import RowFits, over_rows
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import ErrorSizes
+from linmod.estimators.problem import Problem, Split, total_of
+from linmod.evaluation.fold_errors import (
+    HeldOut,
+    error_of_mean,
+    error_sizes,
+    level_weights,
+    row_errors,
+)
+from linmod.formula.nodes import Name
+from linmod.linalg.doubled import rounded
+from linmod.resampling.splitters.forward_in_time import ForwardInTime
+from linmod.result import Result
+from linmod.transforms.response import in_own_units
+
+_THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
+ACTUAL_LAGS = (
+    "Each row is predicted from the actual values of earlier rows, never from predictions."
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A paired difference in squared error over folds, with its 95% interval."""
+
+    difference: float
+    lower: float
+    upper: float
+    answer: str  # better, worse or cannot tell
+
+
+@dataclass(frozen=True)
+class FoldError:
+    fold: str
+    n: int
+    mse: float
+
+
+@dataclass(frozen=True)
+class Stability:
+    term: str
+    share: float  # of the folds that chose it
+    chosen: bool  # on all the rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation(Result):
+    """The error on rows that the fit did not see. After a search, that of the whole search."""
+
+    _view = "validation_view:validation"
+
+    formula: str
+    method: str  # how the rows were split
+    searched: bool = False
+    n: int
+    folds: int
+    mse: float
+    rmse: float
+    std_error: float  # of the mse
+    r_squared: float  # against the validated error of the mean
+    train_rmse: float = math.nan
+    baseline: str = "the mean"  # what the next three figures go by
+    scale: str = ""  # the response, where that is a transform
+    within: tuple[str, ...] = ()  # the effects within whose new levels the errors are
+    mean_mse: float
+    mean_rmse: float
+    against_mean: Difference
+    against_recent: Difference | None = None  # in time: against the mean of the fold before
+    naive_mse: float = math.nan  # of the chosen terms, as if they had been fixed beforehand
+    naive_rmse: float = math.nan
+    full_mse: float = math.nan
+    full_rmse: float = math.nan
+    against_full: Difference | None = None
+    stability: tuple[Stability, ...] = ()
+    by_fold: tuple[FoldError, ...] = ()
+    notes: tuple[str, ...] = ()
+    doubt: str | None = None  # why the folds flatter the model, if the rows show that they do
+
+    @property
+    def name(self) -> str:
+        """What its RMSE is called."""
+        return "RMSE" + f" within each new {listing(self.within)}" * bool(self.within)
+
+
+class Choice(NamedTuple):
+    """What an estimator chose on all the rows, and the two models that its error is set beside."""
+
+    terms: Mask
+    fixed: FromSummary  # the same choice, made beforehand
+    full: FromSummary | None  # no choice at all
+
+
+class _Fold(NamedTuple):
+    fold: int
+    n: int
+    # Its weight; then the squared errors of the estimator, of the mean, of the mean of the last
+    # training fold, of the fixed choice and of the full model.
+    sums: list[float]
+    estimate: Estimate | None = None
+    has_unseen_level: bool = False
+    within: tuple[str, ...] = ()
+
+
+def validate(
+    estimator: Estimator | FromSummary, problem: Problem, model: LinearModel, choice: Choice | None
+) -> tuple[Validation, ErrorSizes | None]:
+    """`model` is that of all the rows. Its intervals get the sizes of errors, if they need them."""
+    assert problem.splitter is not None
+    if not isinstance(estimator, FromSummary):
+        folds, sizes = _by_rows(estimator, problem, model)
+        return _validation(problem, folds, choice), sizes
+    folds = _by_summaries(estimator, problem, choice)
+    estimates = {one.fold: one.estimate for one in folds if one.estimate}
+    sizes = None
+    if not model.has_sums_of_squares:
+        sizes = error_sizes(problem.design, problem.table, problem.splitter, estimates)
+    return _validation(problem, folds, choice), sizes
+
+
+def _by_rows(
+    estimator: Estimator, problem: Problem, model: LinearModel
+) -> tuple[list[_Fold], ErrorSizes | None]:
+    trainings, folds = problem.trainings(), []
+    models = {fold: estimator.fit(problem.of_folds(train)) for fold, train in trainings.items()}
+    found = row_errors(problem, models, model.response)
+    for fold, train in trainings.items():
+        held, trained = found.responses[fold], {one: found.responses[one] for one in train}
+        means = (error_of_mean(held, one) for one in (total_of(trained), trained[train[-1]]))
+        sums = [float(held.weight), found.squares[fold], *means, math.nan, math.nan]
+        folds.append(_Fold(fold, held.n, sums))
+    return folds, ErrorSizes.of(np.concatenate(found.sample))
+
+
+def _by_summaries(estimator: FromSummary, problem: Problem, choice: Choice | None) -> list[_Fold]:
+    task = partial(_one_fold, estimator, choice, level_weights(problem))
+    # Splits come one at a time where they can, as each may hold large absorbed effects.
+    if problem.design.width < _THREADED_FROM or problem.design.absorbed:
+        with single_threaded_blas():
+            return list(map(task, problem.splits()))
+    return list(Threads().map(task, list(problem.splits()), "Validating"))
+
+
+def _one_fold(
+    estimator: FromSummary, choice: Choice | None, levels: Mapping[str, Floats], split: Split
+) -> _Fold:
+    check_wanted()
+    train = copy.copy(split.train)  # so that its root ends with this fold
+    weights = {name: one[list(train.folds)].sum(axis=0) for name, one in levels.items()}
+    lacking = {name: one / one.sum() for name, one in weights.items() if not one.all()}
+    held, estimate = HeldOut(train.design, split.held, lacking), estimator.estimate(train)
+    fixed = held.error(choice.fixed.estimate(train)) if choice else math.nan
+    full = math.nan
+    if choice and choice.full:
+        whole = choice.full.estimate(train)
+        has_room = whole.rank + train.design.absorbed.df < train.summary.n
+        full = held.error(whole) if has_room else math.nan
+    latest = train.summaries[max(train.summaries)]
+    means = (error_of_mean(split.held, one) for one in (train.summary, latest))
+    sums = [float(rounded(split.held.weight)), held.error(estimate), *means, fixed, full]
+    return _Fold(split.fold, split.held.n, sums, estimate, bool(lacking), split.within)
+
+
+def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None) -> Validation:
+    design, splitter, n = problem.design, problem.splitter, sum(fold.n for fold in folds)
+    assert splitter is not None
+    weights, errors, mean, recent, fixed, full = np.array([fold.sums for fold in folds]).T
+    within = tuple(dict.fromkeys(name for fold in folds for name in fold.within))
+    notes, baseline = [], "the mean"
+    if design.absorbed:
+        notes, baseline = _absorbed_notes(problem, n, within), "the effects alone"
+    if unseen := sum(fold.has_unseen_level for fold in folds):
+        notes.append(
+            f"{unseen:,} of the folds held a level that their training rows lack. Its rows were "
+            "predicted with the mean effect of that factor's other levels."
+        )
+    result = _built(
+        design,
+        splitter.description,
+        (n, len(folds)),
+        pooled(errors, weights),
+        pooled(mean, weights)[0],
+        in_proportion(errors, mean, weights),
+        notes,
+    )
+    pairs = zip(folds, (errors / weights).tolist(), strict=True)
+    by_fold = tuple(FoldError(splitter.labels[fold.fold], fold.n, mse) for fold, mse in pairs)
+    result = replace(result, by_fold=by_fold, baseline=baseline, within=within)
+    if isinstance(splitter, ForwardInTime):
+        result = replace(result, against_recent=in_proportion(errors, recent, weights))
+    if choice is None:
+        return result
+    naive_mse, full_mse = (pooled(one, weights)[0] for one in (fixed, full))
+    has_full = bool(np.isfinite(full).all())
+    wide = "The full model has too many columns for these rows, so has no error to show."
+    return replace(
+        result,
+        naive_mse=naive_mse,
+        naive_rmse=math.sqrt(naive_mse),
+        full_mse=full_mse,
+        full_rmse=math.sqrt(full_mse),
+        against_full=compared(errors, full, weights) if has_full else None,
+        stability=_stability(design, folds, choice.terms),
+        notes=(*result.notes, wide) if choice.full and not has_full else result.notes,
+    )
+
+
+def _absorbed_notes(problem: Problem, n: int, within: Sequence[str]) -> list[str]:
+    notes = ["Each fold's training rows found the absorbed effects anew."]
+    notes += [within_note(listing(within))] if within else []
+    if count := sum(problem.summaries[fold].n for fold in problem.trainings()) - n:
+        notes.append(f"Left out {counted(count, 'row')} whose effect the training rows lack.")
+    return notes
+
+
+def within_note(effects: str) -> str:
+    return (
+        f"The held-out rows have new levels of {effects}, whose effects cannot be predicted and "
+        f"were taken from those rows. So this judges how well the terms predict differences within "
+        f"each {effects}, and says nothing of a new one's level."
+    )
+
+
+def _stability(design: Design, folds: Sequence[_Fold], chosen: Mask) -> tuple[Stability, ...]:
+    kept = [fold.estimate.terms for fold in folds if fold.estimate]
+    shares = np.mean([terms for terms in kept if terms is not None], axis=0)
+    rows = zip(design.terms.labels, shares.tolist(), chosen.tolist(), strict=True)
+    return tuple(Stability(*row) for row in rows)
+
+
+def _built(
+    design: Design,
+    method: str,
+    sizes: tuple[int, int],
+    error: tuple[float, float],
+    mean_mse: float,
+    against_mean: Difference,
+    notes: Iterable[str],
+) -> Validation:
+    """`sizes` are the counts of rows and folds, and `error` the MSE with its standard error."""
+    return Validation(
+        formula=design.terms.text,
+        method=method,
+        scale="" if in_own_units(design.terms.response) else design.terms.response.text,
+        n=sizes[0],
+        folds=sizes[1],
+        mse=error[0],
+        rmse=math.sqrt(error[0]),
+        std_error=error[1],
+        r_squared=1 - error[0] / (mean_mse or math.nan),
+        mean_mse=mean_mse,
+        mean_rmse=math.sqrt(mean_mse),
+        against_mean=against_mean,
+        notes=(*_scale_notes(design), *notes),
+    )
+
+
+def pooled(errors: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean squared error over all folds, and its standard error from their spread."""
+    mean, k = float(errors.sum() / weights.sum()), len(errors)
+    spread = math.hypot(*(errors - mean * weights)) * math.sqrt(k / (k - 1 or math.nan))
+    return mean, spread / float(weights.sum())
+
+
+def paired(difference: float, std_error: float, df: int, scale: float) -> Difference:
+    """`scale` is the size of the errors compared, whose rounding is no difference."""
+    reach = max(distributions.t_quantile(0.95, df) * std_error, 1e-9 * scale)
+    lower, upper = difference - reach, difference + reach
+    answer = "better" if upper < 0 else "worse" if lower > 0 else "cannot tell"
+    return Difference(difference, lower, upper, answer)
+
+
+def compared(errors: Floats, others: Floats, weights: Floats) -> Difference:
+    """Each holds a sum per fold."""
+    scale = float(others.sum() / weights.sum())
+    return paired(*pooled(errors - others, weights), len(errors) - 1, scale)
+
+
+def in_proportion(errors: Floats, others: Floats, weights: Floats) -> Difference:
+    """As `compared`, but by the spread of the folds about their overall ratio.
+
+    A baseline's errors can differ between folds by far more than the model's whole error, which
+    would hide a gain that every fold shows.
+    """
+    scale, ratio = float(others.sum() / weights.sum()), errors.sum() / (others.sum() or math.inf)
+    difference, spread = (
+        pooled(errors - others, weights)[0],
+        pooled(errors - ratio * others, weights)[1],
+    )
+    return paired(difference, spread, len(errors) - 1, scale)
+
+
+def _scale_notes(design: Design) -> list[str]:
+    notes = [f"Errors are weighted by {design.weights}."] if design.weights else []
+    if design.terms.offsets:
+        notes.append("Here, predicting the mean is the offset plus the mean of what it leaves.")
+    if design.lags.keys() & set(design.inputs):
+        notes.append(ACTUAL_LAGS)
+    if not isinstance(design.terms.response, Name):
+        notes.append(f"Errors are on the scale of {design.terms.response.text}.")
+    return notes
+
+
+def leave_one_out(problem: Problem, model: LinearModel) -> Validation:
+    """For least squares, which needs no refit: the leverages give each row's error."""
+    design, table, summary = problem.design, problem.table, problem.summary
+    centre = float(summary.origin[-1]), float(rounded(summary.mean)[-1])
+    task = partial(_deleted_errors, centre)
+    products = over_rows(model, table, task, operator.add, "Validating")
+    n, weight = round(products[0, 0]), float(products[0, 1])
+    if n < 2:
+        raise LinmodError(
+            "No row can be predicted from the others: the model has as many columns as rows. "
+            "Use fewer terms."
+        )
+
+    def mean_of(model_part: float, mean_part: float) -> tuple[float, float]:
+        """Of a combination of the two squared errors: its mean and standard error."""
+        mean = float(products[0, 2:] @ [model_part, mean_part]) / weight
+        about = np.array([-mean, model_part, mean_part])
+        squares = max(float(about @ products[1:, 1:] @ about), 0.0)
+        return mean, math.sqrt(squares * n / (n - 1)) / weight
+
+    notes, mean_mse = [], mean_of(0, 1)[0]
+    if n < table.height:
+        notes.append(
+            f"Left out {counted(table.height - n, 'row')} of leverage 1, such as a level's only "
+            "row, which the others cannot predict."
+        )
+    against = paired(*mean_of(1, -1), n - 1, mean_mse)
+    sizes, error = (n, table.height), mean_of(1, 0)
+    return _built(design, "leave-one-out", sizes, error, mean_mse, against, notes)
+
+
+def _deleted_errors(centre: tuple[float, float], fits: RowFits) -> Floats:
+    """Cross-products of 1, the weight, and the weighted squared errors of model and mean.
+
+    Left out, a row's error is its residual over 1 less its leverage.
+    """
+    weights = fits.encoded.root_weights**2
+    mean = (fits.encoded.response - centre[0] - centre[1]) / (1 - weights / fits.model.total_weight)
+    own = fits.residuals / fits.freedom
+    table = np.array([np.ones(len(weights)), weights, own**2, weights * mean**2])
+    table = table[:, ~np.isnan(fits.freedom)]
+    return np.asarray(table @ table.T)
