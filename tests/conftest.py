@@ -1,3 +1,4 @@
+import zlib
 from contextlib import contextmanager
 
 import pytest
@@ -16,12 +17,13 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    """Each test keeps one case, chosen by its name, so that every kind of case has its share."""
     if config.getoption("--quick"):
-        first = {}
+        cases = {}
         for item in items:
             if not item.get_closest_marker("slow"):
-                first.setdefault(item.function, item)
-        items[:] = first.values()
+                cases.setdefault(item.originalname + item.path.name, []).append(item)
+        items[:] = [own[zlib.crc32(name.encode()) % len(own)] for name, own in cases.items()]
 
 
 @contextmanager

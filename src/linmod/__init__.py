@@ -10,16 +10,16 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from linmod.api.comparing import compare as compare
     from linmod.api.comparing import score as score
-    from linmod.api.describing import describe as describe
     from linmod.api.each import GroupFits as GroupFits
     from linmod.api.each import fit_each as fit_each
-    from linmod.api.fitting import auto as auto
-    from linmod.api.fitting import cross_validate as cross_validate
-    from linmod.api.fitting import fit as fit
-    from linmod.api.fitting import select as select
     from linmod.api.model import Model as Model
     from linmod.api.model import load as load
     from linmod.api.selection import Selection as Selection
+    from linmod.api.verbs import auto as auto
+    from linmod.api.verbs import cross_validate as cross_validate
+    from linmod.api.verbs import describe as describe
+    from linmod.api.verbs import fit as fit
+    from linmod.api.verbs import select as select
     from linmod.diagnostics.diagnosis import Diagnosis as Diagnosis
     from linmod.diagnostics.finding import Finding as Finding
     from linmod.errors import LinmodError as LinmodError
@@ -43,9 +43,8 @@ else:
     # checker does not see this branch, and so still rejects a misspelt name.
     _NAMES = {
         "api.comparing": ("compare", "score"),
-        "api.describing": ("describe",),
         "api.each": ("GroupFits", "fit_each"),
-        "api.fitting": ("auto", "cross_validate", "fit", "select"),
+        "api.verbs": ("auto", "cross_validate", "describe", "fit", "select"),
         "api.model": ("Model", "load"),
         "api.selection": ("Selection",),
         "diagnostics.diagnosis": ("Diagnosis",),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linmod import defaults
 from linmod.design import Sample
-from linmod.design.provenance import Provenance
+from linmod.design.sample import Provenance
 from linmod.errors import FitError, TooFewRows, counted
 from linmod.estimators.absorbing import absorb, absorbed_in_memory
 from linmod.estimators.estimator import Estimator, Procedure
@@ -15,9 +15,7 @@ from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.evaluation.fit import Fit, measured
 from linmod.evaluation.validation import Validation, leave_one_out, validate
 from linmod.inference.covariance.sandwich import Covariance
-from linmod.resampling.splitters import Folds
-from linmod.resampling.splitters.at_random import LeaveOneOut
-from linmod.resampling.splitters.splitter import Splitter
+from linmod.resampling.splitters import Folds, LeaveOneOut, Splitter
 from linmod.selection.trace import Context, Selected, Selector, Trace
 
 MANY_TERMS = 1_000

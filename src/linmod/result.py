@@ -56,7 +56,7 @@ class Result:
         return str(in_render("markup:to_html")(self._page_blocks()))
 
     def __repr__(self) -> str:
-        return str(in_render("text:to_text")(self._page_blocks()))
+        return str(in_render("blocks:to_text")(self._page_blocks()))
 
     def _repr_html_(self) -> str:
         return self.to_html()

@@ -14,9 +14,8 @@ from linmod.errors import LinmodError, check_count
 from linmod.evaluation import comparison, evaluation
 from linmod.evaluation.comparison import Comparison
 from linmod.evaluation.comparison_layout import TableLayout
-from linmod.evaluation.evaluation import Score
+from linmod.evaluation.evaluation import Score, score_columns
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.scoring import score_columns
 from linmod.evaluation.testing import Tested, load_test, score_together
 from linmod.evaluation.verdicts import Standards
 from linmod.io import ColumnRequest, Data, ReadArguments, Table, paths_of

@@ -18,7 +18,7 @@ from linmod.api.training import provenance_of
 from linmod.backends import Threads
 from linmod.design import Plan, learn, plan, with_timeline
 from linmod.design.grouping import GroupedRows
-from linmod.design.obstacles import past_obstacles
+from linmod.design.planning import past_obstacles
 from linmod.errors import LinmodError, counted, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict

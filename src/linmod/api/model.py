@@ -14,8 +14,7 @@ import polars as pl
 
 from linmod import defaults
 from linmod.api import predicting
-from linmod.api.fitted import Fitted
-from linmod.api.habits import HABITS, no_attribute
+from linmod.api.fitted import HABITS, Fitted, no_attribute
 from linmod.api.opening import Scheduler, opening
 from linmod.api.parameters import documented
 from linmod.arrays import Floats
@@ -27,10 +26,10 @@ from linmod.export import predictions
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.io import Data, ReadArguments, paths_of
 from linmod.io.writing import StrPath, check_outputs
-from linmod.render import model_view, validation_view
+from linmod.render import evaluation_view, model_view
 from linmod.render.blocks import Block
+from linmod.render.model_view import model_values
 from linmod.render.notes import notes_of
-from linmod.render.values import model_values
 from linmod.result import plain
 
 if TYPE_CHECKING:
@@ -251,7 +250,7 @@ class Model(Fitted):
         self, train: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
     ) -> pl.DataFrame:
         """A row for each row of the training data, with nulls where the fit did not use it."""
-        from linmod.diagnostics.influence import influence
+        from linmod.diagnostics.residuals import influence
 
         self._fit.require(self._fit.has_sums_of_squares, "influence")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
@@ -330,7 +329,7 @@ class Model(Fitted):
 
         `data` is the table that the model was fitted on.
         """
-        from linmod.diagnostics.rows import training_rows
+        from linmod.diagnostics.residuals import training_rows
         from linmod.inference.slopes import slopes
 
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
@@ -374,7 +373,7 @@ class Model(Fitted):
         return {**model_values(self._fit), **validation, **self._judgement_values()}
 
     def _blocks(self) -> list[Block]:
-        folds = validation_view.errors(self.validation) if self.validation else []
+        folds = evaluation_view.validated(self.validation) if self.validation else []
         return [*model_view.summary(self._fit), *folds, *self._judgement()]
 
 

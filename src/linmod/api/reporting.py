@@ -11,16 +11,15 @@ from matplotlib.figure import Figure
 
 from linmod.api.fitted import Subject
 from linmod.diagnostics.diagnosis import diagnose
-from linmod.diagnostics.rows import training_rows
-from linmod.diagnostics.scan import Scan, scan_rows
+from linmod.diagnostics.residuals import Scan, scan_rows, training_rows
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.inference.overview import Overview, overview
+from linmod.inference.effects import Overview, overview
 from linmod.inference.predictors import Predictors
 from linmod.io import Dataset, Table
 from linmod.io.writing import StrPath, write_text
-from linmod.render import effect_plots, plots, profile_plots, report
-from linmod.render.fonts import with_fonts
+from linmod.render import effect_plots, plots, report
+from linmod.render.plots import with_fonts
 from linmod.result import in_render
 
 # Matplotlib's settings belong to the process. A report sets its own, so one is drawn at a time.
@@ -40,7 +39,7 @@ def _overview(fit: Fit, rows: Table | None) -> Overview:
 
 def _figures(subject: Subject, scan: Scan | None, effects: Overview) -> dict[str, Figure]:
     tested = None if subject.tested and subject.tested.within else subject.tested
-    made = plots.figures(subject.fit, scan, tested) | profile_plots.figures(subject.fit)
+    made = plots.figures(subject.fit, scan, tested) | effect_plots.profile_figures(subject.fit)
     if subject.trace and subject.trace.plots:
         made |= in_render(subject.trace.plots)(subject.trace)
     return with_fonts(made) | effect_plots.figures(effects)

@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from linmod.api.fitted import Fitted, Subject, Trial
-from linmod.api.habits import HABITS, no_attribute
+from linmod.api.fitted import HABITS, Fitted, Subject, Trial, no_attribute
 from linmod.api.model import Model
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.validation import Validation
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.render import after_search_view, chosen_view
 from linmod.render.blocks import Block
-from linmod.render.values import model_values
+from linmod.render.model_view import model_values
 from linmod.result import in_render, plain
 from linmod.selection.trace import BestOfSize, Leaderboard, Leak, Path, Steps, Stop, Trace
 

@@ -10,8 +10,8 @@ from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.request import Request
 from linmod.api.selection import Selection
 from linmod.design import Plan, Sample, learn, load_for, plan, with_timeline
-from linmod.design.obstacles import past_obstacles
-from linmod.design.provenance import Holdout, Provenance
+from linmod.design.planning import past_obstacles
+from linmod.design.sample import Holdout, Provenance
 from linmod.errors import LinmodError
 from linmod.estimators.least_squares import LeastSquares
 from linmod.evaluation.completeness import check_dot_keeps_rows

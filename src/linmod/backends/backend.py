@@ -1,10 +1,29 @@
-"""What a place to compute has to offer."""
+"""What a place to compute has to offer, and how it tells of its progress."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
+Listener = Callable[[str, float], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report(label: str, share_done: float) -> None:
+    if listener := _listener.get():
+        listener(label, share_done)
 
 
 class Backend(Protocol):

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, TypeVar
 import cloudpickle
 import distributed
 
-from linmod.backends import progress
+from linmod.backends import backend
 from linmod.backends.threads import single_threaded_blas
 from linmod.errors import LinmodError, first_line, quoted
 from linmod.version import VERSION
@@ -136,7 +136,7 @@ class Cluster:
                     result = future.result(timeout=1)
                     break
                 except TimeoutError:
-                    progress.report(label, share_done())
+                    backend.report(label, share_done())
                     if self.client.nthreads():
                         staffed = time.monotonic()
                     elif time.monotonic() - staffed > _WORKERLESS_SECONDS:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from linmod.backends import progress
+from linmod.backends import backend
 from linmod.errors import LinmodError
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class Threads:
         task = single_threaded_blas()(task)
         results = map(task, items) if alone else self._in_parallel(task, items)
         for done, result in enumerate(results, 1):
-            progress.report(label, done / len(items))
+            backend.report(label, done / len(items))
             yield result
 
     def reduce(

@@ -1,16 +1,23 @@
-"""From the words that were typed to a command and its options."""
+"""From the words that were typed to options, and from options in a message back to flags."""
 
+import ast
 import functools
 import re
+import shlex
 from argparse import SUPPRESS, Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from linmod.cli.commands import COMMANDS
-from linmod.cli.commands.command import INPUTS
-from linmod.cli.parser import Group, Parser
-from linmod.cli.reading import add_reading
+from linmod.cli.parser import INPUTS, Group, Parser, add_reading
 from linmod.errors import LinmodError, check_choice, nearest, quoted
 from linmod.version import VERSION
+
+_SCALAR = r'"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?|True|False|None'
+_LIST = rf"\[(?:{_SCALAR})(?:, (?:{_SCALAR}))*\]"
+# Users' own text stands in single quotes or backticks, and is passed over.
+_ADVICE = re.compile(
+    rf"(?<!\w)'[^']*'(?!\w)|`[^`]*`|(?<![^ (])(?P<name>[a-z_\d]+)=(?P<value>{_LIST}|{_SCALAR})?"
+)
 
 
 def parse(words: Sequence[str]) -> tuple[str, Namespace]:
@@ -64,3 +71,25 @@ def _command(name: str) -> Parser:
     if command.has_formats:
         output.add("--format", "NAME", "text (the default), markdown, latex or html")
     return parser
+
+
+def as_flags(text: str, flags: Collection[str]) -> str:
+    def spelled(match: re.Match[str]) -> str:
+        flag = f"--{match['name']}".replace("_", "-")
+        negated = f"--no{flag[1:]}"
+        if match["value"] == "False" and negated in flags:
+            return negated
+        if flag not in flags:
+            return match[0]
+        try:
+            value = ast.literal_eval(match["value"] or "True")
+        except (ValueError, SyntaxError):
+            return match[0]
+        if value is True:
+            return flag
+        values = value if isinstance(value, list) else ["none" if value is None else value]
+        if not all(isinstance(one, str) for one in values):
+            values = [",".join("" if one is None else str(one) for one in values)]
+        return " ".join(f"{flag}{'=' if v[:1] == '-' else ' '}{shlex.quote(v)}" for v in values)
+
+    return _ADVICE.sub(spelled, text)

@@ -3,16 +3,19 @@
 import json
 import shlex
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
-from linmod.cli.advice import as_flags
-from linmod.cli.arguments import all_flags
+from linmod.backends import backend
+from linmod.cli.arguments import all_flags, as_flags
 from linmod.cli.commands import COMMANDS
-from linmod.cli.commands.command import Options
-from linmod.cli.progress import progress_bar
+from linmod.cli.parser import Options
 from linmod.errors import LinmodError, check_choice, check_count, import_extra, listing
 from linmod.render.blocks import wording
+
+PATIENCE_SECONDS = 1.5
 
 
 def execute(name: str, options: Options, words: Sequence[str]) -> int:
@@ -62,3 +65,30 @@ def _workers(options: Options) -> Iterator[None]:
 
     with local_cluster(count) as options["scheduler"]:
         yield
+
+
+@contextmanager
+def progress_bar(*, quiet: bool = False) -> Iterator[None]:
+    if quiet or not sys.stderr.isatty():
+        yield
+        return
+    began, bar = time.monotonic(), None
+
+    def listen(label: str, share_done: float) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - began > PATIENCE_SECONDS:
+            bar = stack.enter_context(_new_bar())
+            bar.add_task(label, total=1.0)
+        if bar is not None:
+            bar.update(bar.task_ids[0], description=label, completed=share_done)
+
+    with ExitStack() as stack, backend.listening(listen):
+        yield
+
+
+def _new_bar() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

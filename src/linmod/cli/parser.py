@@ -1,9 +1,16 @@
-"""The parser that the commands share. Typer's imports would take a sixth of a small job's time."""
+"""The parser, what a command says of itself, and the flags that several share.
 
-from argparse import Action, ArgumentParser, Namespace
-from typing import Any, NoReturn, get_args
+Typer's imports would take a sixth of a small job's time.
+"""
 
-from linmod.errors import LinmodError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, get_args
+
+from linmod import defaults
+from linmod.errors import LinmodError, quoted
+
+Options = dict[str, Any]
 
 
 class Parser(ArgumentParser):
@@ -56,3 +63,79 @@ def choices(literal: Any, default: str) -> str:
     """The help of an option that takes one of a few words."""
     *most, last = (f"{one} (the default)" if one == default else one for one in get_args(literal))
     return f"{', '.join(most)} or {last}"
+
+
+class Command(NamedTuple):
+    name: str
+    help: str
+    inputs: str  # such as "MODEL FILE...", of the words in INPUTS
+    flags: Sequence[Callable[[Parser], None]]  # each adds a group of them
+    # From the options given and the command as typed, to the result to print, or None.
+    run: Callable[[Options, str], Any]
+    reads_tables: bool = True
+    has_formats: bool = True
+
+
+INPUTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "FORMULA": ("formula", {"help": '"y ~ a + b"; a bare y is "y ~ ."'}),
+    "MODEL": ("model", {"help": "a file that --save wrote"}),
+    "MODEL...": ("models", {"help": "files that --save wrote", "nargs": "+"}),
+    "FILE...": (
+        "files",
+        {"help": "files or globs, read as one table; - is standard input", "nargs": "+"},
+    ),
+}
+
+
+def add_verdicts(parser: Parser) -> None:
+    add = Group(parser, "verdicts").add
+    add("--alpha", "P", f"the level of their tests ({defaults.ALPHA})", type=float)
+    text = f"the error that is acceptable ({defaults.MAX_RELATIVE_RMSE:.0%})"
+    add("--max-relative-rmse", "LIMIT", text, type=_percentage)
+    add("--strict", None, "exit with 1 if one fails")
+
+
+def _percentage(text: str) -> float:
+    try:
+        value = float(text.strip().removesuffix("%"))
+    except ValueError:
+        raise ArgumentTypeError(f"write it like 40% or 0.4, not {quoted(text)}") from None
+    return value / 100 if "%" in text or value > 1 else value
+
+
+def reading_options(options: Options) -> Options:
+    """Those that a second look at the same files needs too."""
+    from linmod.io import ReadArguments
+
+    names = {"scheduler", *ReadArguments.__annotations__}
+    return {name: value for name, value in options.items() if name in names}
+
+
+def row_range(text: str) -> list[int | None]:
+    """4,23; or, to read on to the end, 4,None or just 4,"""
+    return [None if word.strip() in ("", "None") else int(word) for word in text.split(",")]
+
+
+def add_reading(parser: Parser) -> None:
+    add = Group(parser, "reading").add
+    add("--na", "TEXT", "read this as missing too; repeatable", action="append")
+    text = "keep NA, NULL and the like as labels"
+    add("--no-default-na", None, text, dest="default_na", action="store_false")
+    add("--not-na", "NUMBER", "keep this, though it looks like a code; repeatable", action="append")
+    text = "letters to read past after a figure, as in 12.3 p; repeatable"
+    add("--flags", "LETTER", text, action="append")
+    text = "keep labels apart that differ only in case or spaces"
+    add("--exact-labels", None, text, action="store_true")
+    add("--decimal", "MARK", "the decimal mark: . or ,")
+    add("--date-format", "FORMAT", "dmy, mdy, ymd, or a pattern such as %d/%m/%Y")
+    add("--century", "YEAR", "two-digit years lie in the 100 from this one", type=int)
+    text = "its numbers are a spreadsheet's dates; repeatable"
+    add("--serial-dates", "COLUMN", text, action="append")
+    add("--sep", "CHAR", "the separator, such as ; or tab")
+    add("--encoding", "NAME", "such as cp1252")
+    add("--sheet", "NAME", "a workbook's sheet, by name or number")
+    add("--header", "ROW", "the row that holds the column names", type=int)
+    add("--no-header", None, "name the columns V1, V2, ...", dest="header", action="store_false")
+    add("--rows", "FIRST,LAST", "the rows that hold the observations", type=row_range)
+    add("--scheduler", "ADDRESS", "run on this Dask scheduler")
+    add("--workers", "N", "run on a local Dask cluster of N workers", type=int)

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from linmod.cli.advice import as_flags
-from linmod.cli.arguments import all_flags, parse
+from linmod.cli.arguments import all_flags, as_flags, parse
 from linmod.errors import LinmodError, first_line, printable
 
 REFUSED = 2

@@ -1,11 +1,10 @@
 """Terms and data to named columns: what is learned at training, and how any row is then coded."""
 
 from linmod.design.design import Design
-from linmod.design.encoding import Encoded, encode
+from linmod.design.encoding import Encoded, encode, screen
 from linmod.design.loading import load_for
 from linmod.design.planning import Plan, Roles, plan, with_timeline
 from linmod.design.sample import Sample, learn
-from linmod.design.screening import screen
 
 __all__ = [
     "Design",

@@ -13,21 +13,18 @@ import numpy as np
 from linmod import limits
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.design.absorbed import NO_EFFECTS, Absorbed
-from linmod.design.coding import Coding, Flags, coding_of, widest_coding
-from linmod.design.filters import Filter, passing
-from linmod.design.learning import learning_calls
+from linmod.design.learning import Filter, learning_calls, passing
 from linmod.design.timeline import Timeline
-from linmod.design.variables import Factor, Variable
+from linmod.design.variables import Coding, Factor, Flags, Variable, coding_of, widest_coding
 from linmod.errors import LinmodError, listing, option
 from linmod.formula import Term, Terms
 from linmod.formula.nodes import Constant, Name
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
-from linmod.transforms.contrasts import CONTRASTS
 from linmod.transforms.dates import counted_columns
-from linmod.transforms.gaps import bounded_calls
-from linmod.transforms.kinds import variable_kind
+from linmod.transforms.kinds import bounded_calls, variable_kind
 from linmod.transforms.lags import Earlier
+from linmod.transforms.levels import CONTRASTS
 
 INTERCEPT = "(Intercept)"
 _TRUTHS = {"true": ("yes", "y", "true", "t", "on"), "false": ("no", "n", "false", "f", "off")}

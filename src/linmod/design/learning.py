@@ -1,4 +1,4 @@
-"""The passes in which a formula's functions learn, inner ones first.
+"""What a formula's functions need of the training rows: passes to learn in, and rows left out.
 
 As in R, a function learns from every training row that has the value, before rows are dropped for
 gaps elsewhere.
@@ -6,13 +6,15 @@ gaps elsewhere.
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from linmod.arrays import Mask
 from linmod.formula.nodes import Node
 from linmod.io import Batch, Kind, Table
 from linmod.transforms import Evaluator, Learned, Transform
+from linmod.transforms.evaluator import any_of
 
 
 def learning_calls(nodes: Iterable[Node]) -> dict[str, Transform]:
@@ -61,3 +63,20 @@ def _tally(
 
 def _merge(calls: Sequence[Transform], left: list[Any], right: list[Any]) -> list[Any]:
     return [call.merge(a, b) for call, a, b in zip(calls, left, right, strict=True)]
+
+
+class Filter(NamedTuple):
+    """An expression with gaps of its own, such as cut(x, c(0, 5)), that drops rows."""
+
+    node: Node
+    takes_gaps: bool  # whether it drops only the rows that a call in it does not cover
+
+    def dropped(self, rows: Evaluator) -> Mask | None:
+        if self.takes_gaps:
+            return any_of(outside for _, outside in rows.outside(self.node))
+        return rows.missing(self.node)
+
+
+def passing(filters: Sequence[Filter], rows: Evaluator) -> Mask:
+    dropped = any_of(one.dropped(rows) for one in filters)
+    return np.ones(rows.batch.size, dtype=bool) if dropped is None else ~dropped

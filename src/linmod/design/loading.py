@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 
 from linmod.design.design import Design
-from linmod.design.lagged import with_lags
-from linmod.design.screening import code_column
-from linmod.design.timeline import TimeStep
+from linmod.design.encoding import code_column
+from linmod.design.timeline import TimeStep, with_lags
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
 from linmod.io import ColumnRequest, Dataset, Kind, Table

@@ -10,7 +10,7 @@ from linmod.errors import ColumnError, quoted
 from linmod.formula.nodes import Name
 from linmod.io.batch import Batch
 from linmod.io.table import Table
-from linmod.transforms.lookalikes import difference, loosely, tidied
+from linmod.transforms.levels import difference, loosely, tidied
 
 
 def check_levels(counts: Mapping[Name, Counter[str]], rows: Table) -> None:

@@ -1,11 +1,12 @@
-"""From a plan to a design, and the rows that it is fitted on."""
+"""From a plan to a design and the rows that it is fitted on, with a record of those left behind."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,24 +16,40 @@ from linmod.defaults import AUTO_LUMP
 from linmod.design import lookalikes
 from linmod.design.absorbed import level_keys
 from linmod.design.design import Design
-from linmod.design.filters import Filter, passing
-from linmod.design.learning import declared_levels, learn_transforms, learning_calls
-from linmod.design.left_out import lone_in_rows_used, lone_in_table, without
+from linmod.design.learning import (
+    Filter,
+    declared_levels,
+    learn_transforms,
+    learning_calls,
+    passing,
+)
 from linmod.design.planning import Plan, Roles
-from linmod.design.survey import Survey, SurveyRequest, survey, usable
+from linmod.design.survey import (
+    Survey,
+    SurveyRequest,
+    lone_in_rows_used,
+    lone_in_table,
+    survey,
+    usable,
+    without,
+)
 from linmod.design.variables import Numeric, Variable, factor_of, labelled_column
 from linmod.errors import LinmodError, listing, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
-from linmod.io import Batch, Kind, Table
+from linmod.io import Batch, Kind, ReadOptions, Table
 from linmod.io.screening import check_codes
 from linmod.transforms import Evaluator, Learned, Transform
 from linmod.transforms.dates import InZone, clock_columns
 from linmod.transforms.evaluator import one_row
 from linmod.transforms.factor import AsFactor, wrappers
-from linmod.transforms.gaps import has_own_gaps, required_columns
-from linmod.transforms.kinds import check_quoted_dates, variable_kind
+from linmod.transforms.kinds import (
+    check_quoted_dates,
+    has_own_gaps,
+    required_columns,
+    variable_kind,
+)
 from linmod.transforms.lags import earlier_columns
 from linmod.transforms.levels import ordered
 
@@ -309,3 +326,59 @@ def _check_effects(plan: Plan, found: Survey, rows: Table, kinds: Mapping[str, K
 
 def _level_keys(node: Node, kinds: Mapping[str, Kind], batch: Batch) -> pl.Series:
     return level_keys(node, Evaluator(batch, kinds, {}))
+
+
+class Holdout(NamedTuple):
+    """The rule that set rows aside, so that the same ones can be found again."""
+
+    share: float
+    seed: int
+    by: str = "rows"  # or unit, copies or time
+    columns: tuple[str, ...] = ()  # that give a row its key
+    cut: float = 0.0  # the least key that is held out
+
+
+@dataclass(frozen=True)
+class Provenance:
+    formula: str  # as it was given
+    call: str  # in Python, for making the model again
+    source: str
+    options: ReadOptions
+    holdout: Holdout | None
+    n_dropped: int
+    gaps: Mapping[str, int]
+    weightless: int
+    dropped_key: int  # the same for the same dropped rows
+    left_out: Mapping[str, str]
+    notes: tuple[str, ...]
+    unit: str | None = None  # as given, or as the cluster implies
+    time: str | None = None
+    copies: float = 0.0  # the share of rows that repeat another, and not by chance
+    n_files: int = 0
+    headers: Mapping[str, str] = field(default_factory=dict)  # where a name is written otherwise
+    paths: tuple[str, ...] = ()  # that the texts above may hold, and a model file must not
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether they are enough to mislead a test that counts each as new."""
+        return self.copies >= 0.1
+
+    @classmethod
+    def of(cls, sample: Sample, formula: str, call: str, holdout: Holdout | None) -> Provenance:
+        return cls(
+            formula=formula,
+            call=call,
+            source=sample.table.name,
+            options=sample.table.lasting_options,
+            holdout=holdout,
+            n_dropped=sample.n_dropped,
+            gaps=sample.gaps,
+            weightless=sample.weightless,
+            dropped_key=sample.dropped_key,
+            left_out=sample.left_out,
+            notes=sample.table.notes,
+            unit=sample.roles.unit_column,
+            time=sample.roles.time,
+            n_files=sample.table.n_files,
+            headers=sample.table.headers,
+        )

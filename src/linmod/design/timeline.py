@@ -1,10 +1,10 @@
-"""The data's own step in time, and which row lies some steps before another."""
+"""The data's own step in time, and the columns of earlier rows that lag() and diff() stand for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from linmod import limits
 from linmod.arrays import Floats, Ints
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, counted, option, quoted
-from linmod.io import Kind
+from linmod.io import Batch, Kind, Table
 from linmod.io.description import shown
+from linmod.io.table import Partition
 from linmod.transforms.lags import Earlier
 
 _NEAR = 0.25  # of a step: a row that is further from a period's time stands between two periods
@@ -234,3 +235,40 @@ def _usual_step(gaps: Floats) -> float | None:
 
 def _spelled(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def with_lags(
+    table: Table,
+    lags: Collection[Earlier],
+    time: str,
+    unit: str | None,
+    step: TimeStep | None = None,
+) -> tuple[Table, Timeline]:
+    """Without a `step`, it is the table's own."""
+    names = list(dict.fromkeys([time, *filter(None, [unit]), *(one.column for one in lags)]))
+    check_size(table.height, len(names) + len(lags) + 6, "Finding the earlier rows")
+    frame = pl.concat(table.map(partial(_columns, names), "Finding earlier rows"))
+    series = Series.of(frame, time, unit, table.types[time].kind)
+    step = step or series.step()
+    periods, places = series.periods(step), {}
+    for steps in {one.steps for one in lags}:
+        found, rows = series.earlier(periods, steps), np.full(frame.height, -1)
+        rows[series.order] = np.where(found < 0, -1, series.order[found])
+        places[steps] = pl.Series(rows).replace(-1, None)
+    added = pl.DataFrame({one.name: frame[one.column].gather(places[one.steps]) for one in lags})
+    partitions = tuple(
+        replace(one, load=partial(_beside, one, added.slice(one.start, one.height)))
+        for one in table.partitions
+    )
+    types = {**table.types, **{one.name: table.types[one.column] for one in lags}}
+    table = replace(table, partitions=partitions, types=types)
+    return table, Timeline(time, unit, step, (*lags,))
+
+
+def _columns(names: Sequence[str], batch: Batch) -> pl.DataFrame:
+    return pl.DataFrame([batch.frame.get_column(name) for name in names])
+
+
+def _beside(partition: Partition, columns: pl.DataFrame) -> Batch:
+    batch = partition.read()
+    return replace(batch, frame=batch.frame.with_columns(columns.get_columns()))

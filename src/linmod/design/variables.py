@@ -1,8 +1,9 @@
-"""The two kinds of variable, each with what training fixed for it."""
+"""The two kinds of variable, what training fixed for each, and how a term codes its factors."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +12,18 @@ import polars as pl
 
 from linmod.arrays import EPS, Floats, Ints
 from linmod.errors import LinmodError
+from linmod.formula import Term
 from linmod.formula.nodes import Name, Node
 from linmod.io.column_type import number_labels
 from linmod.transforms import Evaluator
-from linmod.transforms.contrasts import CONTRASTS, MOST_LEVELS
 from linmod.transforms.factor import wrappers
-from linmod.transforms.levels import MISSING, OTHER, ordered
-from linmod.transforms.lookalikes import loosely
+from linmod.transforms.levels import CONTRASTS, MISSING, MOST_LEVELS, OTHER, loosely, ordered
 
 __all__ = ["MISSING", "OTHER", "Factor", "Numeric", "Variable", "factor_of", "ordered"]
+# Per variable of a term: is its baseline left out? None is for a factor with contrasts of its own,
+# in a search's pool, that needs the columns for either answer.
+Flags = tuple[bool | None, ...]
+Coding = tuple[Flags, ...]
 
 
 @dataclass(frozen=True)
@@ -146,3 +150,59 @@ def factor_of(
     for call in reversed(calls):
         levels = call.arranged(levels)
     return Factor(node, tuple(levels), pooled, indicate and (MISSING in levels or pooled > 0))
+
+
+class Containment:
+    """Finds the terms that hold given variables, without comparing every pair."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        self._count = len(terms)
+        self._holders: defaultdict[str, set[int]] = defaultdict(set)
+        for index, term in enumerate(terms):
+            for variable in term:
+                self._holders[variable].add(index)
+
+    def holding(self, variables: Collection[str]) -> set[int]:
+        sets = sorted((self._holders[variable] for variable in variables), key=len)
+        return sets[0].intersection(*sets[1:]) if sets else set(range(self._count))
+
+
+def _margin(term: Term, variable: str) -> Term:
+    return tuple(other for other in term if other != variable)
+
+
+def coding_of(
+    terms: Sequence[Term], factors: Collection[str], intercept: bool, format_1: bool = False
+) -> Coding:
+    """A factor loses its baseline where an earlier term holds the rest of its term.
+
+    Without an intercept, the first factor of all keeps it. In a model file of format 1, the first
+    that would lose it does.
+    """
+    containment, covered, coding = Containment(terms), intercept, []
+    for index, term in enumerate(terms):
+        flags = []
+        for variable in term:
+            contrast = variable in factors and (
+                len(term) == 1 or min(containment.holding(_margin(term, variable))) < index
+            )
+            flags.append(contrast and covered)
+            covered = covered or (contrast if format_1 else variable in factors)
+        coding.append(tuple(flags))
+    return tuple(coding)
+
+
+def widest_coding(terms: Sequence[Term], factors: Mapping[str, Factor], intercept: bool) -> Coding:
+    """Columns for every model that a search can visit.
+
+    A baseline can be left out for good only where the rest of the term is the intercept or a term
+    itself, since a search keeps those for as long as it keeps the term.
+    """
+    present = {*terms, ()}
+
+    def flag(term: Term, name: str) -> bool | None:
+        if name in factors and intercept and _margin(term, name) in present:
+            return True
+        return None if name in factors and factors[name].contrast else False
+
+    return tuple(tuple(flag(term, name) for name in term) for term in terms)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from linmod import defaults, distributions
 from linmod.diagnostics import durbin_watson
 from linmod.diagnostics.finding import LEVEL, Finding
-from linmod.diagnostics.scan import Scan
+from linmod.diagnostics.residuals import Scan
 from linmod.errors import option
 from linmod.evaluation.dependence import MATTERS, Dependence, advice_for, correlation_within_units
 from linmod.evaluation.fit import Fit

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from linmod.diagnostics.finding import Finding
 from linmod.errors import listing
-from linmod.estimators.aliasing import aliases
-from linmod.estimators.inflation import Inflation
+from linmod.estimators.aliasing import Inflation, aliases
 from linmod.evaluation.fit import Fit
 from linmod.inference.anova import drop1
 

@@ -13,10 +13,9 @@ from linmod.diagnostics import (
     unusual_rows,
 )
 from linmod.diagnostics.auxiliary import auxiliary
-from linmod.diagnostics.finding import Finding
-from linmod.diagnostics.reshaping import Trials
-from linmod.diagnostics.rows import training_rows
-from linmod.diagnostics.scan import Scan, scan_rows
+from linmod.diagnostics.finding import Finding, Trials
+from linmod.diagnostics.residuals import Scan, scan_rows, training_rows
+from linmod.estimators.caveats import caveats_of
 from linmod.evaluation.fit import Fit
 from linmod.io import Dataset, Table
 from linmod.result import Result
@@ -28,7 +27,7 @@ NAN = math.nan
 class Diagnosis(Result):
     """The checks of a model's assumptions, and what they found."""
 
-    _view = "diagnosis_view:diagnosis"
+    _view = "questions_view:diagnosis"
 
     n: int
     findings: tuple[Finding, ...]
@@ -71,11 +70,7 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         if fit.robust.lags is not None and not correlated:
             allowed += " and autocorrelation"
         notes.append(f"The standard errors allow for {allowed}, so that is not made a finding.")
-    if fit.design.absorbed:
-        notes.append(
-            "VIF and the tests are of what the absorbed effects leave of the columns. "
-            "Durbin-Watson has no p-value then."
-        )
+    notes += caveats_of("diagnosis", fit)
     if not fit.inference.knows_leverages:
         notes.append("With several effects, leverages are exact only in a balanced panel.")
     if math.isnan(reset.statistic):

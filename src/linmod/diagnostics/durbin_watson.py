@@ -36,7 +36,7 @@ class Differences:
     @classmethod
     def of(cls, fits: RowFits) -> Differences | None:
         model = fits.model
-        if not model.has_sums_of_squares or model.design.absorbed or model.df_residual < 2:
+        if not model.has_hat_matrix or model.df_residual < 2:
             return None
         quick = model.n * model.rank**2 <= _MOST_WORK
         return functools.reduce(cls.merge, (cls._of(rows, quick) for _, rows in fits.hat_rows()))

@@ -7,9 +7,8 @@ import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding
-from linmod.diagnostics.reshaping import Trials, advice
-from linmod.diagnostics.scan import Scan
+from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
+from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Dot, Name
 from linmod.linalg import Subset

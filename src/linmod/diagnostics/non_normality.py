@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 
 from linmod import distributions
-from linmod.diagnostics.finding import LEVEL, Finding
-from linmod.diagnostics.reshaping import Trials, advice
-from linmod.diagnostics.scan import Scan
+from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
+from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
 
 _SKEW_MATTERS = 0.5

@@ -10,8 +10,7 @@ import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding
-from linmod.diagnostics.reshaping import Trials, advice
+from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
 from linmod.errors import option
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Subset

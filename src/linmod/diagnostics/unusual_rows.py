@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from linmod.diagnostics.finding import Finding
-from linmod.diagnostics.scan import Scan, outlier_limit
+from linmod.diagnostics.residuals import Scan, outlier_limit
 from linmod.errors import counted
 from linmod.evaluation.fit import Fit
 from linmod.io.batch import places

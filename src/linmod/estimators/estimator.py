@@ -10,8 +10,7 @@ from linmod.design.sample import Sample
 from linmod.errors import LinmodError
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
-from linmod.resampling.splitters import Folds
-from linmod.resampling.splitters.splitter import Splitter
+from linmod.resampling.splitters import Folds, Splitter
 
 
 class Procedure:

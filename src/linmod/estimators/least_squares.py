@@ -10,8 +10,8 @@ from linmod.estimators.estimator import Estimate, Estimator, FromSummary
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
 from linmod.linalg import LevelSummary, Subset, root_of
-from linmod.linalg.row_summary import RowSummary
 from linmod.linalg.subset import spanning_columns
+from linmod.linalg.summary_forms import RowSummary
 
 
 @dataclass(frozen=True)

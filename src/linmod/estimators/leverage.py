@@ -106,7 +106,7 @@ class _Pass(Generic[R]):
         if model.has_sums_of_squares:
             leverage = model.inference.leverage(encoded, white)
         freedom = 1 - leverage
-        if model.design.absorbed:
+        if not model.has_hat_matrix:
             freedom[freedom < _PINNED] = np.nan
         else:
             for index in np.flatnonzero(leverage > _HIGH):
@@ -116,7 +116,7 @@ class _Pass(Generic[R]):
         return RowFits(model, batch, encoded, fitted, residuals, leverage, freedom, white)
 
     def _high_rows(self, fits: RowFits) -> _Rows:
-        if self.high is not None or self.model.design.absorbed:
+        if self.high is not None or not self.model.has_hat_matrix:
             return {}
         high, batch = fits.leverage > _HIGH, fits.batch
         keys = [(batch.file, row) for row in batch.rows[high].tolist()]

@@ -12,11 +12,31 @@ from linmod.arrays import Floats, Ints
 from linmod.design.design import Design
 from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError
-from linmod.estimators import criteria
 from linmod.estimators.inference import Inference, RobustErrors
 from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search
 from linmod.estimators.response import LINEAR, Response
 from linmod.linalg.solution import PenalizedSolution, Solution
+
+
+def adj_r_squared(rss: float, total: float, n: int, rank: int, intercept: bool) -> float:
+    if not total or n == rank:
+        return math.nan
+    return 0.0 if rank == intercept else 1 - rss / total * (n - intercept) / (n - rank)
+
+
+def log_likelihood(rss: float, n: int, log_weight: float) -> float:
+    if not rss:
+        return math.inf
+    return (log_weight - n * (math.log(2 * math.pi) + 1 + math.log(rss / n))) / 2
+
+
+def aic(log_likelihood: float, rank: int) -> float:
+    """As in R, the error variance counts as a parameter."""
+    return 2 * (rank + 1) - 2 * log_likelihood
+
+
+def bic(log_likelihood: float, rank: int, n: int) -> float:
+    return math.log(n) * (rank + 1) - 2 * log_likelihood
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,11 @@ class LinearModel:
     @property
     def has_sums_of_squares(self) -> bool:
         return self.method.has_sums_of_squares
+
+    @property
+    def has_hat_matrix(self) -> bool:
+        """Whether the design's own columns give all of it. Beside absorbed effects they do not."""
+        return self.has_sums_of_squares and not self.design.absorbed
 
     def require(self, able: bool, what: str) -> None:
         """`what` begins the refusal, as in "anova" or "A test of hypotheses"."""
@@ -161,21 +186,21 @@ class LinearModel:
             return math.nan
         design, parameters = self.design, self.n - self.df_residual
         total = design.absorbed.total_squares or self.total_squares
-        return criteria.adj_r_squared(self.rss, total, self.n, parameters, design.intercept)
+        return adj_r_squared(self.rss, total, self.n, parameters, design.intercept)
 
     @property
     def log_likelihood(self) -> float:
         if not self.has_sums_of_squares:
             return math.nan
-        return criteria.log_likelihood(self.rss, self.n, self.log_weight)
+        return log_likelihood(self.rss, self.n, self.log_weight)
 
     @property
     def aic(self) -> float:
-        return criteria.aic(self.log_likelihood, self.parameters)
+        return aic(self.log_likelihood, self.parameters)
 
     @property
     def bic(self) -> float:
-        return criteria.bic(self.log_likelihood, self.parameters, self.n)
+        return bic(self.log_likelihood, self.parameters, self.n)
 
     # Coefficients. Column 0 is the constant, with or without an intercept.
 

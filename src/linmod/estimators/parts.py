@@ -172,6 +172,7 @@ class FTest(NamedTuple):
     df_residual: int
     p_value: float
     over: str = ""  # the units of the bootstrap that gave the p-value, if one did
+    subject: str = "The model"
 
 
 @dataclass(frozen=True)

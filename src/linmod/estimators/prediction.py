@@ -14,15 +14,15 @@ from linmod import distributions
 from linmod.arrays import Floats, Mask
 from linmod.defaults import IntervalKind
 from linmod.design import Design, Encoded, encode, screen
-from linmod.design.screening import GAPS, Fault, not_finite
+from linmod.design.encoding import GAPS, Fault, not_finite
 from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, check_choice, check_share
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Node
 from linmod.io import Batch
-from linmod.transforms.curve import Curve
 from linmod.transforms.levels import OTHER
 from linmod.transforms.response import ResponseTransform
+from linmod.transforms.splines import Curve
 
 NOT_ESTIMABLE = "training never saw this combination of values"
 WEIGHTLESS = "the weight is 0, so a prediction interval has no bounds"

@@ -18,8 +18,9 @@ from linmod.arrays import Floats, Ints, Mask
 from linmod.backends.threads import blas_for
 from linmod.design import Design, encode
 from linmod.design.encoding import Encoded
-from linmod.errors import LinmodError, TooFewRows
+from linmod.errors import LinmodError, TooFewRows, counted, listing
 from linmod.estimators.absorbing import absorb, can_code, for_held_out, rows_where
+from linmod.estimators.caveats import within_note
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, Moments
 from linmod.estimators.response import LINEAR, Response
@@ -28,13 +29,13 @@ from linmod.linalg import Imprecise, Summary, summarize
 from linmod.linalg.solving import solve
 from linmod.linalg.subset import Root, root_of
 from linmod.merging import merged
-from linmod.resampling.splitters.splitter import Splitter
+from linmod.resampling.splitters import Splitter
 
 R = TypeVar("R")
 Summaries = dict[int, Summary]  # by fold
 FoldOf = Callable[[Batch], Ints]  # each row's fold
-# From some rows to their working response, without any offset, and their working weights. The
-# weights must be positive, and are multiplied by those that the user gave.
+# From some rows to their working response and working weights. The weights must be positive, and
+# are multiplied by those that the user gave.
 Working = Callable[[Encoded], tuple[Floats, Floats]]
 # Below these sizes the precise pass costs a few milliseconds, so it is always taken.
 SMALL_CELLS = 50_000
@@ -156,6 +157,21 @@ class Problem:
                 yield Split(fold, train, summaries[fold])
             before = merged(before, summaries[fold])
 
+    @property
+    def shares_design(self) -> bool:
+        """Whether its splits do. Otherwise each holds its own, which may be large."""
+        return not self.design.absorbed
+
+    def about_splits(self, n: int, within: Sequence[str]) -> tuple[str, list[str]]:
+        """What predicts a fold where the model has no term; and notes, if `n` rows were judged."""
+        if self.shares_design:
+            return "the mean", []
+        notes = ["Each fold's training rows found the absorbed effects anew."]
+        notes += [within_note(listing(within))] if within else []
+        if count := sum(self.summaries[fold].n for fold in self.trainings()) - n:
+            notes.append(f"Left out {counted(count, 'row')} whose effect the training rows lack.")
+        return "the effects alone", notes
+
     def _absorbed_splits(self) -> Iterator[Split]:
         """Effects found on all the rows would carry each held-out response into its prediction."""
         count = 0
@@ -250,6 +266,7 @@ def _summaries(
     response, weights = rows.response, rows.weights
     if working:
         response, weights = working(rows)
+        response = response if rows.offset is None else response - rows.offset
         weights = weights * rows.root_weights**2
     of = partial(summarize, rows.block, response, weights, precise=precise, parts=parts)
     if folds is None:

@@ -7,21 +7,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from linmod import distributions
-from linmod.design.provenance import Provenance
+from linmod.design import Design
+from linmod.design.sample import Provenance
+from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, counted, listing
-from linmod.estimators.identification import absorbed_columns, not_identified
+from linmod.estimators.aliasing import absorbed_columns, not_identified
+from linmod.estimators.caveats import caveats_in_table
+from linmod.evaluation import sketch
 from linmod.evaluation.comparison_layout import Row, TableLayout, rows_of
 from linmod.evaluation.evaluation import OriginalUnits, metrics_on_test, original_units
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, metrics_of
-from linmod.evaluation.nesting import lies_within
 from linmod.evaluation.testing import Tested
-from linmod.formula.nodes import Name
+from linmod.formula import Term
+from linmod.formula.nodes import Chain, Constant, Name, Node
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.inference.f_test import f_test
 from linmod.io.writing import StrPath, check_outputs
 from linmod.result import Result, in_render
+from linmod.transforms import Transform
+from linmod.transforms.levels import OTHER
 from linmod.transforms.response import bare
+
+Product = dict[str, float]  # the power of each expression in it
 
 
 @dataclass(frozen=True)
@@ -193,16 +201,7 @@ def _unlisted(fit: Fit, layout: TableLayout) -> bool:
 
 def _of_each(fits: Mapping[str, Fit], layout: TableLayout) -> Iterator[str]:
     for name, fit in fits.items():
-        if fit.search and fit.search.p_values and layout.stars:
-            yield (
-                f"{name} was chosen by a search on its own rows. Its stars allow for that, and its "
-                "other figures do not."
-            )
-        elif fit.search:
-            yield (
-                f"{name} was chosen by a search on its own rows, which its p-values do not allow "
-                "for."
-            )
+        yield from caveats_in_table(name, fit, stars=bool(layout.stars))
         if not fit.has_inference:
             unlisted = " Its coefficients are not listed." * _unlisted(fit, layout)
             yield f"{name} is penalised, so has no standard errors, AIC, BIC or F test.{unlisted}"
@@ -262,3 +261,79 @@ def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
         if test.df == df and math.isclose(explained, squares, abs_tol=1e-9 * small.rss):
             f, p_value = test.statistic, test.p_value
     return NestedTest(smaller, larger, df, large.df_tests, squares, f, p_value)
+
+
+def _powers(variable: Variable) -> tuple[str, list[float], bool]:
+    """What a variable is made of, which powers of it, and whether it mixes in the lower ones."""
+    node: Node = bare(variable.node)
+    if isinstance(variable, Factor):
+        while isinstance(node, Transform) and node.arranges_levels:
+            node = bare(node.operand)
+        return node.text + (f" in {variable.levels}" if variable.pooled else ""), [math.inf], False
+    match node:
+        case Transform(function="poly" | "scale"):
+            mixes = not node.setting("raw", False) and bool(node.setting("center", True))
+            return bare(node.operand).text, list(range(1, node.width + 1)), mixes
+        case Chain(operands=(base, Constant(float(power))), operators=("^",)):
+            return bare(base).text, [power], False
+    return node.text, [1], False
+
+
+def _products(design: Design, term: Term) -> tuple[list[Product], list[Product]]:
+    """The term's own products, and the lower ones that centring mixes into them."""
+    parts = [_powers(design.variables[name]) for name in term]
+    own: list[Product] = []
+    lower: list[Product] = []
+    for picks in itertools.product(*([0] * mixes + powers for _, powers, mixes in parts)):
+        product: Product = {}
+        for (base, _, _), power in zip(parts, picks, strict=True):
+            if power:
+                product[base] = product.get(base, 0) + power
+        (own if all(picks) else lower).append(product)
+    return own, lower
+
+
+def _within(product: Product, spanned: list[Product]) -> bool:
+    return any(
+        all(one.get(base) in (product.get(base), math.inf) for base in one.keys() | product.keys())
+        for one in spanned
+    )
+
+
+def lies_within(small: Fit, large: Fit) -> bool:
+    effects = [set(fit.design.terms.absorbed) for fit in (small, large)]
+    if effects[0] != effects[1]:  # a sketch knows only what the effects leave of the columns
+        same = effects[0] < effects[1] and _same_inputs(small, large)
+        return same and _by_formulas(small.design, large.design)
+    ours, theirs = small.training.sketch, large.training.sketch
+    if ours and theirs and (within := sketch.lies_within(ours, theirs)) is not None:
+        return within
+    return _same_inputs(small, large) and _by_formulas(small.design, large.design)
+
+
+def _same_inputs(small: Fit, large: Fit) -> bool:
+    """A column may have been overwritten between two fits."""
+    for name, ours in small.training.inputs.items():
+        theirs = large.training.inputs.get(name, ours)
+        gaps = (abs(ours.mean - theirs.mean), abs(ours.sd - theirs.sd))
+        if any(gap > 1e-6 * ours.sd for gap in gaps):
+            return False
+        if OTHER not in {*ours.shares, *theirs.shares} and ours.shares != theirs.shares:
+            return False
+    ranges = small.design.ranges.items()
+    return all(large.design.ranges.get(name, ends) == ends for name, ends in ranges)
+
+
+def _by_formulas(small: Design, large: Design) -> bool:
+    offsets = [sorted(node.text for node in design.terms.offsets) for design in (small, large)]
+    spanned: list[Product] = [{}] if large.intercept else []
+    for term in large.terms.terms:
+        own, lower = _products(large, term)
+        if all(_within(product, spanned) for product in lower):
+            spanned += own
+    shared = {frozenset(term) for term in large.terms.terms}
+    needed: list[Product] = [{}] if small.intercept else []
+    for term in small.terms.terms:
+        if frozenset(term) not in shared:
+            needed += itertools.chain(*_products(small, term))
+    return offsets[0] == offsets[1] and all(_within(product, spanned) for product in needed)

@@ -39,7 +39,7 @@ def _lump(fit: Fit, tested: Tested) -> str:
     """A count that pools some level of each factor that had an unseen one."""
     inputs, least = fit.training.inputs, 10
     for text, factor in fit.design.factors.items():
-        if any(reason.startswith(f"{text} has a level") for reason in tested.skipped):
+        if text in tested.unseen:
             known = (inputs[name] for name in factor.node.inputs if name in inputs)
             rarest = (round(min(one.shares.values(), default=0) * one.n) for one in known)
             least = max(least, max(rarest, default=0) + 1)
@@ -77,7 +77,7 @@ def completeness(fit: Fit, tested: Tested | None) -> Verdict:
             )
             if "missing" in tested.unpredicted and source.gaps.keys() & set(fit.design.inputs):
                 faults.append(f"{_INDICATE} rows with gaps.")
-            if "unseen" in tested.unpredicted and not fit.design.absorbed:
+            if tested.unseen and tested.unseen <= fit.design.factors.keys():
                 faults.append(f"{_lump(fit, tested)} pools rare levels, and unseen ones with them.")
     if faults:
         return Verdict("completeness", FAIL, "incomplete", share, " ".join(faults))

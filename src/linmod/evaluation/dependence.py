@@ -18,11 +18,11 @@ from linmod import distributions
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import encode
 from linmod.design.design import Design
-from linmod.design.provenance import Provenance
+from linmod.design.sample import Provenance
 from linmod.design.timeline import Series
 from linmod.errors import LinmodError, option
 from linmod.estimators.model import LinearModel
-from linmod.inference.runs import p_value_by_runs
+from linmod.inference.sign_flips import p_value_by_runs
 from linmod.io import Batch, Table
 from linmod.resampling.groups import hashes, on_first_rows
 

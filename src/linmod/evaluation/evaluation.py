@@ -1,22 +1,43 @@
 """Train beside test beside the baseline, with the verdicts that they bear."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from linmod.errors import counted, listing
+import numpy as np
+
+from linmod import limits
+from linmod.arrays import Floats
+from linmod.design.encoding import not_finite
+from linmod.errors import LinmodError, counted, listing
+from linmod.estimators.caveats import within_note
 from linmod.evaluation import calibration, verdicts
-from linmod.evaluation.accuracy import SAMPLED, Accuracy, Ranks
-from linmod.evaluation.balance import balance
+from linmod.evaluation.calibration import balance
 from linmod.evaluation.completeness import completeness
-from linmod.evaluation.correlation import pearson_p_value
-from linmod.evaluation.drift import Drift
+from linmod.evaluation.drift import Drift, Segment
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.metrics import Metrics, metrics_of
-from linmod.evaluation.segments import Segment
+from linmod.evaluation.metrics import (
+    ALL_ROWS_UP_TO,
+    SAMPLED,
+    Accuracy,
+    Metrics,
+    Pairs,
+    Ranks,
+    Tally,
+    joined,
+    metrics_of,
+    pearson_p_value,
+    sampled,
+)
 from linmod.evaluation.testing import Tested
-from linmod.evaluation.validation import ACTUAL_LAGS, within_note
+from linmod.evaluation.validation import ACTUAL_LAGS
 from linmod.evaluation.verdicts import Standards, Verdict
+from linmod.formula.nodes import Name
+from linmod.io import Batch, Table
+from linmod.merging import merged
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
 
@@ -249,3 +270,35 @@ def score(
     if predictors is not None and accuracy.n <= predictors + 1:
         notes = [*notes, "There are too few rows for that many parameters to adjust R-squared."]
     return Score(**vars(metrics), verdicts=found, notes=tuple(notes))
+
+
+def score_columns(table: Table, actual: str, predicted: str) -> tuple[Accuracy, Ranks, list[str]]:
+    """The figures of two columns, and notes on what was left out of them."""
+    task = partial(_score, actual, predicted, table.height)
+    tally, actuals, predictions = table.reduce(task, merged, "Scoring")
+    if not tally:
+        raise LinmodError(
+            f"No row has both {actual} and {predicted}, so there is nothing to score."
+        )
+    accuracy, notes = tally.accuracy(), list(table.notes)
+    if accuracy.mean_size and not limits.SMALLEST_VALUE < accuracy.mean_size < limits.LARGEST_VALUE:
+        raise LinmodError(f"The values of {actual} are too large or small to square. Rescale them.")
+    if dropped := table.height - accuracy.n:
+        notes.append(f"Dropped {counted(dropped, 'row')} with no {actual} or no {predicted}.")
+    if table.height > ALL_ROWS_UP_TO:
+        notes.append(SAMPLED)
+    return accuracy, Pairs(joined(actuals), joined(predictions)).ranks, notes
+
+
+def _score(
+    actual: str, predicted: str, total: int, batch: Batch
+) -> tuple[Tally | None, list[Floats], list[Floats]]:
+    both = np.array([batch.numbers(actual), batch.numbers(predicted)])
+    for name, values in zip((actual, predicted), both, strict=True):
+        if np.isinf(values).any():
+            raise not_finite(Name(name), batch, int(np.isinf(values).argmax()))
+    present = ~np.isnan(both).any(axis=0)
+    kept = sampled(batch.start, batch.size, total)
+    pairs = both[:, kept][:, present[kept]]
+    tally = Tally.of(both[0, present], both[1, present], None) if present.any() else None
+    return tally, [pairs[0]], [pairs[1]]

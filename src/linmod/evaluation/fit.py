@@ -1,27 +1,250 @@
-"""A model together with what its training rows and folds said of it."""
+"""A model together with what its training rows said of it, and the passes that find that out."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from linmod import defaults
+from linmod.arrays import Floats
 from linmod.backends import blas_for
+from linmod.design import encode
 from linmod.design.design import Design
-from linmod.design.provenance import Provenance
+from linmod.design.encoding import Encoded
+from linmod.design.sample import Provenance
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
-from linmod.evaluation.dependence import dependence_of
-from linmod.evaluation.training import Training, training_figures
+from linmod.estimators.response import Transformed
+from linmod.evaluation.dependence import Dependence, dependence_of
+from linmod.evaluation.inputs import Input, InputTally, by_term, inputs_in_summary, term_sums
+from linmod.evaluation.metrics import (
+    ALL_ROWS_UP_TO,
+    Accuracy,
+    Pairs,
+    Tally,
+    joined,
+    sampled,
+)
+from linmod.evaluation.sketch import Sketch, binned, sketch_of
 from linmod.evaluation.validation import Validation
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.f_test import f_test
-from linmod.inference.wild_bootstrap import bootstrap_test, most_clusters
-from linmod.io import Table
-from linmod.resampling.groups import Groups, row_columns
-from linmod.resampling.splitters.by_group import ByGroup
+from linmod.inference.sign_flips import bootstrap_test, most_clusters
+from linmod.io import Batch, Table
+from linmod.merging import merged
+from linmod.resampling.groups import FIRST_ROWS, Groups, row_columns
+from linmod.resampling.splitters import ByGroup
+from linmod.transforms.response import ResponseTransform
+
+_FEWEST_SMEARED = 5
+_MOST_LEFT_OUT_WORK = 1e6  # rows x columns squared; past it, the mean leverage stands for each
+
+
+@dataclass(frozen=True)
+class Training:
+    """What only the rows could tell."""
+
+    residual_quantiles: tuple[float, ...]
+    sampled: bool
+    accuracy: Accuracy
+    pairs: Pairs
+    original: Accuracy | None = None  # in the response's own units
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+    term_means: tuple[float, ...] = ()  # what each term adds to the mean prediction
+    sketch: Sketch | None = None  # never saved
+    dependence: Dependence | None = None
+    level_smearing: Mapping[str, Floats] = field(default_factory=dict)  # see `_level_smearing`
+    order_p_value: float | None = None  # of any relation, by a test that allows for the order
+    loo_mse: float | None = None  # of leaving one row out; None where that would take a while
+    unit_test: FTest | None = None  # of all the slopes, where rows belong to units
+
+    @property
+    def own(self) -> Accuracy:
+        """In the response's own units, where a transform can be undone."""
+        return self.original or self.accuracy
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """One model's residuals. The lists hold a piece per batch."""
+
+    tally: Tally
+    smear: Floats
+    level_smear: dict[str, Floats]
+    sums: Floats  # of one over the weights; and of the rows left out, their weights and errors
+    ends: list[float]  # the least and the greatest of each batch
+    actual: list[Floats]  # for the first model only: the others share it
+    fitted: list[Floats]
+    residuals: list[Floats]
+    inputs: InputTally
+    term_sums: Floats
+    binned: Floats
+    first: list[Floats]  # the weighted residuals, fitted and actual values of the first rows
+
+
+def training_figures(
+    models: Sequence[LinearModel], table: Table
+) -> list[tuple[LinearModel, Training, Floats]]:
+    """Each model with any smearing that its response needs; its figures; and its first rows."""
+    known = [inputs_in_summary(model) for model in models]
+    found = table.reduce(partial(_residuals, models, known, table.height), merged, "Residuals")
+    quartiles = [_quartiles(joined(one.residuals)) for one in found]
+    actual = joined(found[0].actual)
+    figures = [
+        Training(
+            residual_quantiles=(min(one.ends) + 0.0, *middle, max(one.ends) + 0.0),
+            sampled=table.height > ALL_ROWS_UP_TO,
+            accuracy=one.tally.accuracy(),
+            pairs=Pairs(actual, joined(one.fitted)),
+            inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
+            term_means=tuple(_term_means(model, one.term_sums).tolist()),
+            loo_mse=float(one.sums[2] / one.sums[1]) if one.sums[1] else None,
+            level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
+            sketch=sketch_of(model, one.binned),
+        )
+        for model, inputs, one, middle in zip(models, known, found, quartiles, strict=True)
+    ]
+    if models[0].design.weights:
+        models = [replace(one, inverse_weight=float(found[0].sums[0]) / one.n) for one in models]
+    models = [_measured(model, one.accuracy) for model, one in zip(models, figures, strict=True)]
+    scale = ResponseTransform.of(models[0].design.terms.response)
+    if scale and models[0].response.is_linear:
+        scales = (scale.smeared(*one.smear / models[0].total_weight) for one in found)
+        models = [
+            replace(model, response=Transformed(own))
+            for model, own in zip(models, scales, strict=True)
+        ]
+        tallies = table.reduce(partial(_in_original_units, models), merged, "Residuals")
+        pairs = zip(figures, tallies, strict=True)
+        figures = [replace(one, original=tally.accuracy()) for one, tally in pairs]
+    return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
+
+
+def _measured(model: LinearModel, accuracy: Accuracy) -> LinearModel:
+    """With the sums of squares that only its rows can tell."""
+    if not (moments := model.moments):
+        return model
+    rss, total = (moments.weight * one for one in (accuracy.mse, accuracy.variance))
+    total = moments.total_squares if model.response.is_linear else total
+    return replace(model, moments=replace(moments, rss=rss, total_squares=total))
+
+
+def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[float, float]:
+    """The weight of the rows that the others can predict, and their squared errors then."""
+    if not model.has_sums_of_squares or model.n * model.rank**2 > _MOST_LEFT_OUT_WORK:
+        return 0.0, 0.0
+    freedom = 1 - model.inference.leverage(rows)
+    known = freedom > 1e-9
+    return float(np.sum(rows.root_weights[known] ** 2)), float(
+        np.sum((residuals[known] / freedom[known]) ** 2)
+    )
+
+
+def _smear_by_level(
+    model: LinearModel, batch: Batch, residuals: Floats, weights: Floats
+) -> dict[str, Floats]:
+    """Per factor and level: rows, weight, and the weighted sums that `_level_smearing` needs."""
+    if not ((scale := ResponseTransform.of(model.design.terms.response)) and model.design.factors):
+        return {}
+    first, second = scale.smear(residuals)
+    figures = (None, weights, weights * first, weights * second, weights * first**2)
+    sums: dict[str, Floats] = {}
+    for name, factor in model.design.factors.items():
+        codes = factor.codes(model.design.evaluator(batch))
+        sums[name] = np.array(
+            [np.bincount(codes, one, len(factor.levels)) for one in figures], float
+        )
+    return sums
+
+
+def _level_smearing(sums: Floats) -> Floats:
+    """A row each for the levels' counts, their two figures of smearing, and the first's variance.
+
+    All are 0 for a level with so few rows that these would give their responses away.
+    """
+    rows, weight, *totals = sums
+    first, second, squares = np.array(totals) / np.where(weight > 0, weight, 1)
+    return np.asarray(
+        np.array([rows, first, second, squares - first**2]) * (rows >= _FEWEST_SMEARED)
+    )
+
+
+def _in_order(model: LinearModel, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    return {name: inputs[name] for name in model.design.inputs}
+
+
+def _term_means(model: LinearModel, sums: Floats) -> Floats:
+    """With an intercept, the model knows its columns' means."""
+    return by_term(model, model.means) if model.design.intercept else sums / model.total_weight
+
+
+def _quartiles(values: Floats) -> list[float]:
+    """R's default, type 7. NumPy selects one position many times faster than several at once."""
+    found, done = [], 0
+    for share in (0.25, 0.5, 0.75):
+        below, fraction = divmod(share * (len(values) - 1), 1)
+        values[done:].partition(int(below) - done)
+        done = int(below)
+        low = values[done]
+        found.append(float(low + fraction * (values[done + 1 :].min() - low) if fraction else low))
+    return found
+
+
+def _residuals(
+    models: Sequence[LinearModel], known: Sequence[Mapping[str, Input]], total: int, batch: Batch
+) -> tuple[_Residuals, ...]:
+    kept = sampled(batch.start, batch.size, total)
+    first = slice(max(FIRST_ROWS - batch.start, 0))
+    found: list[_Residuals] = []
+    for model, inputs in zip(models, known, strict=True):
+        encoded = encode(model.design, batch)
+        scale = ResponseTransform.of(model.design.terms.response)
+        actual, weights = encoded.actual, encoded.weights
+        assert actual is not None
+        fitted, residuals = model.fitted_and_residuals(encoded)
+        if not model.rss:
+            residuals = np.zeros(batch.size)
+        tally = Tally.of(actual, fitted, weights, residuals)
+        smear = scale.smear(residuals) @ encoded.root_weights**2 if scale else np.zeros(2)
+        level_smear = _smear_by_level(model, batch, residuals, encoded.root_weights**2)
+        residuals = residuals if weights is None else residuals * encoded.root_weights
+        unknown = [name for name in model.design.inputs if name not in inputs]
+        found.append(
+            _Residuals(
+                tally=tally,
+                smear=smear,
+                level_smear=level_smear,
+                sums=np.array(
+                    [
+                        0.0 if weights is None else (1 / weights).sum(),
+                        *_left_out(model, encoded, residuals),
+                    ]
+                ),
+                ends=[float(residuals.min()), float(residuals.max())],
+                actual=[] if found else [np.array(actual[kept])],
+                fitted=[fitted[kept]],
+                residuals=[residuals[kept]],
+                inputs=InputTally.of(model.design, unknown, batch),
+                term_sums=np.zeros(0) if model.design.intercept else term_sums(model, encoded),
+                binned=binned(model, encoded, fitted, batch.start),
+                first=[np.array([residuals[first], fitted[first], actual[first]])],
+            )
+        )
+    return tuple(found)
+
+
+def _in_original_units(models: Sequence[LinearModel], batch: Batch) -> tuple[Tally, ...]:
+    tallies = []
+    for model in models:
+        encoded, scale = encode(model.design, batch), model.response.original
+        assert scale is not None
+        fitted = scale.mean(model.fitted(encoded))
+        tallies.append(Tally.of(batch.numbers(scale.column), fitted, encoded.weights))
+    return tuple(tallies)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +264,9 @@ class Fit(LinearModel):
     @property
     def significance(self) -> FTest:
         """The test that the verdict goes by. After a search it is that of the full model."""
-        return self.search.full_test if self.search else self.training.unit_test or self.overall
+        if self.search:
+            return self.search.full_test._replace(subject="The full model")
+        return self.training.unit_test or self.overall
 
 
 def measured(

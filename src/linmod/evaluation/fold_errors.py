@@ -19,7 +19,7 @@ from linmod.estimators.problem import Problem, Summaries
 from linmod.estimators.response import Response
 from linmod.io import Batch, Table
 from linmod.linalg import Block, Summary
-from linmod.linalg.summarizing import summarize
+from linmod.linalg.summary_forms import summarize
 from linmod.merging import merged
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter

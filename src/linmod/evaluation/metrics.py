@@ -1,15 +1,202 @@
-"""The table of error figures, for a model's rows or for any two columns."""
+"""How far predictions are from actual values: sums that merge, and the figures made of them."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
-from linmod.evaluation.accuracy import (
-    Accuracy,
-    Ranks,
-)
-from linmod.evaluation.correlation import pearson_p_value, spearman_p_value
+import numpy as np
+
+from linmod import distributions, seeded
+from linmod.arrays import Floats, Ints
+from linmod.linalg import Block, Summary, summarize
+
+PLOTTED_ROWS = 100_000
+ALL_ROWS_UP_TO = 10_000_000
+SAMPLE_ROWS = 2_000_000
+SAMPLED = "Past 10 million rows, quartiles and ranks come from a seeded sample of about 2 million."
+_ENUMERATED_UP_TO = 9
+_SERIES_UP_TO = 1290
+
+
+def sampled(start: int, count: int, total: int) -> slice | np.ndarray:
+    """The rows that quantiles and ranks come from: all, or past ten million a seeded sample."""
+    if total <= ALL_ROWS_UP_TO:
+        return slice(None)
+    return seeded.uniform(np.arange(start, start + count), 0) < SAMPLE_ROWS / total
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Means are weighted where the rows had weights; the correlation never is."""
+
+    n: int
+    weighted: bool
+    mse: float
+    mae: float
+    bias: float  # predicted less actual
+    mean: float  # of the actual values, as are the next three
+    mean_size: float
+    variance: float
+    both_signs: bool
+    pearson: float
+    mse_variance: float  # the squared standard error of `mse`
+    slope: float = math.nan  # of the actual values on the predictions; a model file omits it
+
+
+@dataclass(frozen=True)
+class Tally:
+    sums: Floats
+    bounds: Floats  # the least of actual, predicted and their negatives
+    plain: Summary
+    weighted: Summary | None
+
+    @classmethod
+    def of(
+        cls, actual: Floats, predicted: Floats, weights: Floats | None, errors: Floats | None = None
+    ) -> Tally:
+        """`errors` are actual less predicted, where the caller knows them to more digits."""
+        errors = actual - predicted if errors is None else errors
+        block = Block(len(actual), 2, np.array([1]), ((predicted,),), ())
+        w = np.ones(len(actual)) if weights is None else weights
+        squares = w * errors**2
+        sums = [w.sum(), squares.sum(), w @ np.abs(errors), w @ errors, w @ np.abs(actual)]
+        sums += [w @ w, w @ squares, squares @ squares]
+        bounds = [actual.min(), predicted.min(), -actual.max(), -predicted.max()]
+        weighted = None if weights is None else summarize(block, actual, weights)
+        return cls(np.array(sums), np.array(bounds), summarize(block, actual, None), weighted)
+
+    def merge(self, other: Tally) -> Tally:
+        return Tally(
+            self.sums + other.sums,
+            np.minimum(self.bounds, other.bounds),
+            self.plain.merge(other.plain),
+            self.weighted and other.weighted and self.weighted.merge(other.weighted),
+        )
+
+    def accuracy(self) -> Accuracy:
+        weight, squares, sizes, errors, actual, ww, cross, fourths = self.sums.tolist()
+        mse, moments, products = squares / weight, self.weighted or self.plain, self.plain.products
+        varies = self.bounds[:2] < -self.bounds[2:]
+        with np.errstate(all="ignore"):
+            pearson = products[1, 2] / np.sqrt(products[1, 1]) / np.sqrt(products[2, 2])
+            slope = moments.products[1, 2] / moments.products[1, 1]
+        return Accuracy(
+            n=self.plain.n,
+            weighted=self.weighted is not None,
+            mse=mse,
+            mae=sizes / weight,
+            bias=-errors / weight + 0.0,
+            mean=float(moments.means[2]),
+            mean_size=actual / weight,
+            variance=float(moments.products[2, 2]) / weight if varies[0] else 0.0,
+            both_signs=bool(self.bounds[0] < 0 < -self.bounds[2]),
+            pearson=float(pearson if abs(pearson) < 1 - 1e-15 else np.sign(pearson))
+            if varies.all()
+            else math.nan,
+            mse_variance=max(fourths - 2 * mse * cross + mse * mse * ww, 0.0) / weight / weight,
+            slope=float(slope) if varies[1] else math.nan,
+        )
+
+
+@dataclass(frozen=True)
+class Ranks:
+    spearman: float
+    n: int
+    ties: bool
+
+
+class Pairs:
+    """Private copies of actual and predicted values, ranked on first use: that costs a fit."""
+
+    def __init__(self, actual: Floats, predicted: Floats) -> None:
+        self._values = [actual, predicted]
+
+    @classmethod
+    def known(cls, ranks: Ranks) -> Pairs:
+        pairs = cls(np.empty(0), np.empty(0))
+        pairs.ranks = ranks
+        return pairs
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        (a, a_ties), (b, b_ties) = (_centred_ranks(values) for values in self._values)
+        scale = math.sqrt(float(a @ a) * float(b @ b))
+        return Ranks(float(a @ b) / scale if scale else math.nan, len(a), a_ties or b_ties)
+
+
+def _centred_ranks(values: Floats) -> tuple[Floats, bool]:
+    """Tied values share the mean of their ranks."""
+    order = np.argsort(values)
+    ordered = values[order]
+    fresh = np.append(True, ordered[1:] != ordered[:-1])
+    del ordered
+    ranks, ties = np.empty(len(values)), not fresh.all()
+    if ties:
+        starts = np.flatnonzero(fresh)
+        counts = np.diff(starts, append=len(values))
+        ranks[order] = np.repeat(starts + (counts - 1) / 2, counts)
+    else:
+        ranks[order] = np.arange(len(values), dtype=float)
+    ranks -= (len(values) - 1) / 2
+    return ranks, ties
+
+
+def joined(pieces: list[Floats]) -> Floats:
+    """Concatenate and let the pieces go, so that only one array at a time is held twice."""
+    whole = np.concatenate(pieces)
+    pieces.clear()
+    return whole
+
+
+def pearson_p_value(r: float, n: int) -> float:
+    if n < 3 or math.isnan(r):
+        return math.nan
+    if abs(r) >= 1:
+        return 0.0
+    return float(distributions.t_p_value(r * math.sqrt((n - 2) / (1 - r * r)), n - 2))
+
+
+def spearman_p_value(ranks: Ranks) -> float:
+    rho, n = ranks.spearman, ranks.n
+    if math.isnan(rho):
+        return math.nan
+    if ranks.ties or n > _SERIES_UP_TO:
+        return pearson_p_value(rho, n)
+    # S is the sum of squared differences of ranks. Its distribution is symmetric.
+    s = round((n**3 - n) * (1 + abs(rho)) / 6)
+    if n <= _ENUMERATED_UP_TO:
+        return min(1.0, 2 * float((_all_sums(n) >= s).mean()))
+    tail = _series_tail(s, n)
+    if tail > 0:
+        return min(1.0, 2 * tail)
+    # Far out the series goes negative, and R prints 0. No p is below that of one permutation.
+    return max(pearson_p_value(rho, n), 2 * math.exp(-math.lgamma(n + 1)))
+
+
+@functools.cache
+def _all_sums(n: int) -> Ints:
+    orders = np.array(list(itertools.permutations(range(n))), dtype=np.int8)
+    return np.asarray(((orders - np.arange(n, dtype=np.int8)) ** 2).sum(axis=1, dtype=np.int16))
+
+
+def _series_tail(s: int, n: int) -> float:
+    """P(S >= s) by the Edgeworth series of Best and Roberts (1975)."""
+    b = 1 / n
+    x = (6 * (s - 1) / (n**3 - n) - 1) * math.sqrt(n - 1)
+    powers = [
+        0.2274 + 0.2531 * b + 0.1745 * b**2,
+        -0.0758 + 0.1033 * b + 0.3932 * b**2,
+        -0.0879 * b - 0.0151 * b**2,
+        0.0072 * b - 0.0831 * b**2,
+        0.0131 * b**2,
+        -0.00046 * b**2,
+    ]
+    correction = x * b * sum(c * x ** (2 * k) for k, c in enumerate(powers))
+    return correction * math.exp(-x * x / 2) + distributions.normal_tail(x)
 
 
 @dataclass(frozen=True)

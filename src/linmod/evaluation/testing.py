@@ -15,7 +15,7 @@ import numpy as np
 from linmod import defaults
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import encode, load_for
-from linmod.design.screening import GAPS
+from linmod.design.encoding import GAPS
 from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, listing
 from linmod.estimators.absorbing import for_held_out
@@ -29,13 +29,12 @@ from linmod.estimators.prediction import (
     predict,
 )
 from linmod.estimators.response import LINEAR
-from linmod.evaluation import segments
-from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks, Tally, joined, sampled
+from linmod.evaluation import drift
 from linmod.evaluation.dependence import design_effect
-from linmod.evaluation.drift import Drift, drift_of
+from linmod.evaluation.drift import Drift, Segment, drift_of
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import InputTally, term_sums
-from linmod.evaluation.segments import Segment
+from linmod.evaluation.metrics import Accuracy, Pairs, Ranks, Tally, joined, sampled
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Table
 from linmod.merging import merged
@@ -76,6 +75,7 @@ class Tested:
     ]  # actual and predicted values of evenly spaced rows, and the worst
     skipped: dict[str, int]  # rows without a score, by reason
     unpredicted: dict[str, int]  # those of them that the model is to blame for, by sort of fault
+    unseen: frozenset[str]  # the variables that had a level which training lacks
     notes: tuple[str, ...]
     within: tuple[str, ...] = ()  # the absorbed effects that were taken from the test rows
     has_training_rows: bool = False
@@ -112,10 +112,10 @@ class _Scored:
     hat_sums: Floats
     inputs: InputTally
     outside: Counter[str]
-    segments: segments.Sums
+    segments: drift.Sums
 
 
-_Found = tuple[_Scored | None, Counter[str], Counter[str]]  # None if no row is scored
+_Found = tuple[_Scored | None, Counter[str], Counter[str], list[str]]  # None if no row is scored
 
 
 def load_test(fits: Sequence[Fit], dataset: Dataset, by: str | None = None) -> Table:
@@ -136,11 +136,11 @@ def score_fit(fit: Fit, table: Table, by: str | None = None, excluded: Ints = _N
     unit, time = (name if name in table.types else None for name in (source.unit, source.time))
     job = _Job(_for_rows(fit, table), means, table.height, excluded, by, unit, time)
     with np.errstate(all="ignore"):
-        scored, skipped, unpredicted = table.reduce(partial(_score, job), merged, "Testing")
-        if not scored:
-            causes = listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
+        found = table.reduce(partial(_score, job), merged, "Testing")
+        if not found[0]:
+            causes = listing(f"{reason} ({count:,})" for reason, count in found[1].most_common())
             raise LinmodError(f"No row of {table.name} can be scored: {causes}.")
-        tested = _tested(fit, job, (scored, skipped, unpredicted), table.notes)
+        tested = _tested(fit, job, found, table.notes)
     return replace(tested, has_training_rows=_has_training_rows(fit, table, tested.accuracy))
 
 
@@ -219,7 +219,8 @@ def _score(job: _Job, batch: Batch) -> _Found:
         unpredicted[sort] += count if sort else 0
         scorable &= ~rows
     scored = _errors(job, batch, predicted, scorable) if scorable.any() else None
-    return scored, +skipped, +unpredicted
+    unseen = [fault.variable.text for fault in predicted.faults if fault.sort == "unseen"]
+    return scored, +skipped, +unpredicted, unseen
 
 
 def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _Scored:
@@ -260,7 +261,7 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         hat_sums=hat_sums,
         inputs=InputTally.of(design, design.inputs, batch),
         outside=Counter({name: int(rows.sum()) for name, rows in outside.items()}),
-        segments=segments.Sums.of(job.by, design, batch, errors, weights, covered),
+        segments=drift.Sums.of(job.by, design, batch, errors, weights, covered),
     )
 
 
@@ -289,7 +290,7 @@ def _worst(batch: Batch, squares: Floats, outside: dict[str, Mask]) -> list[BadR
 
 
 def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Tested:
-    found, skipped, unpredicted = result
+    found, skipped, unpredicted, unseen = result
     assert found is not None
     rows = heapq.nlargest(WORST_ROWS, found.worst, lambda row: row.squared_error)
     own, baseline, *original = (tally.accuracy() for tally in found.tallies)
@@ -326,6 +327,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         plotted=(actual[plotted], predicted[plotted]),
         skipped=dict(skipped.most_common()),
         unpredicted=dict(unpredicted),
+        unseen=frozenset(unseen),
         notes=notes,
         within=within,
     )

@@ -30,7 +30,7 @@ from linmod.evaluation.fold_errors import (
 )
 from linmod.formula.nodes import Name
 from linmod.linalg.doubled import rounded
-from linmod.resampling.splitters.forward_in_time import ForwardInTime
+from linmod.resampling.splitters import ForwardInTime
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
 
@@ -68,7 +68,7 @@ class Stability:
 class Validation(Result):
     """The error on rows that the fit did not see. After a search, that of the whole search."""
 
-    _view = "validation_view:validation"
+    _view = "evaluation_view:validation"
 
     formula: str
     method: str  # how the rows were split
@@ -154,8 +154,7 @@ def _by_rows(
 
 def _by_summaries(estimator: FromSummary, problem: Problem, choice: Choice | None) -> list[_Fold]:
     task = partial(_one_fold, estimator, choice, level_weights(problem))
-    # Splits come one at a time where they can, as each may hold large absorbed effects.
-    if problem.design.width < _THREADED_FROM or problem.design.absorbed:
+    if problem.design.width < _THREADED_FROM or not problem.shares_design:
         with single_threaded_blas():
             return list(map(task, problem.splits()))
     return list(Threads().map(task, list(problem.splits()), "Validating"))
@@ -186,9 +185,7 @@ def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None)
     assert splitter is not None
     weights, errors, mean, recent, fixed, full = np.array([fold.sums for fold in folds]).T
     within = tuple(dict.fromkeys(name for fold in folds for name in fold.within))
-    notes, baseline = [], "the mean"
-    if design.absorbed:
-        notes, baseline = _absorbed_notes(problem, n, within), "the effects alone"
+    baseline, notes = problem.about_splits(n, within)
     if unseen := sum(fold.has_unseen_level for fold in folds):
         notes.append(
             f"{unseen:,} of the folds held a level that their training rows lack. Its rows were "
@@ -222,22 +219,6 @@ def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None)
         against_full=compared(errors, full, weights) if has_full else None,
         stability=_stability(design, folds, choice.terms),
         notes=(*result.notes, wide) if choice.full and not has_full else result.notes,
-    )
-
-
-def _absorbed_notes(problem: Problem, n: int, within: Sequence[str]) -> list[str]:
-    notes = ["Each fold's training rows found the absorbed effects anew."]
-    notes += [within_note(listing(within))] if within else []
-    if count := sum(problem.summaries[fold].n for fold in problem.trainings()) - n:
-        notes.append(f"Left out {counted(count, 'row')} whose effect the training rows lack.")
-    return notes
-
-
-def within_note(effects: str) -> str:
-    return (
-        f"The held-out rows have new levels of {effects}, whose effects cannot be predicted and "
-        f"were taken from those rows. So this judges how well the terms predict differences within "
-        f"each {effects}, and says nothing of a new one's level."
     )
 
 

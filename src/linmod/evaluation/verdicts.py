@@ -8,13 +8,12 @@ import numpy as np
 from linmod import defaults
 from linmod.design.design import INTERCEPT
 from linmod.errors import LinmodError, check_share, quoted
-from linmod.evaluation.correlation import pearson_p_value
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.metrics import Metrics
+from linmod.evaluation.metrics import Metrics, pearson_p_value
 from linmod.evaluation.validation import Validation
 from linmod.inference.coefficients import coefficients
 from linmod.inference.f_test import why_untested
-from linmod.inference.wild_bootstrap import DRAWS
+from linmod.inference.sign_flips import DRAWS
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
 
@@ -94,7 +93,7 @@ def figure(value: float) -> str:
 def significance(fit: Fit, standards: Standards) -> Verdict:
     """After a search, by the full model's F test, which the search has not biased."""
     test, alpha = fit.significance, standards.alpha
-    subject = "The full model" if fit.search else "The model"
+    subject, in_summary = test.subject, test == fit.overall
     if math.isnan(test.p_value):
         if not test.df:
             why = "it has no predictors"
@@ -133,9 +132,7 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
                 " The table's stars come from t tests of single columns, which find too much "
                 "unless the units are many and alike."
             )
-        return Verdict(
-            "significance", FAIL, "not significant", p, sentence, not (test.over or fit.search)
-        )
+        return Verdict("significance", FAIL, "not significant", p, sentence, in_summary)
     if order_p is not None:
         p = max(p, order_p)
         sentence = f"{subject} is significant, allowing for the rows' order: {_p_of_draws(p)}."
@@ -143,7 +140,7 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
         sentence = f"Significant on {df}, by bootstrap: {told}."
     else:
         sentence = f"{subject} is significant: F = {figure(test.statistic)}, {told}."
-    plain = order_p is None and not (test.over or fit.search)
+    plain = order_p is None and in_summary
     return doubted(
         Verdict("significance", PASS, "significant", p, sentence, plain), doubt_of(fit, alpha)
     )

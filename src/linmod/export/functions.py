@@ -1,20 +1,250 @@
 """How each function of a formula is exported. One that has no line here is refused by name."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from linmod.export import arithmetic, calendar, curves, labels
-from linmod.export.arithmetic import Number, chosen, floor, rising
-from linmod.export.expression import FALSE, NULL, TRUE, Expr, all_of, call, case, first_known, when
-from linmod.export.translator import Rule, Translator, refusal, truth
-from linmod.transforms import Transform
-from linmod.transforms.elementwise import Log
-from linmod.transforms.kinds import kind_of
-from linmod.transforms.scale import spread_about
+import numpy as np
 
+from linmod.arrays import Floats
+from linmod.export import arithmetic
+from linmod.export.arithmetic import HUGE, Number, chosen, floor, power, rising
+from linmod.export.expression import (
+    FALSE,
+    NULL,
+    ONE,
+    TRUE,
+    ZERO,
+    Expr,
+    all_of,
+    call,
+    case,
+    constant,
+    count_below,
+    first_known,
+    lookup,
+    when,
+)
+from linmod.export.translator import Rule, Translator, Wanted, refusal, truth
+from linmod.formula.nodes import Constant, Node
+from linmod.transforms import Transform
+from linmod.transforms.cut import Cut
+from linmod.transforms.dates import SECONDS_IN
+from linmod.transforms.elementwise import Log
+from linmod.transforms.factor import AsFactor
+from linmod.transforms.kinds import DAY, MOMENTS, factor_between, kind_of, quoted_moment
+from linmod.transforms.poly import Poly, spread_about
+from linmod.transforms.splines import Curve, NaturalSpline, Spline
+
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # of the years 1 to 9999
+_CASED = range(0xB5, 0x2000)  # beyond ASCII: Latin, Greek, Cyrillic, Armenian and Georgian
+_SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
 _SMALL = 1e-4  # below this, three terms of a series beat log(1 + x) and exp(x) - 1
+
+
+def _seconds(rows: Translator, node: Node) -> Expr:
+    kind = kind_of(node, rows.kinds)
+    seconds = rows.number(node).value * factor_between(kind, ["seconds"])
+    if kind == "date":  # a time of day is a fraction of it, which has been rounded
+        seconds = seconds + 5e-7
+    return when((seconds >= _FIRST_DAY * DAY) & (seconds < (_LAST_DAY + 1) * DAY), seconds)
+
+
+def _cycle(count: Expr, length: int) -> Expr:
+    return count - floor(count / length) * length
+
+
+def part(rows: Translator, node: Transform) -> Number:
+    seconds = _seconds(rows, node.operand)
+    days = floor(seconds / DAY)
+    match node.function:
+        case "hour":
+            return Number(_cycle(floor(seconds / 3600), 24))
+        case "minute":
+            return Number(_cycle(floor(seconds / 60), 60))
+        case "wday":  # 1970 began on a Thursday, the fourth day from Monday
+            return Number(_cycle(days + (4 - node.setting("week_start", 7)), 7) + 1)
+        case "quarter":
+            return Number(floor((call("month", days) + 2) / 3))
+    return Number(call(node.function, days))
+
+
+def name(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+    names = enumerate(node.declared_levels(rows.fixed), 1)
+    return lookup(part(rows, node).value, {float(number): text for number, text in names})
+
+
+def as_date(rows: Translator, node: Transform) -> Number:
+    kind = kind_of(node.operand, rows.kinds)
+    if origin := quoted_moment(Constant(node.setting("origin", ""))):
+        start = origin[1] / (DAY if origin[0] == "timestamp" else 1)
+        return rising(lambda x: floor(x + start), rows.number(node.operand))
+    if kind not in MOMENTS:
+        raise refusal(
+            node, "it reads dates from text or digits. Store them as dates, and fit again"
+        )
+    unit = DAY if kind == "timestamp" else 1
+    return rising(lambda x: floor(x / unit), rows.number(node.operand))
+
+
+# PostgreSQL takes these names for fixed offsets, without summer time.
+_PLACES = {
+    "CET": "Europe/Brussels",
+    "MET": "Europe/Brussels",
+    "EET": "Europe/Athens",
+    "WET": "Europe/Lisbon",
+}
+
+
+def in_zone(rows: Translator, node: Transform) -> Number:
+    seconds = _seconds(rows, node.operand)
+    zone = node.setting("tzone", "")
+    return Number(call("with_tz", seconds, _PLACES.get(zone, zone), data=node.text))
+
+
+def time_between(rows: Translator, node: Transform) -> Number:
+    later, earlier, _ = rows.in_one_unit([*node.operands, Constant("1970-01-01 00:00")])
+    return Number((later.value - earlier.value) / SECONDS_IN[node.setting("units", "")])
+
+
+def poly(rows: Translator, node: Poly) -> list[Number]:
+    """By the recurrence in transforms/poly.py, since the powers' own coefficients lose digits."""
+    x = rows.number(node.operand)
+    if not node.passes:
+        return [power(x, Number.of(degree)) for degree in range(1, node.width + 1)]
+    learned = rows.design.learned[node.text]
+    z, columns = x.value - learned["mean"], []
+    before, current, last = ZERO, ONE, 0.0
+    for centre, spread in zip(learned["centres"], learned["spreads"], strict=False):
+        step = (z - centre) * current - before * last
+        before, current, last = current, step / spread, spread
+        columns.append(Number(current / math.sqrt(learned["count"])))
+    return columns
+
+
+def pieces(rows: Translator, node: Curve) -> list[Number]:
+    learned = rows.design.learned[node.text]
+    x = first_known(rows.number(node.operand).wide, constant(learned["gap"]))
+    return [
+        Number(case((x <= low, 0), (x >= high, high - low), otherwise=x - low))
+        for low, high in itertools.pairwise(learned["knots"])
+    ]
+
+
+def spline(rows: Translator, node: Spline, weights: Floats) -> Expr:
+    """A polynomial for each stretch between knots, in the distance from the stretch's start."""
+    learned = rows.design.learned[node.text]
+    (low, high), curves = learned["boundary"], node.curves(learned)
+    starts = np.unique(curves.t)[:-1]
+    natural = isinstance(node, NaturalSpline)
+    if natural:
+        starts = np.array([0.0, *starts, 1.0])
+    orders = range(node.degree + 1)
+    taylor = np.array([curves(starts, nu=k) @ weights / math.factorial(k) for k in orders])
+    if natural:  # straight beyond its ends
+        taylor[2:, [0, -1]] = 0.0
+    position = (rows.number(node.operand).value - low) / (high - low)
+    stretch = count_below(position, starts[1:].tolist(), inclusive=True)
+
+    def by_stretch(values: Floats) -> Expr:
+        return lookup(stretch, {float(at): one for at, one in enumerate(values.tolist())}, 0.0)
+
+    distance, value = position - by_stretch(starts), by_stretch(taylor[-1])
+    for coefficients in taylor[-2::-1]:
+        value = value * distance + by_stretch(coefficients)
+    return value
+
+
+def unchanged(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+    return rows.label(node.operand, wanted)
+
+
+def if_else(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+    test = rows.number(node.operand).wide
+    yes, no = (rows.label(branch, wanted) for branch in node.operands[1:])
+    return case((test.differs(0), yes), (test.equals(0), no))
+
+
+def listed(rows: Translator, node: AsFactor, wanted: Wanted) -> Expr:
+    if not node.lists_levels:
+        return unchanged(rows, node, wanted)
+    levels, names = rows.design.learned[node.text]["levels"], node.argument("labels")
+    renamed = rows.fixed.fixed_labels(names) if names else levels
+    return rows.looked_up(node.operand, dict(zip(levels, renamed, strict=True)))
+
+
+def unlisted(rows: Translator, node: AsFactor) -> Expr:
+    return rows.label(node.operand, ()).is_known & listed(rows, node, None).is_null
+
+
+def recased(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+    """Databases agree on the case of ASCII alone, so each other letter is replaced by name."""
+    if wanted is None:
+        raise refusal(
+            node, "it is compared with a column. Make the result a column, and fit on that"
+        )
+    name = node.function.removeprefix("to")
+    text = rows.label(node.operand, {*wanted, *map(str.lower, wanted), *map(str.upper, wanted)})
+    return in_case(text, name, wanted)
+
+
+def in_case(text: Expr, name: str, wanted: Collection[str]) -> Expr:
+    """`name` is "lower" or "upper"."""
+    change = str.lower if name == "lower" else str.upper
+    if text.op == "lookup":
+        results = filter(None, (*text.data.values, text.data.otherwise))
+        return lookup(text, {label: change(label) for label in results})
+    letters = "\n".join(wanted).replace(_FINAL_SIGMA, _SIGMA)
+    for letter in map(chr, _CASED):
+        if change(letter) != letter and change(letter) in letters:
+            text = call("replace", text, letter, change(letter))
+    text = call(name, text)
+    endings = {one.replace(_FINAL_SIGMA, _SIGMA): one for one in wanted if _FINAL_SIGMA in one}
+    return call("coalesce", lookup(text, endings), text) if endings else text
+
+
+def interaction(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+    sep = node.setting("sep", ".")
+    pieces = None if wanted is None else {one for text in wanted for one in _runs(text, sep)}
+    parts = [rows.label(operand, pieces and sorted(pieces)) for operand in node.operands]
+    return functools.reduce(lambda left, right: call("join", left, sep, right), parts)
+
+
+def _runs(text: str, sep: str) -> list[str]:
+    """All that a part of a joined label can be, since 1.5 holds the separator too."""
+    words = text.split(sep) if sep else list(text)
+    ends = itertools.combinations(range(len(words) + 1), 2)
+    return [sep.join(words[start:stop]) for start, stop in ends]
+
+
+def as_numeric(rows: Translator, node: Transform) -> Number:
+    if kind_of(node.operand, rows.kinds) != "text":
+        return rows.number(node.operand)
+    if not (levels := rows.design.learned[node.text]["levels"]):
+        raise refusal(node, "it reads numbers from text. Store them as numbers, and fit again")
+    codes = {level: float(code) for code, level in enumerate(levels, 1)}
+    return Number(rows.looked_up(node.operand, codes))
+
+
+def interval(rows: Translator, node: Cut) -> Number:
+    x, right = rows.number(node.operand).wide, node.setting("right", True)
+    breaks = [math.copysign(min(abs(one), HUGE), one) for one in node.breaks(rows.fixed)]
+    closed = node.setting("include.lowest", False)
+    above = x >= breaks[0] if closed or not right else x > breaks[0]
+    below = x <= breaks[-1] if closed or right else x < breaks[-1]
+    return Number(when(above & below, count_below(x, breaks[1:-1], inclusive=not right) + 1))
+
+
+def interval_name(rows: Translator, node: Cut, wanted: Wanted) -> Expr:
+    given = node.argument("labels")
+    names = rows.fixed.fixed_labels(given) if given else node.declared_levels(rows.fixed)
+    return lookup(interval(rows, node).value, {float(at): one for at, one in enumerate(names, 1)})
+
+
+def beyond_breaks(rows: Translator, node: Cut) -> Expr:
+    return rows.number(node.operand).wide.is_known & interval(rows, node).value.is_null
 
 
 def _of_x(function: Callable[[Number], Number]) -> Rule:
@@ -122,7 +352,7 @@ def _is_missing(rows: Translator, node: Transform) -> Number:
 
 
 def _as_integer(rows: Translator, node: Transform) -> Number:
-    return rising(arithmetic.truncated, labels.as_numeric(rows, node))
+    return rising(arithmetic.truncated, as_numeric(rows, node))
 
 
 def _gap_of_all(rows: Translator, node: Any) -> Expr:
@@ -131,9 +361,9 @@ def _gap_of_all(rows: Translator, node: Any) -> Expr:
 
 _AS_IS = _of_x(lambda x: x)
 _FIXED = Rule()  # the same in every row, so its value is written out
-_LABELS = Rule(label=labels.unchanged)
-_LISTED = Rule(label=labels.listed, outside=labels.unlisted)
-_PART = Rule(calendar.part, calendar.name)
+_LABELS = Rule(label=unchanged)
+_LISTED = Rule(label=listed, outside=unlisted)
+_PART = Rule(part, name)
 
 RULES: dict[str, Rule] = {
     "I": _AS_IS,
@@ -160,15 +390,15 @@ RULES: dict[str, Rule] = {
     "sign": _of_x(lambda x: Number(arithmetic.sign(x.wide))),
     "round": Rule(_round),
     "pow": Rule(_power),
-    "ifelse": Rule(_if_else, labels.if_else, gap=_gap_of_branch),
+    "ifelse": Rule(_if_else, if_else, gap=_gap_of_branch),
     "pmin": Rule(_extreme, gap=_gap_of_all),
     "pmax": Rule(_extreme, gap=_gap_of_all),
     "is.na": Rule(_is_missing, gap=lambda rows, node: FALSE),
-    "poly": Rule(columns=curves.poly),
-    "ns": Rule(curve=curves.spline),
-    "bs": Rule(curve=curves.spline),
-    "curve": Rule(columns=curves.pieces, gap=lambda rows, node: FALSE),
-    "cut": Rule(labels.interval, labels.interval_name, outside=labels.beyond_breaks),
+    "poly": Rule(columns=poly),
+    "ns": Rule(curve=spline),
+    "bs": Rule(curve=spline),
+    "curve": Rule(columns=pieces, gap=lambda rows, node: FALSE),
+    "cut": Rule(interval, interval_name, outside=beyond_breaks),
     "scale": Rule(_scale),
     **dict.fromkeys(("mean", "sd", "quantile", "median", "min", "max", "range"), _FIXED),
     **dict.fromkeys(("c", "seq", "Treatment", "Sum", "Helmert"), _FIXED),
@@ -177,14 +407,14 @@ RULES: dict[str, Rule] = {
     "relevel": _LABELS,
     "lump": _LABELS,
     "as.character": _LABELS,
-    "tolower": Rule(label=labels.recased),
-    "toupper": Rule(label=labels.recased),
-    "interaction": Rule(label=labels.interaction),
-    "as.numeric": Rule(labels.as_numeric),
+    "tolower": Rule(label=recased),
+    "toupper": Rule(label=recased),
+    "interaction": Rule(label=interaction),
+    "as.numeric": Rule(as_numeric),
     "as.integer": Rule(_as_integer),
-    "as.Date": Rule(calendar.as_date),
-    "with_tz": Rule(calendar.in_zone),
-    "difftime": Rule(calendar.time_between),
+    "as.Date": Rule(as_date),
+    "with_tz": Rule(in_zone),
+    "difftime": Rule(time_between),
     **dict.fromkeys(("year", "quarter", "month", "day", "wday", "yday", "hour", "minute"), _PART),
 }
 

@@ -3,18 +3,22 @@
 import functools
 import itertools
 import math
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from linmod import limits
 from linmod.arrays import Floats, Ints
+from linmod.design.absorbed import FixedEffect
+from linmod.design.design import Design
 from linmod.design.variables import Factor, Numeric
+from linmod.errors import LinmodError, listing
 from linmod.evaluation.fit import Fit
 from linmod.export import arithmetic
 from linmod.export.arithmetic import Number, multiply
-from linmod.export.effects import effects
 from linmod.export.expression import (
     ONE,
     ZERO,
@@ -27,13 +31,15 @@ from linmod.export.expression import (
     total,
     when,
 )
-from linmod.export.functions import rule_of
-from linmod.export.labels import in_case
-from linmod.export.translator import Translator, spellings
+from linmod.export.functions import in_case, rule_of
+from linmod.export.translator import Translator, refusal, spellings
+from linmod.formula.terms import crossed_parts
 from linmod.transforms import Transform
-from linmod.transforms.levels import MISSING, OTHER
-from linmod.transforms.lookalikes import loosely
+from linmod.transforms.levels import MISSING, OTHER, loosely
 from linmod.transforms.response import ResponseTransform
+
+_BY_HAND = "Store absorbed_effects() as a table, and join it to the rows"
+_MOST_CANCELLED = 1e9  # the size of the terms over that of the response
 
 
 class _Part(NamedTuple):
@@ -58,6 +64,15 @@ def predictions(fit: Fit) -> dict[str, Expr]:
         for part in node.walk():
             if isinstance(part, Transform) and part.inputs:
                 rule_of(part)  # which refuses one that has no translation
+    if (
+        np.abs(fit.estimates[1:]) @ fit.column_lengths[1:]
+        > _MOST_CANCELLED * fit.solution.total_squares**0.5
+        > 0
+    ):
+        raise LinmodError(
+            "This model cannot be exported: its terms cancel so nearly that their plain sum would "
+            "keep under six digits. Centre the inputs, as poly(x, 3) or scale(x) does."
+        )
     value, response = _Predictor(fit).linear(), fit.response
     if response.original:
         return {"fit": value, "fit_original": _mean(response.original, value)}
@@ -236,3 +251,40 @@ class _Predictor:
 def _coding(factor: Factor, picks: range) -> Floats:
     matrix = factor.matrix if factor.contrast else np.eye(len(factor.levels))
     return matrix[:, picks.start : picks.stop]
+
+
+def effects(design: Design, weights: Floats, rows: Translator) -> list[Expr]:
+    """For each, a weighted sum of its parts of the columns and, last, of the response."""
+    absorbed = design.absorbed
+    if not absorbed.connected:
+        names = listing(absorbed.counts)
+        raise LinmodError(
+            f"The effects of {names} cannot be exported, as the rows do not connect all their "
+            "levels. Write them as factor() terms."
+        )
+    return [_by_level(rows, one, (weights @ one.parts).tolist()) for one in absorbed.effects]
+
+
+def _by_level(rows: Translator, effect: FixedEffect, values: list[float]) -> Expr:
+    node, levels = effect.node, effect.levels.values
+    if len(levels) > limits.COLUMNS:
+        raise refusal(node, f"it has more than {limits.COLUMNS:,} levels. {_BY_HAND}")
+    if levels.dtype.is_float():
+        return lookup(rows.number(node).value, dict(zip(levels, values, strict=True)))
+    if len(parts := crossed_parts(node)) == 1:
+        return rows.looked_up(node, dict(zip(levels, values, strict=True)))
+    cell, cells = ZERO, [0.0] * len(levels)
+    for part, labels in zip(parts, labels_of(effect), strict=True):
+        codes = {label: float(code) for code, label in enumerate(dict.fromkeys(labels))}
+        cell = cell * len(codes) + rows.looked_up(part, codes)
+        cells = [one * len(codes) + codes[label] for one, label in zip(cells, labels, strict=True)]
+    return lookup(cell, dict(zip(cells, values, strict=True)))
+
+
+def labels_of(effect: FixedEffect) -> list[list[Any]]:
+    """For each crossed part, its label in each level. This undoes `level_keys`."""
+    levels = effect.levels.values.to_list()
+    if len(crossed_parts(effect.node)) == 1:
+        return [levels]
+    split = (re.findall(r"(?:\\.|[^\\:])+", level) for level in levels)
+    return [[re.sub(r"\\([\\:])", r"\1", one) for one in own] for own in zip(*split, strict=True)]

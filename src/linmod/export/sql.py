@@ -164,6 +164,12 @@ def _is_input(expr: Expr) -> bool:
     return expr.op == "copy" or expr.op.startswith("read ")
 
 
+def _cleans_input(expr: Expr) -> bool:
+    """Such a step stands apart, so that the last one reads as the model's equation."""
+    outcomes = {*expr.args[1::2], expr.args[-1]} - {NULL} if expr.op == "case" else set()
+    return len(outcomes) == 1 and _is_input(*outcomes)
+
+
 def _keys(expr: Expr) -> Sequence[Literal]:
     return expr.data.keys if expr.op == "lookup" else expr.data if expr.op == "in" else ()
 
@@ -193,7 +199,7 @@ class _Writer:
             subjects[one] = inherited.pop() if len(inherited) == 1 else "value"
             if _is_input(one):
                 subjects[one] = "_".join(re.findall("[a-z]+[0-9]*", one.data.lower()))[:30] or "x"
-            if one in apart or _is_input(one):
+            if one in apart or _is_input(one) or _cleans_input(one):
                 stages[one] = 1 + max((stages[need] for need in needs[one]), default=0)
                 self.names[one] = f"{subjects[one]}_{len(stages)}"
         keys = (key for one in order for key in _keys(one))
@@ -276,7 +282,8 @@ class _Writer:
         if op in _INFIX:
             sign = "\n      + " if op == "sum" else f" {op.upper()} "
             first = self.text(args[0], max(_INFIX[op] - 1, 0))
-            return sign.join([first, *(self.text(arg, _INFIX[op]) for arg in args[1:])])
+            rest = (sign + self.text(arg, _INFIX[op]) for arg in args[1:])
+            return first + "".join(re.sub(r"^(\s*)\+ -(?=\d)", r"\1- ", one) for one in rest)
         texts = [self.text(arg) for arg in args]
         if op in ("case", "lookup", "count <", "count <="):
             return self._choice(expr, texts)

@@ -33,9 +33,19 @@ from linmod.io import ReadOptions
 from linmod.io.screening import CLOCK
 from linmod.transforms import Transform
 from linmod.transforms.evaluator import one_row
-from linmod.transforms.gaps import bounded_calls, fills_gaps
-from linmod.transforms.kinds import is_gap, kind_of, kinds_together, membership, variable_kind
-from linmod.transforms.time_units import DAY, factor_between, quoted_moment, sum_kind
+from linmod.transforms.kinds import (
+    DAY,
+    bounded_calls,
+    factor_between,
+    fills_gaps,
+    is_gap,
+    kind_of,
+    kinds_together,
+    membership,
+    quoted_moment,
+    sum_kind,
+    variable_kind,
+)
 
 T = TypeVar("T")
 

@@ -1,20 +1,26 @@
 """F tests of whole terms."""
 
+import functools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from linmod.design.coding import Containment
+from linmod.arrays import Floats
+from linmod.design import Design
+from linmod.design.variables import Containment
 from linmod.errors import LinmodError, listing, option, quoted
-from linmod.estimators import criteria
+from linmod.estimators.caveats import caveats_of
 from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
-from linmod.estimators.model import LinearModel
+from linmod.estimators.model import LinearModel, aic, log_likelihood
 from linmod.inference.f_test import f_test, why_untested
-from linmod.inference.sum_coding import sum_coding
+from linmod.inference.grid import Part, batch_of
+from linmod.inference.predictors import level_column
 from linmod.linalg import Root, Subset
 from linmod.result import Result
 
@@ -64,8 +70,8 @@ def drop1(model: LinearModel) -> Anova:
     for term, label, span in zip(terms.terms, terms.labels, model.design.spans, strict=True):
         if len(containment.holding(term)) == 1:
             row = _row(model, label, model.inference.partial_effects(span))
-            likelihood = criteria.log_likelihood(model.rss + row.sum_sq, model.n, model.log_weight)
-            tests.append(replace(row, aic=criteria.aic(likelihood, model.parameters - row.df)))
+            likelihood = log_likelihood(model.rss + row.sum_sq, model.n, model.log_weight)
+            tests.append(replace(row, aic=aic(likelihood, model.parameters - row.df)))
     return _table("partial", model, tests)
 
 
@@ -190,15 +196,65 @@ def _notes(model: LinearModel, tests: Sequence[TermTest]) -> Iterator[str]:
     widths = dict(zip(design.terms.labels, map(len, design.spans), strict=True))
     if short := [row.term for row in tests if 0 < row.df < widths[row.term]]:
         yield f"Empty cells or aliased columns leave fewer degrees of freedom to {listing(short)}."
-    if design.absorbed:
-        yield f"Every term is tested after the effects of {listing(design.absorbed.counts)}."
-    if model.robust:
-        yield f"F is Wald's statistic, with {model.robust.kind} errors."
+    yield from caveats_of("anova", model)
     if model.rss and (
         untested := [row.term for row in tests if row.df and math.isnan(row.p_value)]
     ):
         yield f"There is no p-value for {listing(untested)}: {why_untested(model)}."
-    if model.search:
-        yield "The p-values do not allow for the search that chose these terms."
     if not model.rss:
         yield "The fit is perfect, so there is no error variance and no F test."
+
+
+def sum_coding(design: Design) -> Floats:
+    """The design times this matrix has the new columns. It is upper triangular."""
+    terms, averages = design.terms.terms, np.eye(design.width)
+    codings = _codings(design)
+    alike = defaultdict(list)  # terms with the same numbers, which alone can share an effect
+    for index, term in enumerate(terms):
+        alike[frozenset(term).difference(design.factors)].append(index)
+    for indices in alike.values():
+        for place, own in enumerate(indices):
+            for later in indices[place + 1 :]:
+                if (share := _share(design, codings, own, later)) is not None:
+                    averages[np.ix_(design.spans[own], design.spans[later])] = share
+    plain = np.count_nonzero(averages) == design.width
+    return averages if plain else np.linalg.inv(averages)
+
+
+def _codings(design: Design) -> dict[tuple[str, bool], Floats]:
+    """For each factor, with and without contrasts: a row per level, a column per coefficient."""
+    found = {}
+    for term, flags in zip(design.terms.terms, design.coding, strict=True):
+        for text, flag in zip(term, map(bool, flags), strict=True):
+            if text in design.factors and (text, flag) not in found and len(design.spans) > 1:
+                levels = pl.Series(level_column(text), design.factors[text].levels)
+                alone = Part.of_variable(design, text, flag)
+                found[text, flag] = alone.matrix(batch_of([levels], len(levels)))[:, :-1]
+    return found
+
+
+def _share(
+    design: Design, codings: dict[tuple[str, bool], Floats], own: int, later: int
+) -> Floats | None:
+    """What a later term's coefficients add to the averaged ones of a term. None for nothing."""
+    mine, theirs = (
+        dict(zip(design.terms.terms[index], map(bool, design.coding[index]), strict=True))
+        for index in (own, later)
+    )
+    if any(flag and text not in theirs for text, flag in mine.items()):
+        return None
+    parts: list[Floats] = []
+    for text in (text for text in design.variables if text in mine or text in theirs):
+        if text not in design.factors:
+            parts.append(np.eye(len(design.variables[text].suffixes)))
+            continue
+        count = len(design.factors[text].levels)
+        columns = codings[text, theirs[text]] if text in theirs else np.ones((count, 1))
+        if text not in mine:
+            parts.append(columns.mean(axis=0, keepdims=True))
+        elif mine[text]:  # as contrasts of the term's own kind, beside a constant
+            own_columns = np.column_stack([np.ones(count), codings[text, True]])
+            parts.append(np.linalg.solve(own_columns, columns)[1:])
+        else:
+            parts.append(columns)
+    return np.asarray(functools.reduce(np.kron, reversed(parts)))  # the first runs fastest

@@ -22,7 +22,7 @@ from linmod.design import Plan, Sample, encode, learn
 from linmod.design.grouping import GroupedRows
 from linmod.design.learning import learning_calls
 from linmod.errors import LinmodError
-from linmod.estimators.identification import not_identified
+from linmod.estimators.aliasing import not_identified
 from linmod.estimators.model import LinearModel
 from linmod.inference.coefficients import Estimates, coefficients
 from linmod.inference.covariance.heteroskedastic import Heteroskedastic

@@ -1,4 +1,4 @@
-"""The coefficient table."""
+"""The table of estimates that all answers share, the coefficient table, and their caveats."""
 
 from __future__ import annotations
 

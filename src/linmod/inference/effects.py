@@ -1,4 +1,4 @@
-"""The prediction over each predictor's range, with all else at its average."""
+"""The prediction over each predictor's range, and the overview of these that a report shows."""
 
 from __future__ import annotations
 
@@ -6,18 +6,22 @@ import math
 import pkgutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from linmod import defaults, seeded
 from linmod.arrays import Floats
-from linmod.errors import check_share, listing
-from linmod.inference.absorbed_levels import is_fixed, with_effects
+from linmod.design import Design
+from linmod.errors import LinmodError, check_share, listing
+from linmod.estimators.caveats import caveats
 from linmod.inference.coefficients import Estimates
-from linmod.inference.figures import caveats
-from linmod.inference.grid import ReferenceGrid, columns_of
+from linmod.inference.grid import ReferenceGrid, columns_of, is_fixed, with_effects
+from linmod.inference.importance import Importance, importance
 from linmod.inference.predictors import Predictor, Predictors
+from linmod.io import Batch, Table
 from linmod.result import Result
 
 if TYPE_CHECKING:
@@ -25,6 +29,12 @@ if TYPE_CHECKING:
 
 POINTS = 101
 MOST_CURVES = 6
+MOST_EFFECTS = 12
+_SCATTERED_ROWS = 100_000
+# A report does not wait seconds for the last digit of a bar.
+_EXACT_TERMS = 15
+_ORDERS = 200
+_MOST_COLUMNS = 300
 
 
 @dataclass(frozen=True)
@@ -165,3 +175,43 @@ def _notes(
             f"Some values cannot be estimated for {listing(unknown)}: they rest on a combination "
             "that training never saw, or on aliased columns."
         )
+
+
+@dataclass(frozen=True)
+class Overview:
+    effects: Effects | None
+    scatter: tuple[Floats, Floats] | None  # the rows, where the only predictor is a number
+    importance: Importance | None
+    notes: tuple[str, ...]
+
+
+def overview(predictors: Predictors, rows: Table | None) -> Overview:
+    """`rows` are those that the model was fitted on. What cannot be found becomes a note."""
+    model, notes = predictors.model, []
+    curves = scatter = shares = None
+    try:
+        chosen = strongest(predictors, MOST_EFFECTS)
+        if model.method.profiles:  # whose own plots lack only the interactions
+            chosen = [one for one in chosen if predictors.partners(one)]
+        curves = effects(predictors, chosen, defaults.LEVEL) if chosen else None
+        count = len(predictors.terms)
+        if chosen and count > MOST_EFFECTS:
+            notes.append(f"These are among the {MOST_EFFECTS} strongest of {count:,} variables.")
+        if rows and count == len(chosen) == 1 and not chosen[0].levels:
+            task = partial(_some_rows, model.design, chosen[0].column, _SCATTERED_ROWS / model.n)
+            x, y = np.hstack(list(rows.map(task, "Plotting")))
+            scatter = x, y
+    except LinmodError as error:
+        notes.append(f"The effects are not shown. {error}")
+    if len(model.design.spans) > 1 and model.total_squares and model.has_sums_of_squares:
+        if model.design.width <= _MOST_COLUMNS:
+            shares = importance(model, _EXACT_TERMS, _ORDERS)
+        else:
+            notes.append(f"Importance is left out above {_MOST_COLUMNS} columns: ask for it alone.")
+    told = [note for result in (curves, shares) if result for note in result.notes]
+    return Overview(curves, scatter, shares, (*notes, *told))
+
+
+def _some_rows(design: Design, column: str, share: float, batch: Batch) -> Floats:
+    batch = batch.filter(seeded.uniform(batch.start + np.arange(batch.size), 0) < share)
+    return np.array([batch.numbers(column), design.evaluator(batch).number(design.terms.response)])

@@ -13,12 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.design.coding import Containment
+from linmod.design.variables import Containment
 from linmod.errors import LinmodError
+from linmod.estimators.caveats import caveats_of
 from linmod.estimators.contrasts import recoded_root
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Profile
-from linmod.inference.sum_coding import sum_coding
+from linmod.inference.anova import sum_coding
 from linmod.result import Result
 
 EXACT_TERMS = 20
@@ -96,8 +97,7 @@ def importance(
         notes.append(f"The orders are too many to try, so {orders:,} were sampled.")
     if any(holders):
         notes.append("An interaction is credited with what it adds to the terms that it holds.")
-    if design.absorbed:
-        notes.append("This is the within R-squared: of what the absorbed effects leave.")
+    notes += caveats_of("importance", model)
     if not design.intercept:
         notes.append("There is no intercept, so R-squared is uncentred: it compares with zero.")
     response, sampled = design.terms.response.text, None if exact else orders

@@ -5,23 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy import special
 
+from linmod import distributions
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, option, quoted
+from linmod.estimators.caveats import averaged_effects, caveats
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
-from linmod.inference import tukey
-from linmod.inference.absorbed_levels import with_effects
 from linmod.inference.coefficients import Estimates
-from linmod.inference.figures import caveats
-from linmod.inference.grid import ReferenceGrid
+from linmod.inference.grid import ReferenceGrid, with_effects
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.result import Result
 
 MOST_PAIRS = 20_000
+_WIDEST = 52.0  # a range of normal values this wide has a probability near 1e-296
+_POINTS = 1500
 
 
 @dataclass(frozen=True)
@@ -168,8 +172,8 @@ def _pairs(
     estimates, errors, t = np.array(found).T[:3]
     # The family is the fewest means that have as many pairs as can be estimated.
     family = math.ceil((1 + math.sqrt(1 + 8 * np.isfinite(t).sum())) / 2)
-    reach = tukey.quantile(level, family, model.df_tests) * errors
-    columns = [estimates, errors, t, tukey.p_values(t, family, model.df_tests)]
+    reach = tukey_quantile(level, family, model.df_tests) * errors
+    columns = [estimates, errors, t, tukey_p_values(t, family, model.df_tests)]
     columns += [estimates - reach, estimates + reach]
     scale = model.response.transform
     if scale and scale.log_base and not scale.shift:
@@ -181,12 +185,12 @@ def _pairs(
 
 def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
     others = [one for one in predictors.terms if one not in (own, by)]
-    factors, absorbed = [one.name for one in others if one.levels], predictors.design.absorbed
-    if not absorbed.connected:
-        yield f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."
-    else:
-        given = {*factors, own.name, by.name if by else None}
-        factors += [name for name in absorbed.counts if name not in given]
+    factors, (effects, notes) = (
+        [one.name for one in others if one.levels],
+        averaged_effects(predictors.model),
+    )
+    factors += [name for name in effects if name not in {*factors, own.name, by and by.name}]
+    yield from notes
     if factors:
         yield f"Averaged with equal weights over the levels of {listing(factors)}."
     held = [
@@ -225,3 +229,49 @@ def _reading(
         yield f"A mean in original units is corrected by smearing, with {own}."
     if any(math.isfinite(pair.ratio) for pair in pairs):
         yield "A ratio is that of the geometric means."
+
+
+def tukey_p_values(t: Floats, means: int, df: float) -> Floats:
+    """The chance that the largest t among all the pairs is as large as each of these."""
+    if means <= 2:
+        return np.asarray(distributions.t_p_value(t, df))
+    return np.array([_tail(abs(one), means, df) if math.isfinite(one) else np.nan for one in t])
+
+
+def tukey_quantile(level: float, means: int, df: float) -> float:
+    """The half-width, in standard errors, of intervals that hold for all the pairs together."""
+    alone = distributions.t_quantile(level, df)
+    if means <= 2 or not math.isfinite(alone):
+        return alone
+    from scipy.optimize import brentq
+
+    bonferroni = distributions.t_quantile(1 - (1 - level) / means**2, df)
+    return float(brentq(lambda t: _tail(t, means, df) - (1 - level), alone, bonferroni))
+
+
+def _tail(t: float, means: int, df: float) -> float:
+    """The range's tail, averaged over the logarithm of the estimated standard deviation."""
+    peak, spread = -math.log1p(t * t / df) / 2, 1 / math.sqrt(2 * df)
+    logs = np.linspace(peak - 10 * spread - 30 / df, min(peak + 2, 0) + 10 * spread, _POINTS)
+    # The density of log s is exp(df (log s - (s^2 - 1) / 2)), over its own integral.
+    whole = np.linspace(-10 * spread - 30 / df, 10 * spread, _POINTS)
+    total = np.exp(df * (whole - np.expm1(2 * whole) / 2)).sum() * (whole[1] - whole[0])
+    ranges = math.sqrt(2) * t * np.exp(logs)
+    tails = np.where(ranges < _WIDEST, _log_tail(means)(np.minimum(ranges, _WIDEST)), -np.inf)
+    found = np.exp(tails + df * (logs - np.expm1(2 * logs) / 2)).sum() * (logs[1] - logs[0])
+    return min(float(found / total), 1.0)
+
+
+@lru_cache(maxsize=8)
+def _log_tail(means: int) -> Any:
+    """Of the range of standard normal values: the largest is z, and another is below z - range."""
+    from scipy.interpolate import CubicSpline
+
+    ranges = _WIDEST * np.linspace(0, 1, 1000)[:, None] ** 2
+    step = 0.08
+    z = ranges / 2 + np.arange(-9, 9, step)
+    below = special.ndtr(z)
+    with np.errstate(divide="ignore"):
+        another = -np.expm1((means - 1) * np.log1p(-special.ndtr(z - ranges) / below))
+    largest = means * np.exp(-z * z / 2) / math.sqrt(2 * math.pi) * below ** (means - 1)
+    return CubicSpline(ranges[:, 0], np.log((largest * another).sum(axis=1) * step))

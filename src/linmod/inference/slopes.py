@@ -18,11 +18,10 @@ import polars as pl
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.design import encode
 from linmod.errors import check_share, listing
+from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
-from linmod.inference.absorbed_levels import with_effects
 from linmod.inference.coefficients import Estimates
-from linmod.inference.figures import caveats
-from linmod.inference.grid import Part, columns_of
+from linmod.inference.grid import Part, columns_of, with_effects
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch, Table
 from linmod.linalg import Block
@@ -79,6 +78,10 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
         kind = "duration" if one.name in model.design.durations else one.kind
         names = names if one.levels else [_PER.get(kind, "per unit")]
         figured = Estimates.of_functions(model, _with_levels(predictors, one, functions), level)
+        if bent:  # a change of the prediction is no linear function of the coefficients
+            figured = Estimates.of(
+                figured.estimate, figured.estimate * np.nan, model.df_tests, level
+            )
         found += [
             Slope(one.name, name, *row) for name, row in zip(names, figured.rows(), strict=True)
         ]

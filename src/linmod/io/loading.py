@@ -20,8 +20,7 @@ from linmod.io.batch import Batch
 from linmod.io.cell_counts import CellCounts, count_cells, count_typed
 from linmod.io.column_type import ColumnRequest, ColumnType, number_labels
 from linmod.io.options import ReadOptions
-from linmod.io.source import RawPartition, Source
-from linmod.io.store import Store
+from linmod.io.source import RawPartition, Source, Store
 from linmod.io.table import Partition, Table, numbered
 from linmod.io.totals import marked_rows
 from linmod.io.type_inference import infer

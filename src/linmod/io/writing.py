@@ -1,5 +1,6 @@
-"""Writing files so that a reader sees the whole of one or none of it."""
+"""Writing files and workbooks so that a reader sees the whole of one or none of it."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -7,10 +8,12 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from linmod.errors import LinmodError, first_line
+from linmod.errors import LinmodError, first_line, quoted
 
 StrPath = str | os.PathLike[str]
+_LONGEST_TEXT = 32_767
 
 
 @contextmanager
@@ -71,3 +74,35 @@ def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath]) 
         if not target.parent.is_dir():
             raise LinmodError(f"Cannot write {name}: its folder does not exist. Create it first.")
         seen.add(target)
+
+
+@contextmanager
+def workbook(path: StrPath) -> Iterator[Any]:
+    """An XlsxWriter workbook, which takes the place of `path` if the block ends well."""
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    if not os.fspath(path).lower().endswith(".xlsx"):
+        raise LinmodError(f"A workbook's name must end in .xlsx, and {quoted(path)} does not.")
+    content = io.BytesIO()
+    book = xlsxwriter.Workbook(content, {"in_memory": True})
+    yield book
+    book.close()
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue())
+
+
+def put(sheet: Any, row: int, column: int, value: object, style: Any = None) -> None:
+    """XlsxWriter's own `write` takes text such as {=1+1} for a formula, whatever its options."""
+    if isinstance(value, str) and value:
+        if len(value) > _LONGEST_TEXT:
+            raise LinmodError(f"{quoted(value)} is too long for a cell. Shorten it.")
+        if value.startswith("<r>") and value.endswith("</r>"):  # which it would take for markup
+            sheet.write_rich_string(
+                row, column, value[0], value[1], value[2:], *[style] * bool(style)
+            )
+        else:
+            sheet.write_string(row, column, value, style)
+    elif value is None or value == "" or value != value:
+        sheet.write_blank(row, column, None, style)
+    else:
+        sheet.write(row, column, value, style)

@@ -7,12 +7,11 @@ and the last is the response. A model without an intercept never uses column 0.
 from linmod.linalg.block import Block, Grouped
 from linmod.linalg.doubled import Doubled
 from linmod.linalg.factor import Imprecise
-from linmod.linalg.level_summary import Condensed, LevelSummary
 from linmod.linalg.solution import PenalizedSolution, Solution
 from linmod.linalg.solving import solve
 from linmod.linalg.subset import Root, Subset, root_of
-from linmod.linalg.summarizing import summarize
 from linmod.linalg.summary import Summary
+from linmod.linalg.summary_forms import Condensed, LevelSummary, summarize
 
 __all__ = [
     "Block",

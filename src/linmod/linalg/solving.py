@@ -8,11 +8,10 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 from linmod.linalg.doubled import Doubled
 from linmod.linalg.factor import Imprecise
-from linmod.linalg.level_summary import LevelSummary
-from linmod.linalg.row_summary import RowSummary
 from linmod.linalg.solution import Solution, solve_products
 from linmod.linalg.subset import root_of, spanning_columns
 from linmod.linalg.summary import Summary
+from linmod.linalg.summary_forms import LevelSummary, RowSummary
 
 
 def solve(summary: Summary, intercept: bool, eps: Floats) -> Solution:

@@ -21,9 +21,9 @@ from linmod.linalg.factor import (
     invert_upper,
     triangle_of,
 )
-from linmod.linalg.row_summary import RowSummary
 from linmod.linalg.solution import Solution
 from linmod.linalg.summary import Summary
+from linmod.linalg.summary_forms import RowSummary
 
 _UPDATE_NOISE = 2.0**-43  # what reflections may leave of a column that is exactly dependent
 _REFRESH = 1e4  # start afresh once a variance has fallen this far: it lost as many digits

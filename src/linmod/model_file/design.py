@@ -1,39 +1,58 @@
 """The key `design`: all that turns a row of data into a row of the design matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
+import numpy as np
+import polars as pl
+
 from linmod import limits
 from linmod.design import Design
-from linmod.design.absorbed import NO_EFFECTS
-from linmod.design.filters import Filter
-from linmod.design.learning import learning_calls
+from linmod.design.absorbed import NO_EFFECTS, Absorbed, FixedEffect
+from linmod.design.keys import Keys
+from linmod.design.learning import Filter, learning_calls
+from linmod.design.timeline import Timeline, TimeStep
 from linmod.design.variables import Factor, Numeric, Variable
 from linmod.formula import Terms
-from linmod.formula.nodes import Dot
+from linmod.formula.nodes import Dot, Name, Node
+from linmod.formula.terms import crossed_parts
 from linmod.io import Kind
-from linmod.model_file import panels
 from linmod.model_file.codec import (
     COUNT,
     FLAG,
+    INDICES,
     NUMBER,
     OBJECT,
     TEXT,
+    VECTOR,
     Codec,
     Field,
     entries,
     list_of,
+    need,
     one_of,
     optional,
     record,
 )
 from linmod.transforms import Transform
-from linmod.transforms.gaps import required_columns
-from linmod.transforms.kinds import variable_kind
+from linmod.transforms.kinds import required_columns, variable_kind
+from linmod.transforms.lags import Earlier, earlier_columns
 from linmod.transforms.levels import OTHER
 from linmod.transforms.parsing import parse_saved
 
+TIMELINE = record(
+    Timeline,
+    time=TEXT,
+    unit=optional(TEXT),
+    step=record(
+        TimeStep,
+        size=NUMBER,
+        calendar=optional(one_of("months", "weeks", "weekdays")),
+        weekdays=list_of(COUNT),
+    ),
+    lags=list_of(record(Earlier.of, column=TEXT, steps=COUNT)),
+)
 # An expression is read once the columns are known, as one of them may be called pi.
 _EXPRESSION = TEXT.via(lambda node: node.text, str)
 _NUMERIC = record(
@@ -57,6 +76,76 @@ _VARIABLE = Codec(
     lambda one, at: (_FACTOR if type(one) is dict and "levels" in one else _NUMERIC).read(one, at),
 )
 _COLUMN = record(dict, name=TEXT, type=one_of(*get_args(Kind)), range=optional(list_of(NUMBER, 2)))
+
+
+def _read_levels(items: Any, at: str) -> Keys:
+    need(type(items) is list and items, at)
+    labels = type(items[0]) is str
+    return Keys(pl.Series(list_of(TEXT).read(items, at) if labels else VECTOR.read(items, at)))
+
+
+_EFFECT = record(
+    dict,
+    expression=TEXT,
+    levels=Codec(lambda keys: keys.values.to_list(), _read_levels),
+    parts=list_of(VECTOR),
+    weights=VECTOR,
+    alone=INDICES,
+    links=VECTOR,
+    in_cluster=FLAG,
+    redundant=Field(COUNT, default=0),
+).via(
+    lambda one: {**vars(one), "expression": one.node.text, "alone": np.flatnonzero(one.alone)}, dict
+)
+ABSORBED = record(
+    dict,
+    effects=list_of(_EFFECT),
+    centres=VECTOR,
+    rounding=Field(VECTOR, "eps"),
+    slack=VECTOR,
+    total_squares=NUMBER,
+    rows_alone=Field(COUNT, "n_alone"),
+    fixed_inputs=Field(list_of(TEXT), default=()),
+)
+
+
+def absorbed_of(saved: dict[str, Any], nodes: Sequence[Node]) -> Absorbed:
+    """`nodes` are the effects' expressions, which are read once the columns are known."""
+    effects = []
+    for node, one in zip(nodes, saved["effects"], strict=True):
+        count = len(one["levels"])
+        need(all(len(row) == count for row in (*one["parts"], one["weights"])), "the effects")
+        alone = np.isin(np.arange(count), one["alone"])
+        figures = (np.array(one["parts"]), one["weights"], alone, one["links"], one["in_cluster"])
+        effects.append(FixedEffect(node, one["levels"], *figures, one["redundant"]))
+    return Absorbed(**{**saved, "effects": tuple(effects)})
+
+
+def _panel_conditions(design: Design, nodes: Sequence[Node]) -> Iterator[tuple[str, object]]:
+    """`nodes` are all the expressions of the design."""
+    kinds = design.kinds
+    yield "the lags", earlier_columns([*nodes, *design.terms.absorbed]).keys() <= design.lags.keys()
+    if line := design.timeline:
+        yield "the lags", kinds.get(line.time) in ("number", "date", "timestamp")
+        yield "the lags", line.unit in (None, *kinds) and 0 < line.step.size < np.inf
+        yield "the lags", (line.step.calendar == "weekdays") == bool(line.step.weekdays)
+        yield "the lags", all(kinds.get(one.name) == kinds.get(one.column, "") for one in line.lags)
+    if not (absorbed := design.absorbed):
+        return
+    yield "the effects", absorbed.effects and design.intercept and not design.all_levels
+    yield "the effects", set(design.terms.absorbed_columns) <= set(kinds)
+    yield "the effects", not learning_calls(design.terms.absorbed)
+    for vector in (absorbed.centres, absorbed.eps, absorbed.slack):
+        yield "the effects", len(vector) == design.width and np.isfinite(vector).all()
+    yield "the effects", 0 < absorbed.total_squares < np.inf
+    for one in absorbed.effects:
+        levels = one.levels.values
+        yield "the effects", all(variable_kind(part, kinds) for part in crossed_parts(one.node))
+        numbers = isinstance(one.node, Name) and kinds[one.node.name] == "number"
+        yield "the effects", levels.dtype.is_float() == numbers
+        yield "the effects", (levels[1:] > levels[:-1]).all() and (one.weights > 0).all()
+        yield "the effects", len(one.parts) == design.width and (np.abs(one.parts) < 1e150).all()
+        yield "the effects", len(one.links) in (0, len(levels)) and not one.alone.all()
 
 
 def _values(design: Design) -> dict[str, Any]:
@@ -113,7 +202,7 @@ def _design(saved: dict[str, Any]) -> Design:
         filters=tuple(Filter(parsed(one["node"]), one["takes_gaps"]) for one in filters),
         format_1_coding=saved["format_1_coding"],
         timeline=saved["timeline"],
-        absorbed=panels.absorbed_of(absorbed, effects) if absorbed else NO_EFFECTS,
+        absorbed=absorbed_of(absorbed, effects) if absorbed else NO_EFFECTS,
     )
 
 
@@ -134,8 +223,8 @@ DESIGN = record(
     gaps_dropped_rows=list_of(TEXT),
     expressions_dropped_rows=Field(list_of(_FILTER), default=()),
     format_1_coding=Field(FLAG, default=True),
-    timeline=Field(optional(panels.TIMELINE), default=None),
-    absorbed=Field(optional(panels.ABSORBED), default=None),
+    timeline=Field(optional(TIMELINE), default=None),
+    absorbed=Field(optional(ABSORBED), default=None),
 ).via(_values, _design)
 
 
@@ -172,4 +261,4 @@ def conditions(design: Design) -> Iterator[tuple[str, object]]:
     yield "the filters", all(variable_kind(one.node, design.kinds) for one in design.filters)
     for text, call in learning_calls(nodes).items():
         yield "what was learned", text in design.learned and call.can_use(design.learned[text])
-    yield from panels.conditions(design, nodes)
+    yield from _panel_conditions(design, nodes)

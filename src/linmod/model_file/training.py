@@ -1,18 +1,19 @@
 """The keys `data`, `training` and `validation`: what the rows were, and what they said."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.design.provenance import Holdout, Provenance
+from linmod.design.sample import Holdout, Provenance
 from linmod.estimators.parts import FTest
-from linmod.evaluation.accuracy import Accuracy, Pairs, Ranks
 from linmod.evaluation.dependence import Dependence
+from linmod.evaluation.fit import Training
 from linmod.evaluation.inputs import Input
-from linmod.evaluation.training import Training
+from linmod.evaluation.metrics import Accuracy, Pairs, Ranks
 from linmod.evaluation.validation import Difference, FoldError, Stability, Validation
+from linmod.io import ReadOptions
+from linmod.io.options import Unit
 from linmod.model_file.codec import (
     COUNT,
     FLAG,
@@ -27,7 +28,20 @@ from linmod.model_file.codec import (
     optional,
     record,
 )
-from linmod.model_file.reading import READING
+
+READING = record(
+    ReadOptions,
+    na=list_of(TEXT),
+    default_na=FLAG,
+    not_na=Field(list_of(TEXT), default=()),
+    flags=Field(list_of(TEXT), default=()),
+    exact_labels=Field(FLAG, default=False),
+    date_format=optional(TEXT),
+    century=Field(optional(COUNT), default=None),
+    serial_dates=Field(list_of(TEXT), default=()),
+    decimal_comma=Field(FLAG, "had_decimal_comma"),
+    units=Field(list_of(record(Unit, column=TEXT, symbol=TEXT, largest=NUMBER)), default=()),
+)
 
 
 def _stacked(rows: Sequence[Floats]) -> Floats:
@@ -106,7 +120,7 @@ TRAINING = record(
     level_smearing=Field(entries("factor", "values", _ROWS), default={}),
     dependence=Field(optional(_DEPENDENCE), default=None),
     order_p_value=Field(optional(NUMBER), default=None),
-    leave_one_out_mse=Field(NUMBER, "loo_mse", math.nan),
+    leave_one_out_mse=Field(optional(NUMBER), "loo_mse", None),
     unit_test=Field(optional(F_TEST), default=None),
 )
 _DIFFERENCE = record(

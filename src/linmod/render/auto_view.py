@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from linmod.errors import counted, listing
-from linmod.render import penalty_view, profile_view, validation_view
+from linmod.render import evaluation_view, penalty_view, profile_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.notes import notes_of
 from linmod.render.numbers import number
@@ -155,7 +155,7 @@ def evidence(found: AutoTrace, *, details: bool) -> list[Block]:
         return [*blocks, Items([*notes_of(fit), *found.notes])]
     blocks += [penalty_view.fit_grid(fit), Items(notes_of(fit))]
     blocks += [Heading(f"Recipes ({found.method})"), *_comparison(found)]
-    return blocks + (validation_view.errors(fit.validation) if fit.validation else [])
+    return blocks + (evaluation_view.validated(fit.validation) if fit.validation else [])
 
 
 def notes(found: AutoTrace) -> list[str]:

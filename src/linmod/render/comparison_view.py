@@ -10,10 +10,19 @@ from linmod.evaluation.comparison import Comparison, ModelFigures, NestedTest
 from linmod.evaluation.comparison_layout import FIGURES, TableLayout
 from linmod.inference.coefficients import Coefficient
 from linmod.io.writing import StrPath
-from linmod.render import paper
-from linmod.render.blocks import Block, Cell, Grid, Items, PaperRow, PaperTable, Paragraph, Typeset
+from linmod.render import markup
+from linmod.render.blocks import (
+    Block,
+    Cell,
+    Grid,
+    Items,
+    PaperRow,
+    PaperTable,
+    Paragraph,
+    Typeset,
+    to_text,
+)
 from linmod.render.numbers import fixed, number, p_value
-from linmod.render.text import to_text
 
 _BLANK = Cell("")
 _BENEATH = {"se": "Standard errors", "t": "t values", "p": "p-values"}
@@ -23,7 +32,7 @@ def comparison(result: Comparison) -> list[Block]:
     table = _table(result, f_tests=False)
     printed: list[Block] = [
         Items([f"{model.name}: {model.formula}" for model in result.models]),
-        paper.as_grid(table, aligned=True),
+        markup.as_grid(table, aligned=True),
         *map(Paragraph, _legend(result)),
         *([_f_tests(result.f_tests)] if "f_tests" in _chosen(result) and result.f_tests else []),
         Items(result.notes),
@@ -32,7 +41,7 @@ def comparison(result: Comparison) -> list[Block]:
 
 
 def to_excel(result: Comparison, path: StrPath) -> None:
-    paper.to_excel(_table(result), path)
+    markup.to_excel(_table(result), path)
 
 
 def _table(result: Comparison, *, f_tests: bool = True) -> PaperTable:

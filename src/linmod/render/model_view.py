@@ -1,18 +1,19 @@
-"""A fit in the layout of R's summary, and its tables of F tests."""
+"""A fit in the layout of R's summary, as a grid, and as strict JSON values."""
 
 import math
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from linmod.errors import printable
-from linmod.estimators.identification import not_identified
+from linmod.estimators.aliasing import aliases, not_identified
 from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.render import after_search_view, penalty_view, profile_view
-from linmod.render.blocks import Block, Grid, Items, Paragraph, Typeset
+from linmod.render.blocks import Block, Grid, Items, Paragraph, Typeset, padded, width_of, wrapped
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number, p_value, r_column, r_p_values
-from linmod.render.text import padded, width_of, wrapped
+from linmod.result import plain
 
 _QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -162,3 +163,58 @@ def fit_grid(fit: Fit) -> Grid:
         "BIC": fixed(fit.bic, 1),
     }
     return Grid(("Fit", ""), list(figures.items()))
+
+
+def model_values(fit: Fit) -> dict[str, Any]:
+    design, source, robust = fit.design, fit.provenance, fit.robust
+    search = fit.search and {
+        "description": fit.search.description,
+        "p_values_allow_for_search": False,
+        "after_search": after_search_view.records(fit.search),
+        "full_model_f_statistic": fit.search.full_test.statistic,
+        "full_model_f_p_value": fit.search.full_test.p_value,
+    }
+    values = {
+        "formula": fit.formula,
+        "response": design.terms.response.text,
+        "terms": design.terms.labels,
+        "intercept": design.intercept,
+        "n": fit.n,
+        "n_dropped": source.n_dropped,
+        "dropped_through": source.gaps,
+        "df_residual": fit.df_residual,
+        "coefficients": coefficients(fit),
+        "residual_quantiles": fit.training.residual_quantiles,
+        "quantiles_sampled": fit.training.sampled,
+        "sigma": fit.sigma,
+        "r_squared": fit.r_squared,
+        "within_r_squared": fit.within_r_squared,
+        "adj_r_squared": fit.adj_r_squared,
+        "f_statistic": fit.overall.statistic,
+        "f_df": [fit.overall.df, fit.overall.df_residual],
+        "f_p_value": fit.overall.p_value,
+        "log_likelihood": fit.log_likelihood,
+        "aic": fit.aic,
+        "bic": fit.bic,
+        "weights": design.weights,
+        "se": fit.errors_name,
+        "cluster": robust and (robust.cluster_columns if robust.second_cluster else robust.cluster),
+        "lags": robust and robust.lags,
+        "absorbed": design.absorbed.counts,
+        "n_alone": design.absorbed.n_alone,
+        "not_identified": not_identified(fit),
+        "aliased": aliases(fit),
+        "left_out": source.left_out,
+        "levels": {text: factor.levels for text, factor in design.factors.items()},
+        "search": search,
+        "penalty": fit.method.strength,
+        "l1_ratio": fit.method.l1_ratio,
+        "effective_coefficients": fit.solution.df + design.absorbed.df,
+        "notes": notes_of(fit),
+    }
+    if fit.method.profiles is not None:
+        values |= {
+            "link": None if fit.response.is_linear else fit.response,
+            "variables": profile_view.values(fit),
+        }
+    return dict(plain(values))

@@ -5,19 +5,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from linmod.design.provenance import Holdout
+from linmod.design.sample import Holdout
 from linmod.design.variables import Factor
 from linmod.errors import counted, listing
-from linmod.estimators.aliasing import aliases
-from linmod.evaluation.accuracy import SAMPLED
+from linmod.estimators.aliasing import absorbed_columns, aliases, not_identified
 from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
+from linmod.evaluation.metrics import SAMPLED
+from linmod.formula.nodes import Name
 from linmod.inference.f_test import why_untested
 from linmod.io.description import shown
-from linmod.render import after_search_view, panel_view
+from linmod.render import after_search_view
+from linmod.render.numbers import fixed
+from linmod.transforms.factor import wrappers
 from linmod.transforms.levels import MISSING, OTHER
 
 _MOST_RELATIONS = 200
+_MANY_LEVELS = 10
 
 
 def notes_of(fit: Fit, *, coding: bool = True) -> list[str]:
@@ -26,7 +30,7 @@ def notes_of(fit: Fit, *, coding: bool = True) -> list[str]:
     intervals = ["Prediction intervals come from out-of-fold errors."] * bool(fit.out_of_fold)
     own += filter(None, [" ".join([*fit.method.notes, *intervals])])
     columns = [*_left_out(fit), *(_coding(fit) if coding else fit.design.notes)]
-    return [*_rows(fit), *panel_view.notes(fit, coding=coding), *columns, *own]
+    return [*_rows(fit), *notes(fit, coding=coding), *columns, *own]
 
 
 def _rows(fit: Fit) -> Iterator[str]:
@@ -164,3 +168,66 @@ def _errors(fit: Fit) -> Iterator[str]:
             "their estimates and p-values can be far off, though predictions are sound."
         )
     yield from after_search_view.notes(fit)
+
+
+def notes(fit: Fit, *, coding: bool) -> Iterator[str]:
+    design = fit.design
+    if line := design.timeline:
+        within = f", within each {line.unit}" if line.unit else ""
+        step = line.step.text(design.kinds[line.time])
+        yield f"Lags go by {line.time} in steps of {step}{within}."
+    yield from _absorbed(fit)
+    yield from _not_identified(fit) if coding else ()
+    for text, factor in design.factors.items():
+        calls = wrappers(factor.node)
+        column = calls[-1].operand if calls else factor.node
+        clusters = [Name(name) for name in fit.robust.cluster_columns] if fit.robust else []
+        many = (text,) in design.terms.terms and len(factor.levels) >= _MANY_LEVELS
+        if many and column in clusters:
+            yield (
+                f"{text} has a coefficient for each cluster, which makes clustered errors too "
+                f"large and its own meaningless. Absorb it: write | {column.text} at the formula's "
+                "end, in its place."
+            )
+
+
+def _absorbed(fit: Fit) -> Iterator[str]:
+    if not (absorbed := fit.design.absorbed):
+        return
+    counts = listing(f"{name} ({counted(n, 'level')})" for name, n in absorbed.counts.items())
+    yield (
+        f"Absorbed effects: {counts}. R-squared counts them, and F does not. Within R-squared, of "
+        f"what they leave, is {fixed(fit.within_r_squared, 4)}."
+    )
+    if absorbed.n_alone:
+        yield (
+            f"Alone in a level: {counted(absorbed.n_alone, 'row')}, which the effects fit exactly. "
+            "Such a row counts in n and R-squared, but not for the coefficients or their errors."
+        )
+    design = fit.design
+    response = set(design.terms.response.sources)
+    lagged = [name for name in design.inputs if name in design.lags]
+    if design.timeline and design.timeline.unit in absorbed.counts:
+        for name in [name for name in lagged if design.lags[name].column in response][:1]:
+            yield (
+                f"Beside an effect for each {design.timeline.unit}, the coefficient of {name} is "
+                "biased downward, by roughly one over the count of periods (Nickell's bias)."
+            )
+    if not absorbed.connected:
+        yield (
+            "The rows do not connect all the levels, so some effects cannot be compared, and some "
+            "combinations of levels get no prediction."
+        )
+    if gone := absorbed_columns(fit):
+        yield f"Not identified, since the effects absorb all of its variation: {listing(gone)}."
+
+
+def _not_identified(fit: Fit) -> Iterator[str]:
+    by_factor: dict[str, list[str]] = {}
+    for name, factor in not_identified(fit).items():
+        by_factor.setdefault(factor, []).append(name)
+    for factor, names in by_factor.items():
+        yield (
+            f"Not identified, since {factor} absorbs it: {listing(names)}. Any estimate for it "
+            f"only compares some levels of {factor}, and changes with the order of the terms."
+        )

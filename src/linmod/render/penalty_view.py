@@ -9,7 +9,7 @@ import numpy as np
 from linmod.errors import counted, listing
 from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import coefficients
-from linmod.render import chosen_view, validation_view
+from linmod.render import chosen_view, evaluation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number
@@ -118,7 +118,7 @@ def _survival(trace: PenaltyTrace, most: int) -> list[Block]:
     if not validation:
         return []
     if len(validation.stability) <= max(most, _FEW):
-        return validation_view.stability(validation, max(most, _FEW))
+        return evaluation_view.stability(validation, max(most, _FEW))
     kept = [row for row in validation.stability if row.chosen]
     shaky = sorted((row for row in kept if row.share < 1), key=lambda row: row.share)
     least = listing((f"{row.term} ({row.share:.0%})" for row in shaky), most)
@@ -141,7 +141,7 @@ def evidence(trace: PenaltyTrace, *, details: bool) -> list[Block]:
     blocks += [*[fit_grid(fit)] * details, Items(notes_of(fit)), Heading("Path")]
     blocks += path(trace.path) if details else [_some_of_the_path(trace)]
     if fit.validation and (details or len(trace.candidates.terms.terms) <= _FEW):
-        blocks += validation_view.errors(fit.validation, penalized=True)
+        blocks += evaluation_view.validated(fit.validation, penalized=True)
     elif fit.validation:
         blocks.append(Items(fit.validation.notes))
     return blocks + _survival(trace, everything if details else _MOST_NAMES)

@@ -1,28 +1,65 @@
 """The plots of a model, as Matplotlib figures that belong to no window."""
 
+import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from linmod import defaults, distributions
 from linmod.arrays import Floats
-from linmod.diagnostics.scan import Scan
+from linmod.diagnostics.residuals import Scan
 from linmod.errors import printable
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested
 from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Estimates, standardized
-from linmod.render.text import width_of
+from linmod.render.blocks import width_of
 
 POINTS_UP_TO = 4000  # past this, rows are drawn as a density
 MOST_BARS = 25
 BLUE, ORANGE, GREY = "#2563a8", "#c8551b", "#6b7280"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d5e3f3", "#123c6e"])
+
+
+def with_fonts(figures: dict[str, Figure]) -> dict[str, Figure]:
+    """The same figures, in which each text falls back on installed fonts that have its letters."""
+    for figure in figures.values():
+        for text in figure.findobj(Text):
+            if not text.get_text().isascii():
+                own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+                lacking = (one for one in text.get_text() if not own.get_char_index(ord(one)))
+                others = dict.fromkeys(filter(None, map(_family_with, lacking)))
+                text.set_fontfamily([*text.get_fontfamily(), *others])
+    return figures
+
+
+@functools.cache
+def _family_with(letter: str) -> str | None:
+    return next((name for name, letters in _installed().items() if ord(letter) in letters), None)
+
+
+@functools.cache
+def _installed() -> dict[str, frozenset[int]]:
+    """Each family's letters, those that cover the most first, so that a name is set in one font."""
+    files = {
+        font.name: font.fname
+        for font in font_manager.fontManager.ttflist
+        if font.style == "normal" and not font.name.startswith("Last Resort")  # it has only boxes
+    }
+    found = {}
+    for name, path in sorted(files.items()):
+        with suppress(OSError, RuntimeError):  # removed since Matplotlib listed it
+            found[name] = frozenset(FT2Font(path).get_charmap())
+    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
 def figures(fit: Fit, scan: Scan | None, tested: Tested | None) -> dict[str, Figure]:

@@ -17,19 +17,17 @@ from linmod.diagnostics.diagnosis import Diagnosis
 from linmod.errors import counted, printable
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.inference.overview import Overview
+from linmod.inference.effects import Overview
 from linmod.io.files import without_folders
 from linmod.render import (
     after_search_view,
-    diagnosis_view,
     effect_plots,
-    escaping,
     evaluation_view,
+    markup,
     model_view,
-    profile_plots,
+    questions_view,
     selection_plots,
     table_view,
-    validation_view,
 )
 from linmod.render.blocks import Block, Heading, Items
 from linmod.render.markup import to_html
@@ -74,7 +72,7 @@ _PLOTS = {
         "Rows far to the right and far from zero steer the fit. A dotted curve, if in view, marks "
         "a Cook's distance of 0.5.",
     ),
-    **profile_plots.PLOTS,
+    **effect_plots.PROFILE_PLOTS,
     **selection_plots.OF_SEARCH,
 }
 
@@ -125,17 +123,17 @@ def page(contents: Contents) -> str:
     fit, diagnosis = contents.fit, contents.diagnosis
 
     effects = effect_plots.captions(contents.overview)
-    captions = _PLOTS | effects | profile_plots.captions(fit)
+    captions = _PLOTS | effects | effect_plots.profile_captions(fit)
 
     def html(*blocks: Block) -> Markup:
-        return Markup(without_folders(to_html(blocks), map(escaping.html, contents.paths)))
+        return Markup(without_folders(to_html(blocks), map(markup.html, contents.paths)))
 
     def plots(*names: str) -> Sequence[tuple[str, Markup, str]]:
         shown = [(name, *captions[name]) for name in names if name in contents.figures]
         return [(title, _svg(n, title, contents.figures[n]), text) for n, title, text in shown]
 
     validated = (
-        validation_view.errors(fit.validation, penalized=not fit.has_inference)
+        evaluation_view.validated(fit.validation, penalized=not fit.has_inference)
         if fit.validation and fit.validation.n
         else []
     )
@@ -158,7 +156,7 @@ def page(contents: Contents) -> str:
         formula=printable(fit.provenance.formula),
         source=printable(f"{counted(fit.n, 'row')} of {source}"),
         verdicts=html(evaluation_view.verdict_items(contents.evaluation.verdicts)),
-        findings=diagnosis and html(*diagnosis_view.findings(diagnosis)),
+        findings=diagnosis and html(*questions_view.findings(diagnosis)),
         headline=_headline(contents),
         errors=html(*evaluation_view.errors(contents.evaluation)),
         has_residuals="residuals_fitted" in contents.figures or diagnosis is not None,
@@ -168,13 +166,13 @@ def page(contents: Contents) -> str:
         coefficients=html(*table, *confirmed),
         fit=html(model_view.fit_grid(fit)),
         search=html(*contents.story),
-        checks=diagnosis and html(*diagnosis_view.checks(diagnosis)),
+        checks=diagnosis and html(*questions_view.checks(diagnosis)),
         data=html(Items([*rows_note, *notes_of(fit)]), table_view.columns_used(fit.design)),
         dense=fit.n > POINTS_UP_TO,
         plots=plots,
         effects=tuple(effects),
         effect_notes=html(Items(contents.overview.notes)),
-        of_model=tuple(profile_plots.PLOTS),
+        of_model=tuple(effect_plots.PROFILE_PLOTS),
         of_search=tuple(selection_plots.OF_SEARCH),
         command=printable(without_folders(contents.command, contents.paths)),
         version=VERSION,

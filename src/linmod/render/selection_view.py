@@ -6,11 +6,11 @@ from typing import Any
 from linmod.errors import counted, listing
 from linmod.evaluation.fit import Fit
 from linmod.inference.anova import TermTest, drop1
-from linmod.render import after_search_view, chosen_view, model_view, validation_view
+from linmod.render import after_search_view, chosen_view, evaluation_view, model_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
+from linmod.render.model_view import model_values
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number, p_value
-from linmod.render.values import model_values
 from linmod.selection.selecting import SearchTrace
 from linmod.selection.trace import Step, Stop
 
@@ -92,9 +92,9 @@ def evidence(trace: SearchTrace, *, details: bool) -> list[Block]:
     blocks = [Heading("Selected model"), *model(fit, details=details)]
     blocks += [Heading("Search"), *path(trace, brief=not details)]
     if validation:
-        blocks += validation_view.errors(validation)
+        blocks += evaluation_view.validated(validation)
     if validation and (details or not _is_long(fit)):
-        blocks += validation_view.stability(validation, None if details else _MOST_ROWS)
+        blocks += evaluation_view.stability(validation, None if details else _MOST_ROWS)
     for index, (before, step) in enumerate(zip(trace.history, trace.steps, strict=False), 1):
         heading = Heading(f"Before step {index}, which is to {step.action} {step.term}")
         blocks += [heading, model_view.summary(before)[0]]

@@ -8,11 +8,11 @@ import numpy as np
 from linmod import seeded
 from linmod.arrays import Mask
 from linmod.design import Plan
-from linmod.design.provenance import Holdout
+from linmod.design.sample import Holdout
 from linmod.errors import LinmodError, check_share
 from linmod.io import Batch, Table
 from linmod.resampling.groups import Groups, row_columns, share_of_copies
-from linmod.resampling.splitters.forward_in_time import sorted_times
+from linmod.resampling.splitters import sorted_times
 
 _STREAM = 2**64  # another than the folds', which deal the remaining rows with the same seed
 

@@ -109,7 +109,7 @@ def _inflations(model: LinearModel, table: Table, terms: Sequence[int]) -> list[
 
     The robust errors allow for unequal variance, and for correlation within absorbed levels.
     """
-    kinds: list[Covariance] = [Heteroskedastic("HC1" if model.design.absorbed else "HC3")]
+    kinds: list[Covariance] = [Heteroskedastic("HC3" if model.has_hat_matrix else "HC1")]
     for largest in heapq.nlargest(1, model.design.absorbed.effects, lambda one: len(one.levels)):
         kinds += [Clustered((name,)) for name in largest.node.inputs[:1] if largest.df]
     found = [1.0] * len(terms)

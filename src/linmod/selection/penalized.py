@@ -30,8 +30,7 @@ from linmod.evaluation.fit import Fit
 from linmod.evaluation.validation import Choice
 from linmod.linalg.doubled import rounded
 from linmod.linalg.elastic_net import Standardized, squared_errors
-from linmod.resampling.splitters import Folds
-from linmod.resampling.splitters.splitter import Splitter
+from linmod.resampling.splitters import Folds, Splitter
 from linmod.selection.scope import Scope
 from linmod.selection.trace import Context, Path, PathPoint, Selected, Selector, Trace, halt
 

@@ -13,7 +13,7 @@ import numpy as np
 from linmod.arrays import Ints, Mask
 from linmod.defaults import SelectionMethod
 from linmod.design import Design
-from linmod.design.coding import Containment, coding_of
+from linmod.design.variables import Containment, coding_of
 from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
 from linmod.formula.nodes import Chain, Name
 from linmod.linalg import Condensed, Subset

@@ -27,11 +27,9 @@ from linmod.linalg import Condensed, LevelSummary, root_of
 from linmod.resampling.groups import FIRST_ROWS, count_distinct, hashes, on_first_rows, row_columns
 from linmod.selection.after_search import DEPENDENT, AfterSearch, after_search
 from linmod.selection.best_subsets import ALL_SIZES_UP_TO, best_subsets, check_count
-from linmod.selection.position import Position
-from linmod.selection.robust_position import RobustPosition
-from linmod.selection.robust_rows import ScoreRows, rows_for
+from linmod.selection.robust_steps import RobustPosition, ScoreRows, rows_for
 from linmod.selection.scope import Scope, Settings
-from linmod.selection.stepwise import SearchEnd, criteria_of, search
+from linmod.selection.stepwise import Position, SearchEnd, criteria_of, search
 from linmod.selection.trace import BestOfSize, Context, Selected, Selector, Step, Steps, Trace
 
 

@@ -1,18 +1,192 @@
 """Backward, forward and stepwise search: one term at a time, by p or by a criterion."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from linmod.arrays import Floats, Mask
+from linmod import distributions
+from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import TooFewRows
+from linmod.estimators.model import adj_r_squared, aic, bic, log_likelihood
 from linmod.estimators.problem import Problem
-from linmod.linalg import Root
-from linmod.selection.position import Criteria, Move, Position
+from linmod.linalg import Root, Subset
 from linmod.selection.scope import CRITERIA, Scope, Settings
 from linmod.selection.trace import Step, Stop, halt
+
+_TIE = 1e-10  # candidates this close are equal, and the formula's order decides
+# Many candidates of a few columns each are tried together.
+_MANY = 20
+_NARROW = range(2, 7)
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What turns a residual sum of squares and a rank into the figures that a search compares."""
+
+    n: int
+    log_weight: float
+    total: float  # the empty model's residual sum of squares
+    intercept: bool
+    absorbed: int = 0  # the degrees of freedom of absorbed effects, which a rank does not count
+
+    @property
+    def n_left(self) -> int:
+        return self.n - self.absorbed
+
+    def aic(self, rss: float, rank: int) -> float:
+        return aic(log_likelihood(rss, self.n, self.log_weight), rank + self.absorbed)
+
+    def bic(self, rss: float, rank: int) -> float:
+        return bic(log_likelihood(rss, self.n, self.log_weight), rank + self.absorbed, self.n)
+
+    def adjr2(self, rss: float, rank: int) -> float:
+        return adj_r_squared(rss, self.total, self.n, rank + self.absorbed, self.intercept)
+
+    def loss(self, by: str, rss: float, rank: int) -> float:
+        """Lower is better. Adjusted R-squared ranks as the residual variance does."""
+        if by == "adjr2":
+            return self.n * math.log(rss / (self.n_left - rank)) if rss else -math.inf
+        return self.aic(rss, rank) if by == "aic" else self.bic(rss, rank)
+
+
+@dataclass(frozen=True)
+class Move:
+    adding: bool
+    term: int
+    df: int  # the rank gained or lost
+    sum_sq: float
+    rss: float  # after the move, as is the rank
+    rank: int
+    f_value: float
+    log_p: float
+
+
+class Position:
+    def __init__(
+        self, scope: Scope, root: Root, n: int, chosen: Mask, *, growing: bool = True
+    ) -> None:
+        self.scope, self.root, self.n, self.chosen = scope, root, n, chosen.copy()
+        self._growing = growing
+        self.subset = Subset(root, scope.columns(chosen), growing=growing)
+        self.rss, self.rank = self.subset.rss, scope.rank(chosen, self.subset)
+        # A term stays while an interaction holds it, and waits until its margins are in.
+        self._holders = np.array([chosen[t].sum() if t else 0 for t in scope.within], dtype=int)
+        self._lacking = np.array([(~chosen[t]).sum() if t else 0 for t in scope.margins], dtype=int)
+
+    def after(self, term: int) -> Mask:
+        chosen = self.chosen.copy()
+        chosen[term] = not chosen[term]
+        return chosen
+
+    def removable(self) -> Ints:
+        return np.flatnonzero(self.chosen & ~self.scope.kept & (self._holders == 0))
+
+    def addable(self) -> Ints:
+        return np.flatnonzero(~self.chosen & (self._lacking == 0))
+
+    def take(self, move: Move) -> None:
+        term, span = move.term, self.scope.spans[move.term]
+        if self._recodes(term):
+            columns = self.scope.columns(self.after(term))
+            self.subset = Subset(self.root, columns, growing=self._growing)
+        elif move.adding:
+            self.subset.add(span)
+        else:
+            self.subset.remove(span)
+        self.chosen, self.rss = self.after(term), self.subset.rss
+        self.rank = self.scope.rank(self.chosen, self.subset)
+        if margins := self.scope.margins[term]:
+            self._holders[margins] += 1 if move.adding else -1
+        if holders := self.scope.within[term]:
+            self._lacking[holders] -= 1 if move.adding else -1
+
+    def _recodes(self, term: int) -> bool:
+        """Whether moving the term changes any columns but its own in the pool."""
+        if self.scope.stable:
+            return False
+        before, after = (set(self.scope.columns(one)) for one in (self.chosen, self.after(term)))
+        return before ^ after != set(self.scope.spans[term])
+
+    def _refit(self, term: int) -> tuple[int, float, float]:
+        other = Subset(self.root, self.scope.columns(self.after(term)), growing=False)
+        sign = -1 if self.chosen[term] else 1
+        return sign * (other.rank - self.subset.rank), sign * (self.rss - other.rss), other.rss
+
+    def removals(self) -> list[Move]:
+        """The weakest term of each number of degrees of freedom: no other can be the best move."""
+        scope, subset = self.scope, self.subset
+        terms = self.removable()
+        if scope.plain and len(terms) and not subset.dormant:  # the usual case, at half the cost
+            losses = subset.single_losses(scope.firsts[terms])
+            at = _first_least(losses)
+            return [self._move(False, terms[at], 1, float(losses[at]), self.rss + losses[at])]
+        entangled = subset.entangled()
+        simple = scope.single[terms] & scope.stable
+        simple[simple] = ~entangled[scope.firsts[terms[simple]]]
+        df, losses = np.ones(len(terms), dtype=np.intp), np.empty(len(terms))
+        losses[simple] = subset.single_losses(scope.firsts[terms[simple]])
+        for index in (~simple).nonzero()[0]:
+            span = scope.spans[terms[index]]
+            if self._recodes(terms[index]):
+                df[index], losses[index], _ = self._refit(terms[index])
+            else:
+                effects = subset.effects(subset.lost_space(span, entangled=entangled[span].any()))
+                df[index], losses[index] = len(effects), effects @ effects
+        df += scope.hidden[terms]
+        idle = [] if df.all() else terms[(df == 0) & (np.abs(losses) <= _TIE * self.rss)]
+        if len(idle):  # a term that adds no rank goes first: the later of two
+            return [Move(False, idle[-1], 0, 0.0, self.rss, self.rank, math.nan, 0.0)]
+        return [
+            self._move(False, terms[at], int(df[at]), float(losses[at]), self.rss + losses[at])
+            for at in _least_by_group(losses, df)
+        ]
+
+    def additions(self) -> list[Move]:
+        """The strongest of each number of degrees of freedom, of those that leave at least one."""
+        scope, subset = self.scope, self.subset
+        terms = self.addable()
+        simple = scope.single[terms] & scope.stable
+        df, (gains, rests) = np.zeros(len(terms), dtype=np.intp), np.zeros((2, len(terms)))
+        df[simple], gains[simple], rests[simple] = subset.single_gains(scope.firsts[terms[simple]])
+        for width in _NARROW if scope.stable and len(terms) - simple.sum() > _MANY else ():
+            at = np.flatnonzero((scope.widths[terms] == width) & (scope.hidden[terms] == 0))
+            groups = scope.firsts[terms[at], None] + np.arange(width)
+            simple[at], gains[at], rests[at] = subset.clear_gains(groups)
+            df[at] = width
+        for index in (~simple).nonzero()[0]:
+            term = terms[index]
+            found = self._refit(term) if self._recodes(term) else subset.gain(scope.spans[term])
+            df[index], gains[index], rests[index] = found
+        df += scope.hidden[terms]
+        df[self.rank + df >= self.n] = 0
+        # Two perfect fits must not be ranked by their rounding noise.
+        rests = np.maximum(rests, (4 * self.root.limits[-1] * self.root.scale[-1]) ** 2)
+        return [
+            self._move(True, terms[at], int(df[at]), float(gains[at]), rests[at])
+            for at in _least_by_group(rests, df)
+        ]
+
+    def _move(self, adding: bool, term: int, df: int, sum_sq: float, rss: float) -> Move:
+        rank = self.rank + (df if adding else -df)
+        larger_rss, df_residual = (rss, self.n - rank) if adding else (self.rss, self.n - rank - df)
+        f = max(sum_sq, 0.0) / df / (larger_rss / df_residual) if larger_rss else math.inf
+        log_p = distributions.f_log_p_value(f, df, df_residual)
+        return Move(adding, int(term), df, sum_sq, float(rss), rank, float(f), log_p)
+
+
+def _first_least(values: Floats) -> int:
+    least = float(values[values.argmin()])
+    return int((values <= least + _TIE * abs(least)).argmax())
+
+
+def _least_by_group(values: Floats, groups: Ints) -> list[int]:
+    """In order, the first index of the least value in each positive group."""
+    positive = (group for group in set(groups.tolist()) if group > 0)
+    return sorted(_first_least(np.where(groups == group, values, np.inf)) for group in positive)
 
 
 @dataclass(frozen=True)

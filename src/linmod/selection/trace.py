@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from linmod.design.design import Design
-from linmod.design.provenance import Provenance
-from linmod.design.sample import Sample
+from linmod.design.sample import Provenance, Sample
 from linmod.errors import LinmodError
 from linmod.estimators.estimator import Estimator, FromSummary, Procedure
 from linmod.estimators.model import LinearModel

@@ -11,9 +11,9 @@ from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Node
 from linmod.transforms.evaluator import Evaluator
+from linmod.transforms.kinds import MOMENTS
 from linmod.transforms.levels import LABELS
 from linmod.transforms.quantiles import Values
-from linmod.transforms.time_units import MOMENTS
 from linmod.transforms.transform import (
     FLAG,
     LONGEST_VECTOR,

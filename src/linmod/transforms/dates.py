@@ -12,8 +12,15 @@ from linmod.arrays import Floats
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Chain, Constant, Name, Node
 from linmod.transforms.evaluator import FARTHEST_DAY, Evaluator
-from linmod.transforms.kinds import Columns, kind_of, not_a_date
-from linmod.transforms.time_units import DAY, MOMENTS, factor_between, quoted_moment
+from linmod.transforms.kinds import (
+    DAY,
+    MOMENTS,
+    Columns,
+    factor_between,
+    kind_of,
+    not_a_date,
+    quoted_moment,
+)
 from linmod.transforms.transform import (
     FLAG,
     TEXT,

@@ -17,16 +17,19 @@ from linmod.arrays import Floats, Mask
 from linmod.formula.nodes import COMPARISONS, Chain, Constant, Name, Node, Unary, Word
 from linmod.io import Batch, Kind
 from linmod.io.column_type import number_labels
-from linmod.transforms.gaps import bounded_calls, fills_gaps
 from linmod.transforms.kinds import (
     CONDITIONS,
+    bounded_calls,
+    factor_between,
+    fills_gaps,
     is_gap,
     kind_of,
     kinds_together,
     membership,
+    quoted_moment,
+    sum_kind,
     variable_kind,
 )
-from linmod.transforms.time_units import factor_between, quoted_moment, sum_kind
 from linmod.transforms.transform import ARITHMETIC, Learned, Transform, elements_of
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

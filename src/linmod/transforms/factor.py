@@ -1,7 +1,7 @@
-"""Functions that give labels, or arrange a factor's levels."""
+"""Functions that give labels, arrange a factor's levels, or turn labels into numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,10 @@ import polars as pl
 from linmod.arrays import Mask
 from linmod.errors import LinmodError, counted, listing, quoted, suggestion
 from linmod.formula.nodes import Constant, Node, Scalar
-from linmod.transforms import contrasts
+from linmod.transforms import levels
 from linmod.transforms.evaluator import Evaluator
-from linmod.transforms.levels import LABELS, LearnsLevels, Seen
-from linmod.transforms.lookalikes import tidied
+from linmod.transforms.kinds import kind_of
+from linmod.transforms.levels import LABELS, LearnsLevels, Seen, ordered, tidied
 from linmod.transforms.transform import (
     ANY_NUMBER,
     FLAG,
@@ -192,15 +192,15 @@ class Coded(AsFactor):
 
     settings: ClassVar[Mapping[str, Setting]] = {
         "contrast": Setting(
-            lambda value: value in contrasts.SPELLINGS,
+            lambda value: value in levels.SPELLINGS,
             'Treatment("a level"), Sum or Helmert (for a trend, see poly and as.numeric)',
-            words=contrasts.SPELLINGS,
+            words=levels.SPELLINGS,
         ),
         "levels": LABELS,
         "contr": Setting(  # as R calls it
-            lambda value: value in contrasts.SPELLINGS,
+            lambda value: value in levels.SPELLINGS,
             "contr.treatment, contr.sum or contr.helmert",
-            words=contrasts.SPELLINGS,
+            words=levels.SPELLINGS,
         ),
     }
 
@@ -219,8 +219,8 @@ class Coded(AsFactor):
 
     @property
     def contrast(self) -> str | None:
-        name = contrasts.SPELLINGS[self.setting("contrast", self.setting("contr", "Treatment"))]
-        return name if name in contrasts.CONTRASTS else None
+        name = levels.SPELLINGS[self.setting("contrast", self.setting("contr", "Treatment"))]
+        return name if name in levels.CONTRASTS else None
 
     def arranged(self, levels: list[str]) -> list[str]:
         choice = self._choice
@@ -269,3 +269,48 @@ def wrappers(node: Node) -> list[Arranging]:
     if not isinstance(node, Arranging):
         return []
     return [node, *wrappers(node.operand)] if node.arranges_levels else [node]
+
+
+class AsNumeric(LearnsLevels):
+    """As in R: TRUE is 1, text is read as a number, and a factor's levels count from 1."""
+
+    passes = 1
+
+    def tally(self, rows: Evaluator) -> Seen:
+        is_text = kind_of(self.operand, rows.kinds) == "text"
+        return super().tally(rows) if is_text else Seen(frozenset(), [()])
+
+    def learn(self, before: Learned | None, total: Seen) -> Learned:
+        seen, declared, x = total.levels(), total.declared[0], self.operand
+        if isinstance(x, AsFactor) and not x.lists_levels:
+            return {"levels": seen}
+        if declared:  # a level with no rows keeps its number
+            return {"levels": ordered({*seen, *declared}, declared)}
+        numbers = pl.Series(seen, dtype=pl.String).cast(pl.Float64, strict=False)
+        if numbers.null_count():
+            word = seen[numbers.is_null().arg_true()[0]]
+            raise LinmodError(
+                f"{self.text} needs numbers, but {x.text} holds {quoted(word)}. To count its "
+                f"levels from 1, in the order of the alphabet, write as.numeric(factor({x.text}))."
+            )
+        return {"levels": []}
+
+    def note(self, learned: Learned) -> str | None:
+        codes = (f"{level} = {code}" for code, level in enumerate(learned["levels"], 1))
+        return f"{self.text} counts the levels: {listing(codes)}." if learned["levels"] else None
+
+    def value(self, rows: Evaluator) -> Any:
+        if kind_of(self.operand, rows.kinds) != "text":
+            return rows.value(self.operand)
+        labels, levels = rows.label(self.operand), rows.learned[self.text]["levels"]
+        if not levels:
+            return labels.cast(pl.Float64, strict=False).to_numpy()
+        codes = np.arange(1.0, len(levels) + 1)
+        return labels.replace_strict(
+            levels, codes, default=None, return_dtype=pl.Float64
+        ).to_numpy()
+
+
+class AsInteger(AsNumeric):
+    def value(self, rows: Evaluator) -> Any:
+        return np.trunc(super().value(rows))

@@ -1,17 +1,69 @@
-"""Whether an expression gives numbers, TRUE and FALSE, labels or dates; and refusal of nonsense."""
+"""What a formula alone says of an expression: its kind of value, its unit of time, and its gaps."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import COMPARISONS, Chain, Constant, Name, Node, Unary, Word
 from linmod.io import Kind
-from linmod.transforms.time_units import MOMENTS, quoted_moment, sum_kind
 from linmod.transforms.transform import Transform, ValueKind, constant_of, elements_of
 
+DAY = 86_400.0
+MOMENTS = ("date", "timestamp")
+IN_DAYS = ("date", "days")
+IN_SECONDS = ("timestamp", "seconds")
+
+_YEAR_FIRST = re.compile(
+    r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ T](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?)?"
+)
 CONDITIONS = (*COMPARISONS, "&", "|")
 
 Columns = Mapping[str, Kind]
+
+
+def quoted_moment(node: Node) -> tuple[ValueKind, float] | None:
+    """What "2020-07-01" or "2020-07-01 09:30" stands for. No other order is safe to read."""
+    text = node.value if isinstance(node, Constant) else None
+    if not (found := isinstance(text, str) and _YEAR_FIRST.fullmatch(text)):
+        return None
+    year, month, day, hour, minute = (int(part or 0) for part in found.groups()[:5])
+    try:
+        since = datetime(year, month, day, hour, minute) - datetime(1970, 1, 1)
+    except ValueError:
+        return None
+    if found[4] is None:
+        return "date", float(since.days)
+    return "timestamp", since.total_seconds() + float(found[6] or 0)
+
+
+def factor_between(kind: ValueKind, others: Collection[ValueKind]) -> float:
+    """What puts a value of this kind into the unit that it shares with the others."""
+    return DAY if kind in IN_DAYS and any(other in IN_SECONDS for other in others) else 1.0
+
+
+def _finest(kinds: Collection[ValueKind], moment: bool) -> ValueKind:
+    if any(kind in IN_SECONDS for kind in kinds):
+        return "timestamp" if moment else "seconds"
+    if any(kind in IN_DAYS for kind in kinds):
+        return "date" if moment else "days"
+    return "number"
+
+
+def sum_kind(left: ValueKind, operator: str, right: ValueKind) -> ValueKind:
+    """A moment less a moment is a duration, and a moment with a duration is a moment."""
+    moments = (left in MOMENTS) + (right in MOMENTS) * (1 if operator == "+" else -1)
+    return _finest((left, right), moments == 1)
+
+
+def common_kind(kinds: Collection[ValueKind]) -> ValueKind:
+    """Of a value that may be any one of several."""
+    if "text" in kinds:
+        return "text"
+    if set(kinds) == {"logical"}:
+        return "logical"
+    return _finest(kinds, any(kind in MOMENTS for kind in kinds))
 
 
 def variable_kind(node: Node, columns: Columns) -> ValueKind:
@@ -139,3 +191,34 @@ def check_quoted_dates(node: Node, columns: Columns) -> None:
             for one, kind in zip(nodes, kinds, strict=True):
                 if kind == "text" and isinstance(one, Constant) and set(kinds) & set(MOMENTS):
                     raise not_a_date(one, chain)
+
+
+def fills_gaps(node: Node) -> bool:
+    """Whether this call or operator can have a value where an operand has a gap.
+
+    As in R, `is.na(x) | x > 0` is settled by either side. Without is.na, a gap stays a gap.
+    """
+    if isinstance(node, Chain) and node.operators[0] in ("&", "|"):
+        return any(isinstance(one, Transform) and one.function == "is.na" for one in node.walk())
+    if isinstance(node, Chain):
+        return node.operators[-1] == "%in%"
+    return isinstance(node, Transform) and node.fills_gaps
+
+
+def required_columns(node: Node) -> tuple[str, ...]:
+    """The columns whose every gap is a gap of the expression."""
+    if isinstance(node, Name):
+        return (node.name,)
+    if not node.inputs or fills_gaps(node):
+        return ()
+    return tuple(dict.fromkeys(name for child in node.children for name in required_columns(child)))
+
+
+def bounded_calls(node: Node) -> list[Transform]:
+    """The calls in it that cover only some values, such as cut()."""
+    return [call for call in node.walk() if isinstance(call, Transform) and call.domain]
+
+
+def has_own_gaps(node: Node) -> bool:
+    """Whether its gaps can be others than those of its columns."""
+    return bool(bounded_calls(node)) or any(fills_gaps(one) or is_gap(one) for one in node.walk())

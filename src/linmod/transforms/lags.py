@@ -1,7 +1,7 @@
 """A value at an earlier time, and the change since then.
 
 Each is its expression over earlier columns: lag(log(x), 2) is the logarithm of a column called
-`lag(x, 2)`. `design/lagged.py` adds such columns to a table, and no other code knows of time.
+`lag(x, 2)`. `design/timeline.py` adds such columns to a table, and no other code knows of time.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

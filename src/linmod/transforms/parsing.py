@@ -6,8 +6,7 @@ from dataclasses import replace
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.formula import grammar
 from linmod.formula.nodes import Constant, Name, Node, Word
-from linmod.transforms.hints import hint_for
-from linmod.transforms.table import PREFIXES, SPELLINGS, TRANSFORMS, Spelling
+from linmod.transforms.table import PREFIXES, SPELLINGS, TRANSFORMS, Spelling, hint_for
 from linmod.transforms.transform import ANY_NUMBER, FLAG, Setting, Transform, constant_of
 
 Arguments = Sequence[tuple[str | None, Node]]

@@ -1,4 +1,4 @@
-"""Polynomials, raw or orthogonal over the training rows.
+"""Functions of the training moments: polynomials, the mean, the standard deviation and scale().
 
 The orthogonal ones follow Stieltjes' recurrence in z = x - mean, and have a mean square of 1:
 
@@ -8,7 +8,7 @@ The first pass learns the mean, and each further one a spread and a centre.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +17,10 @@ from linmod import limits
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, counted
 from linmod.transforms.evaluator import Evaluator
-from linmod.transforms.transform import FLAG, Learned, Setting, Transform, whole_number
+from linmod.transforms.quantiles import Statistic
+from linmod.transforms.transform import FLAG, Learned, Setting, Transform, ValueKind, whole_number
+
+_DDOF = Setting(whole_number(1, least=0), "0, to divide by n, or 1, to divide by n - 1")
 
 
 class _Sums(NamedTuple):
@@ -119,3 +122,43 @@ class Poly(Recurrence):
         pairs = zip(learned["spreads"], _steps(learned, x), strict=False)
         # As in R, each has length 1 over the training rows.
         return [step / (spread * np.sqrt(learned["count"])) for spread, step in pairs]
+
+
+def spread_about(learned: Learned, centre: float, ddof: float) -> Any:
+    """The root mean square about a centre."""
+    count, size = learned["count"], np.hypot(learned["spreads"][0], learned["mean"] - centre)
+    return size * np.sqrt(np.float64(count) / (count - ddof))
+
+
+class Mean(Statistic, Recurrence):
+    passes = 1
+
+    def value(self, rows: Evaluator) -> Any:
+        return np.float64(rows.learned[self.text]["mean"])
+
+
+class StandardDeviation(Statistic, Recurrence):
+    settings: ClassVar[Mapping[str, Setting]] = {"na.rm": FLAG, "ddof": _DDOF}
+    passes = 2
+
+    def kind(self, operands: Sequence[ValueKind]) -> ValueKind:
+        return "number"
+
+    def value(self, rows: Evaluator) -> Any:
+        learned = rows.learned[self.text]
+        return spread_about(learned, learned["mean"], self.setting("ddof", 1))
+
+
+class Scale(Recurrence):
+    settings: ClassVar[Mapping[str, Setting]] = {"center": FLAG, "scale": FLAG, "ddof": _DDOF}
+
+    @property
+    def passes(self) -> int:
+        return 2 if self.setting("scale", True) else 1
+
+    def value(self, rows: Evaluator) -> Any:
+        x, learned = rows.value(self.operand), rows.learned[self.text]
+        centre = learned["mean"] if self.setting("center", True) else 0.0
+        if not learned["spreads"]:
+            return x - centre
+        return (x - centre) / spread_about(learned, centre, self.setting("ddof", 1))

@@ -14,7 +14,7 @@ from linmod import seeded
 from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
 from linmod.transforms.evaluator import Evaluator
-from linmod.transforms.time_units import common_kind
+from linmod.transforms.kinds import common_kind
 from linmod.transforms.transform import (
     FLAG,
     Learned,

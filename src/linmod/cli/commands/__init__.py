@@ -1,20 +1,20 @@
 """The commands. None of these modules loads a numeric library until its command runs."""
 
-from linmod.cli.commands import auto, comparing, exporting, fitting, judging, predicting, questions
+from linmod.cli.commands import fitting, judging, predicting
 
 COMMANDS = {
     command.name: command
     for command in (
         fitting.FIT,
         fitting.SELECT,
-        auto.AUTO,
+        fitting.AUTO,
         judging.EVALUATE,
         predicting.PREDICT,
-        exporting.EXPORT,
+        predicting.EXPORT,
         judging.SCORE,
         judging.DIAGNOSE,
-        *questions.COMMANDS,
-        comparing.COMPARE,
+        *judging.COMMANDS,
+        judging.COMPARE,
         judging.DESCRIBE,
     )
 }

@@ -1,11 +1,17 @@
-"""The commands that judge a model, some predictions or a table."""
+"""The commands that judge, question and compare saved models, and that look at a table."""
 
+import json
+from argparse import ArgumentTypeError
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import linmod
-from linmod.cli.commands.command import Command, Options, add_verdicts
-from linmod.cli.parser import Group, Parser
-from linmod.errors import LinmodError
+from linmod import defaults
+from linmod.cli.parser import Command, Group, Options, Parser, add_verdicts, choices, names
+from linmod.errors import LinmodError, counted, quoted
+
+_FORMATS = {"tex": "latex", "md": "markdown", "html": "html", "xlsx": "excel"}
 
 
 def _scoring(parser: Parser) -> None:
@@ -61,4 +67,141 @@ DESCRIBE = Command(
     "FILE...",
     (),
     lambda options, _: linmod.describe(options.pop("files"), **options),
+)
+
+
+def _level(parser: Parser) -> None:
+    Group(parser, "intervals").add("--level", "P", f"their coverage ({defaults.LEVEL})", type=float)
+
+
+def _anova(parser: Parser) -> None:
+    text = "1 (the default) for each term after those before it, 2 or 3"
+    Group(parser, "tests").add("--type", "N", text)
+
+
+def _hypotheses(parser: Parser) -> None:
+    text = 'an equation in the coefficients, such as "a + b = 0"; several are tested jointly'
+    parser.add_argument("each", metavar="HYPOTHESIS", nargs="+", help=text)
+
+
+def _factor(parser: Parser) -> None:
+    parser.add_argument("factor", metavar="FACTOR", help="whose levels are compared")
+    Group(parser, "means").add("--by", "FACTOR", "compare within each level of this one")
+
+
+def _variables(parser: Parser) -> None:
+    parser.add_argument("each", metavar="VARIABLE", nargs="*", help="by default, all")
+
+
+def _ask(method: str, options: Options, typed: str) -> Any:
+    model = linmod.load(options.pop("model"))
+    given = [options.pop("files")] if "files" in options else options.pop("each", ())
+    return getattr(model, method)(*given, **options)
+
+
+def _absorbed(options: Options, typed: str) -> None:
+    from linmod.export.predictions import csv_text
+
+    table = linmod.load(options["model"]).absorbed_effects()
+    if options.get("json"):
+        print(json.dumps(table.to_dict(as_series=False)))
+    else:
+        print(csv_text(table, terminal=True), end="")
+
+
+def _question(name: str, text: str, inputs: str, *flags: Any) -> Command:
+    return Command(name, text, inputs, flags, partial(_ask, name), reads_tables="FILE" in inputs)
+
+
+ANOVA = _question("anova", "Test each term of a saved model.", "MODEL", _anova)
+TEST = _question("test", "Test hypotheses on its coefficients.", "MODEL", _hypotheses, _level)
+MEANS = _question("means", "Compare the adjusted means of a factor.", "MODEL", _factor, _level)
+SLOPES = _question(
+    "slopes", "Give each variable's average effect on the training rows.", "MODEL FILE...", _level
+)
+IMPORTANCE = _question("importance", "Share R-squared out among the terms.", "MODEL")
+EFFECTS = _question(
+    "effects", "Give the prediction over each variable's range.", "MODEL", _variables, _level
+)
+ABSORBED = Command(
+    "absorbed",
+    "List each level of the effects after |, as CSV.",
+    "MODEL",
+    (),
+    _absorbed,
+    reads_tables=False,
+    has_formats=False,
+)
+COMMANDS = (ANOVA, TEST, MEANS, SLOPES, IMPORTANCE, EFFECTS, ABSORBED)
+
+
+def _levels(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"write them like 0.1,0.05,0.01, not {quoted(text)}") from None
+
+
+def _comparing(parser: Parser) -> None:
+    add = Group(parser, "comparison").add
+    add("--test", "FILE", "judge the models on these rows", nargs="+", action="extend")
+    text = "do without AIC, BIC and F, so that rows or responses may differ"
+    add("--no-criteria", None, text, dest="criteria", action="store_false")
+
+
+def _table(parser: Parser) -> None:
+    add = Group(parser, "table").add
+    listed: dict[str, Any] = {"type": names, "action": "extend"}
+    add("--titles", "NAMES", "the models' titles, as in a,b; by default the files' names", **listed)
+    add("--keep", "NAMES", "show only these coefficients or terms; * is any text", **listed)
+    add("--drop", "NAMES", "leave these out", **listed)
+    add("--order", "NAMES", "put these first", **listed)
+    text = "give the first name the second; repeat it for more"
+    add("--rename", "NAME", text, nargs=2, action="append")
+    add("--digits", "N", "decimals; by default four significant digits", type=int)
+    add("--stars", "LEVELS", f"({','.join(map(str, defaults.STARS))})", type=_levels)
+    add("--no-stars", None, "do without stars", dest="stars", action="store_false")
+    add("--beneath", "WHAT", choices(defaults.Beneath, defaults.BENEATH))
+    add("--level", "SHARE", f"of the intervals ({defaults.LEVEL})", type=float)
+    add("--figures", "NAMES", "the rows below the coefficients, as in n,r_squared", **listed)
+    add("--note", "TEXT", "a sentence for the table's foot")
+    add("-o --output", "FILE", "also write the table as .tex, .md, .html or .xlsx")
+
+
+def _titles(paths: Sequence[str], given: Sequence[str] | None) -> Sequence[str]:
+    if given is not None:
+        if not len(paths) == len(given) == len(set(given)):
+            raise LinmodError(f"--titles needs {counted(len(paths), 'title')}, each different.")
+        return given
+    stems = [path.replace("\\", "/").rpartition("/")[2].removesuffix(".json") for path in paths]
+    distinct = len(set(stems)) == len(stems)
+    return stems if distinct else [f"{number}: {path}" for number, path in enumerate(paths, 1)]
+
+
+def _compare(options: Options, typed: str) -> Any:
+    from linmod.io import paths_of
+    from linmod.io.writing import check_outputs, write_text
+
+    paths, output = options.pop("models"), options.pop("output", None)
+    form = _FORMATS.get((output or "").rpartition(".")[2].lower())
+    if output is not None and not form:
+        raise LinmodError(f"{quoted(output)} must end in .tex, .md, .html or .xlsx.")
+    check_outputs([output], [*paths, *paths_of(options.get("test"))])
+    titles = _titles(paths, options.pop("titles", None))
+    models = dict(zip(titles, map(linmod.load, paths), strict=True))
+    result = linmod.compare(models, rename=dict(options.pop("rename", ())), **options)
+    if form == "excel":
+        result.to_excel(output)
+    elif form:
+        opening = '<meta charset="utf-8">\n' if form == "html" else ""
+        write_text(output, f"{opening}{getattr(result, f'to_{form}')()}\n")
+    return result
+
+
+COMPARE = Command(
+    "compare",
+    "Show saved models side by side, or write them as a table for a paper.",
+    "MODEL...",
+    (_comparing, _table),
+    _compare,
 )

@@ -14,8 +14,15 @@ import numpy as np
 from linmod.errors import LinmodError
 from linmod.io.numbers import is_plain, proven_marks
 from linmod.io.readers import layout
-from linmod.io.readers.records import CsvDialect, TextPartition, records, squeezed
-from linmod.io.readers.text_bytes import Bytes, not_text, utf8_bytes
+from linmod.io.readers.records import (
+    Bytes,
+    CsvDialect,
+    TextPartition,
+    not_text,
+    records,
+    squeezed,
+    utf8_bytes,
+)
 from linmod.io.source import Header, ReadRequest, Source, tidy_name
 
 PARTITION_BYTES = 2**24

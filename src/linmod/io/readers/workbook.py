@@ -24,8 +24,7 @@ from linmod.io.frames import series_of
 from linmod.io.numbers import proven_marks
 from linmod.io.readers import layout
 from linmod.io.readers.records import without_blank_rows
-from linmod.io.source import Header, ReadRequest, Source, damaged, name_key
-from linmod.io.store import Memo
+from linmod.io.source import Header, Memo, ReadRequest, Source, damaged, name_key
 
 Grid = list[list[Any]]
 

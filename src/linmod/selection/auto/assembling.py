@@ -17,8 +17,7 @@ from linmod.estimators.response import Link
 from linmod.formula import Term
 from linmod.linalg import PenalizedSolution, Summary
 from linmod.linalg.evidence import RidgeProblem
-from linmod.selection.auto.bases import Basis, CurveBasis
-from linmod.selection.auto.blocks import Kind
+from linmod.selection.auto.features import Basis, CurveBasis, Kind
 from linmod.selection.auto.inputs import Input, Rows, name_of, node_of
 from linmod.selection.auto.recipes import Candidate, smeared
 from linmod.transforms import Transform, parse_term

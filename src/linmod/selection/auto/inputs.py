@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from linmod import limits
+from linmod import limits, seeded
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Design, Sample
 from linmod.design.variables import Factor, Numeric, Variable
@@ -18,6 +18,7 @@ from linmod.formula.nodes import Constant, Name, Node
 from linmod.io import Batch
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter
+from linmod.selection.trace import Leak
 from linmod.transforms import Transform, parse_term
 from linmod.transforms.levels import OTHER
 
@@ -28,6 +29,8 @@ _FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 20_000
 _MONTHS = tuple("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905
 _IN_WORDS = {"is.na": "gaps in", "month": "month of", "wday": "weekday of", "hour": "hour of"}
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
+_ALL_BUT = 0.98
+_FEWEST_ROWS = 20
 
 
 def inputs_of(sample: Sample) -> list[Input]:
@@ -184,3 +187,34 @@ def _rows(
         sampled.append(values[taken])
     weights = batch.numbers(design.weights)[taken] if design.weights else np.ones(taken.sum())
     return Rows(np.array(sampled)[:-1], sampled[-1], weights, folds[taken], lows, highs)
+
+
+def likely_leaks(inputs: Sequence[Input], rows: Rows) -> tuple[Leak, ...]:
+    """In the order of the response, a function of it hardly changes from one row to the next."""
+    # Ties are shuffled, or a column that only follows the order of the file would pass for one.
+    order = np.lexsort((seeded.uniform(np.arange(rows.size), 0), rows.response))
+    response, leaks = rows.response[order], []
+    for one, values in zip(inputs, rows.values[:, order], strict=True):
+        present = ~np.isnan(values)
+        x, y = values[present], response[present]
+        if len(x) >= _FEWEST_ROWS and np.ptp(x) and np.ptp(y):
+            share = _of_levels(x) if isinstance(one, Factor) else _of_numbers(x, y)
+            if share >= _ALL_BUT:
+                leaks.append(Leak(node_of(one).text, share))
+    return tuple(leaks)
+
+
+def _of_levels(codes: Floats) -> float:
+    shares = np.unique(codes, return_counts=True)[1] / len(codes)
+    changes = np.count_nonzero(np.diff(codes))
+    unavoidable = min(len(shares) - 1, len(codes) // 10)
+    by_chance = (1 - float(shares @ shares)) * len(codes)
+    return 1 - max(int(changes) - unavoidable, 1) / by_chance
+
+
+def _of_numbers(x: Floats, y: Floats) -> float:
+    """By von Neumann's ratio of the ranks; or by correlation, where the ranks bear that out."""
+    _, places, counts = np.unique(x, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[places]
+    smooth = float(1 - np.mean(np.diff(ranks) ** 2) / (2 * ranks.var()))
+    return max(smooth, float(np.corrcoef(x, y)[0, 1] ** 2) if smooth > 0.7 else 0.0)

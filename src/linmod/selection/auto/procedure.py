@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from linmod import defaults, limits
+from linmod.arrays import Floats
 from linmod.backends import Threads, single_threaded_blas
 from linmod.design import Design, Sample, encode
 from linmod.errors import LinmodError, TooFewRows, counted, option
@@ -26,18 +27,28 @@ from linmod.io import Batch, Table
 from linmod.linalg import Summary, summarize
 from linmod.merging import merged
 from linmod.resampling.splitters import Folds, Splitter
-from linmod.selection.auto import leaderboard
 from linmod.selection.auto.assembling import Assembly, pruned
-from linmod.selection.auto.blocks import check_width
-from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of
-from linmod.selection.auto.leaderboard import Errors
-from linmod.selection.auto.leaks import likely_leaks
-from linmod.selection.auto.recipes import Candidate, Recipe, fit_recipes
-from linmod.selection.trace import Context, Selected, Selector, Trace, halt
+from linmod.selection.auto.features import check_width
+from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of, likely_leaks
+from linmod.selection.auto.recipes import SHAPES, Candidate, Recipe, fit_recipes
+from linmod.selection.trace import (
+    Context,
+    Leaderboard,
+    RecipeError,
+    Selected,
+    Selector,
+    Trace,
+    halt,
+)
 
 FoldSet = tuple[int, ...]
 
 _FEWEST_FOLDS = 3  # so that a run without one fold can still compare recipes
+Errors = Mapping[Recipe, Floats]  # each row's weight times its squared error
+
+# As shares of the least MSE. Many rows make a trifle significant, and a few wild ones make a large
+# difference pass for noise.
+_NO_MATTER, _TOO_MUCH = 0.002, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +112,7 @@ class Automating(Selector):
 
         def errors_of(run: FoldSet) -> Errors:
             parts = [fitted[train].errors[fold] for fold, train in splitter.trainings(run).items()]
-            return leaderboard.joined(parts, list(fitted[run].candidates)) if parts else {}
+            return joined(parts, list(fitted[run].candidates)) if parts else {}
 
         def candidate_of(run: FoldSet) -> Candidate:
             offered = fitted[run].candidates
@@ -109,7 +120,7 @@ class Automating(Selector):
             errors = {recipe: own for recipe, own in errors.items() if recipe in offered}
             # A run of one fold has nothing to compare on. The penalties guard it by themselves.
             unscaled = [recipe for recipe in offered if recipe.scale == "identity"]
-            return offered[leaderboard.winner(errors) if errors else unscaled[-1]]
+            return offered[winner(errors) if errors else unscaled[-1]]
 
         chosen, height = (
             {run: candidate_of(run) for run in (every, *outer.values())},
@@ -133,7 +144,7 @@ class Automating(Selector):
                 fit=fits[0],
                 notes=(*notes, *[sampled] * (rows.size < height)),
                 stopped=halt("it is the simplest recipe within noise of the best"),
-                leaderboard=leaderboard.leaderboard(errors_of(every)),
+                leaderboard=leaderboard(errors_of(every)),
                 leaks=tuple(one for one in likely_leaks(inputs, rows) if one.name not in times),
                 method=splitter.description,
                 by_fold=tuple(chosen[run].recipe for run in runs[1:]),
@@ -218,3 +229,49 @@ def _summaries(
             rows = encode(design, batch.filter(own))
             found[run] = summarize(rows.block, rows.response, rows.weights)
     return found
+
+
+def joined(by_fold: Sequence[Errors], offered: Sequence[Recipe]) -> Errors:
+    """Of the `offered` recipes. Where a fold lacked one, the next simpler stands in for it."""
+    errors = {}
+    for recipe in offered:
+        simpler = [
+            Recipe(shape, recipe.scale) for shape in SHAPES[SHAPES.index(recipe.shape) :: -1]
+        ]
+        simpler += [Recipe(shape, "identity") for shape, _ in simpler]
+        parts = [fold[next(one for one in simpler if one in fold)] for fold in by_fold]
+        errors[recipe] = np.concatenate(parts)
+    return errors
+
+
+def within_noise(errors: Errors) -> list[Recipe]:
+    """Those whose paired difference from the best is within its standard error."""
+    best = min(errors.values(), key=np.mean)
+    least, most = _NO_MATTER * best.mean(), _TOO_MUCH * best.mean()
+    return [
+        recipe
+        for recipe, own in errors.items()
+        if np.mean(own - best) <= np.clip(_std_error(own - best), least, most)
+    ]
+
+
+def winner(errors: Errors) -> Recipe:
+    """The simplest within noise of the best."""
+    return min(within_noise(errors), key=lambda one: (one.complexity, np.mean(errors[one])))
+
+
+def leaderboard(errors: Errors) -> Leaderboard:
+    close, chosen, entries = within_noise(errors), winner(errors), []
+    for recipe, own in errors.items():
+        mse = float(own.mean())
+        entries.append(
+            RecipeError(
+                *recipe, mse, math.sqrt(mse), _std_error(own), recipe in close, recipe == chosen
+            )
+        )
+    return Leaderboard(sorted(entries, key=lambda entry: entry.mse))
+
+
+def _std_error(values: Floats) -> float:
+    size = float(np.abs(values).max()) or 1.0  # squared errors may be too large to square again
+    return size * float(np.std(values / size)) / math.sqrt(max(len(values) - 1, 1))

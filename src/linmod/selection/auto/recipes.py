@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,10 +15,8 @@ from linmod.arrays import Floats
 from linmod.backends.threads import check_wanted
 from linmod.estimators.response import LINEAR, Link, Response
 from linmod.linalg.evidence import Posterior, Prior, RidgeProblem
-from linmod.selection.auto.bases import CurveBasis
-from linmod.selection.auto.blocks import Features, Kind, Stock
+from linmod.selection.auto.features import Basis, CurveBasis, Features, Kind, Stock
 from linmod.selection.auto.inputs import Input, Rows
-from linmod.selection.auto.pairs import likely_pairs
 
 SHAPES = ("mean", "linear", "shrunk", "curves", "interactions")  # each holds those before it
 SCALES = ("identity", "log", "sqrt")
@@ -28,6 +26,11 @@ _STEPS, _STEPS_FROM_NEARBY, _STEPS_WITH_PAIRS = 8, 2, 3
 _WIDE = 1.3  # columns per row, past which it is quicker to work on the rows
 _UNPENALIZED = 100.0  # a log variance past any limit
 _BEYOND = 0.02  # how far past the response's range a link may reach, as a share of that range
+_STRONGEST, _ALL_UP_TO = 12, 30
+_MOST_COLUMNS = 500
+_MOST_DESIGN_COLUMNS = 1_000
+_LEAST_GAIN = -3.0  # in log likelihood; a doubtful pair does little harm under its own penalty
+_HEREDITY = 0.15  # a pair's prior size grows as this power of its inputs' variances
 
 
 class Recipe(NamedTuple):
@@ -218,3 +221,57 @@ def smeared(link: Link, linear: Floats, rows: Rows) -> Link:
     if link.function == "log":
         return replace(link, smearing=(float(actual / plain), 0.0))
     return replace(link, smearing=(0.0, max(float(actual - plain), 0.0) / rows.size))
+
+
+def likely_pairs(
+    bases: Mapping[int, Basis], strengths: Floats, rows: Rows, residuals: Floats
+) -> list[Features]:
+    """`strengths` are the variances of the inputs' own effects, and `residuals` are by scale."""
+    order = sorted(bases, key=lambda index: -strengths[index])[:_ALL_UP_TO]
+    if len(order) < 2 or not strengths[order[1]]:
+        return []
+    gains = _gains([bases[index].features(rows.values) for index in order], rows, residuals)
+    places = np.arange(1, len(order) + 1)
+    gains -= np.log(np.outer(places, places)) / 2  # a weak input has more to prove
+    gains[_STRONGEST:] -= np.log(len(order)) - _LEAST_GAIN
+    second, first = np.tril_indices(len(order), -1)
+
+    blocks, room, design_room = [], min(_MOST_COLUMNS, rows.size), _MOST_DESIGN_COLUMNS
+    relative = strengths / np.sqrt(strengths[order[0]] * strengths[order[1]])
+    for pick in np.argsort(-gains[second, first], kind="stable"):
+        if gains[second[pick], first[pick]] < _LEAST_GAIN:
+            break
+        pair = sorted(order[side[pick]] for side in (first, second))
+        one, other = (bases[index] for index in pair)
+        size = max(float(relative[pair].prod()), 1e-4) ** _HEREDITY
+        block = Features(Kind.PAIR, (replace(one, table=one.table * size), other))
+        columns = len(one.loadings) * len(other.loadings)
+        if block.width <= room and columns <= design_room:
+            blocks.append(block)
+            room, design_room = room - block.width, design_room - columns
+    return blocks
+
+
+def _gains(features: list[Floats], rows: Rows, residuals: Floats) -> Floats:
+    """What each pair would add to the log marginal likelihood, were its products orthogonal.
+
+    It is the mean over the scales.
+    """
+    starts = np.cumsum([0, *map(len, features[:-1])])
+    columns, n = np.vstack(features), rows.size
+    weighted, squared = columns * rows.weights, columns**2
+    lengths = (squared * rows.weights) @ squared.T - (weighted @ columns.T) ** 2 / n
+    lengths = np.maximum(lengths, 1e-9)
+    weak, total = sum(map(len, features[:_STRONGEST])), np.zeros((len(starts), len(starts)))
+    for left in residuals:
+        pulls = weighted * left
+        variances = lengths * (rows.weights @ left**2 / n or 1.0)
+        # Among the many pairs of weak inputs, one would always fit a wild row by chance.
+        variances[weak:] = np.maximum(variances[weak:], pulls[weak:] ** 2 @ squared.T)
+        squares, gains = (pulls @ columns.T) ** 2 / variances, []
+        for variance in 4.0 ** np.arange(6) / n:
+            signal = variance * lengths
+            each = (squares * signal / (1 + signal) - np.log1p(signal)) / 2
+            gains.append(np.add.reduceat(np.add.reduceat(each, starts, axis=0), starts, axis=1))
+        total += np.max(gains, axis=0)
+    return total / len(residuals)

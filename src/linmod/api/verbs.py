@@ -1,0 +1,197 @@
+"""The verbs that take a table. Those that make a model only build a request."""
+
+from collections.abc import Iterable, Sequence
+from typing import Unpack
+
+from linmod import defaults
+from linmod.api.model import Model
+from linmod.api.opening import Scheduler, opening
+from linmod.api.parameters import documented
+from linmod.api.request import Request
+from linmod.api.selection import Selection
+from linmod.api.training import run
+from linmod.evaluation.validation import Validation
+from linmod.io import Data, ReadArguments, description
+
+
+@documented
+def fit(
+    formula: str,
+    data: Data,
+    *,
+    penalty: float | None = None,
+    l1_ratio: float = 1.0,
+    weights: str | None = None,
+    se: defaults.StandardErrors = defaults.SE,
+    lags: int | None = None,
+    cluster: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing | None = None,
+    lump: int | None = None,
+    test: Data = None,
+    holdout: float | None = None,
+    folds: int | str | None = None,
+    seed: int = defaults.SEED,
+    alpha: float = defaults.ALPHA,
+    max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Model:
+    """Fit a linear model, as R's lm does.
+
+    With a penalty it is the lasso, ridge or the elastic net. With test, holdout or folds, the
+    model is also judged on rows that it did not see.
+
+    Examples
+    --------
+    >>> model = linmod.fit("Sales ~ Price + ShelveLoc", "examples/carseats.csv", holdout=0.3)
+    >>> model.n
+    280
+    >>> model.coefficients["name"].to_list()
+    ['(Intercept)', 'Price', 'ShelveLocGood', 'ShelveLocMedium']
+    """
+    return run(Request.of(fit, locals()), data, test, scheduler, reading).model
+
+
+@documented
+def cross_validate(
+    formula: str,
+    data: Data,
+    *,
+    folds: int | str = defaults.FOLDS,
+    seed: int = defaults.SEED,
+    penalty: float | None = None,
+    l1_ratio: float = 1.0,
+    weights: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing | None = None,
+    lump: int | None = None,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Validation:
+    """Give a formula's error on rows that its fit did not see.
+
+    Examples
+    --------
+    >>> result = linmod.cross_validate("Sales ~ Price", "examples/carseats.csv", folds=5)
+    >>> result.against_mean.answer
+    'better'
+    """
+    request = Request.of(cross_validate, locals())
+    found = run(request, data, None, scheduler, reading).model.validation
+    assert found is not None
+    return found
+
+
+@documented
+def select(
+    formula: str,
+    data: Data,
+    *,
+    method: defaults.SelectionMethod = defaults.METHOD,
+    by: defaults.Criterion | None = None,
+    enter: float = defaults.ENTER,
+    remove: float = defaults.REMOVE,
+    penalties: Iterable[float] | None = None,
+    l1_ratio: float | None = None,
+    keep: str | Iterable[str] = (),
+    all_sizes: bool | None = None,
+    weights: str | None = None,
+    se: defaults.StandardErrors = defaults.SE,
+    lags: int | None = None,
+    cluster: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing | None = None,
+    lump: int | None = None,
+    test: Data = None,
+    holdout: float | None = None,
+    confirm: bool = False,
+    after_search: bool | None = None,
+    folds: int | str | None = defaults.FOLDS,
+    seed: int = defaults.SEED,
+    alpha: float = defaults.ALPHA,
+    max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE,
+    verbose: bool = False,
+    details: bool = False,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Selection:
+    """Choose among the formula's terms, and repeat the search in each fold to judge it.
+
+    The lasso, ridge and the elastic net choose a penalty instead, anew in each fold.
+
+    `after_search` is whether to find p-values that allow for the search. By default they are found
+    up to 20 terms and 100 columns, and for best subsets up to 10 terms.
+
+    Examples
+    --------
+    >>> chosen = linmod.select("Sales ~ Price + Urban + Age", "examples/carseats.csv")
+    >>> chosen.model.terms
+    ['Price', 'Age']
+    """
+    return run(Request.of(select, locals()), data, test, scheduler, reading).selection
+
+
+@documented
+def auto(
+    formula: str,
+    data: Data,
+    *,
+    weights: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    missing: defaults.Missing = "indicate",
+    lump: int | None = None,
+    test: Data = None,
+    holdout: float | None = None,
+    folds: int | str | None = defaults.AUTO_FOLDS,
+    seed: int = defaults.SEED,
+    alpha: float = defaults.ALPHA,
+    max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE,
+    details: bool = False,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Selection:
+    """Make a readable model that predicts well, and repeat all of that in each fold to judge it.
+
+    It deals with gaps, rare levels, dates, skew, curves, interactions and the response's scale.
+    The formula only names the response and the inputs.
+
+    `missing` is "indicate" by default, which keeps a row with a gap. "drop" leaves it out.
+
+    `lump` is 3 by default: levels with fewer rows are pooled. 1 pools none.
+
+    `folds` is a count from 3 to 20, or a column whose values are the folds. With None the recipes
+    are still compared on folds, and the choice among them is not validated.
+
+    Examples
+    --------
+    >>> chosen = linmod.auto("Sales ~ .", "examples/carseats.csv")
+    >>> chosen.validation.against_mean.answer
+    'better'
+    """
+    request = Request.of(
+        auto,
+        locals(),
+        missing=missing or "indicate",
+        lump=defaults.AUTO_LUMP if lump is None else lump,
+    )
+    return run(request, data, test, scheduler, reading).selection
+
+
+@documented
+def describe(
+    data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
+) -> description.Description:
+    """Show what linmod reads: each column's type, gaps, range or levels, and first values.
+
+    Examples
+    --------
+    >>> linmod.describe("examples/carseats.csv").n
+    400
+    """
+    with opening(data, scheduler, reading) as opener:
+        return description.describe(opener(data, ()))

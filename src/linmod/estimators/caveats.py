@@ -1,0 +1,68 @@
+"""What the parts of a model oblige each answer to say."""
+
+from collections.abc import Iterator
+
+from linmod.errors import listing
+from linmod.estimators.model import LinearModel
+from linmod.formula.nodes import Name
+
+_OF_EFFECTS = {
+    "anova": "Every term is tested after the effects of {}.",
+    "importance": "This is the within R-squared: of what the absorbed effects leave.",
+    "diagnosis": "VIF and the tests are of what the absorbed effects leave of the columns. "
+    "Durbin-Watson has no p-value then.",
+}
+
+
+def caveats_of(question: str, model: LinearModel) -> Iterator[str]:
+    """`question` is "anova", "importance" or "diagnosis"."""
+    if model.design.absorbed:
+        yield _OF_EFFECTS[question].format(listing(model.design.absorbed.counts))
+    if model.robust and question == "anova":
+        yield f"F is Wald's statistic, with {model.robust.kind} errors."
+    if model.search and question == "anova":
+        yield "The p-values do not allow for the search that chose these terms."
+
+
+def caveats_in_table(name: str, model: LinearModel, *, stars: bool) -> Iterator[str]:
+    """Where it stands beside other models."""
+    lead = f"{name} was chosen by a search on its own rows"
+    if model.search and model.search.p_values and stars:
+        yield f"{lead}. Its stars allow for that, and its other figures do not."
+    elif model.search:
+        yield f"{lead}, which its p-values do not allow for."
+
+
+def averaged_effects(model: LinearModel) -> tuple[list[str], list[str]]:
+    """The absorbed effects over whose levels a mean is taken, or else a note on how they stand."""
+    absorbed = model.design.absorbed
+    if absorbed.connected:
+        return list(absorbed.counts), []
+    return [], [f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."]
+
+
+def caveats(model: LinearModel) -> Iterator[str]:
+    """Of any estimate: a mean, a slope, an effect or a hypothesis."""
+    if not model.has_inference:
+        yield "A penalty shrinks these estimates, so they have no standard errors or intervals."
+        return
+    if robust := model.robust:
+        yield f"Standard errors are {robust.description}."
+    effects = model.design.absorbed
+    if fixed := [name for name in effects.fixed_inputs if Name(name).text not in effects.counts]:
+        yield f"The effects after | absorb {listing(fixed)}, so no change in that is estimated."
+    asked = [name for name in effects.counts if name in model.design.variables]
+    if asked and not model.inference.knows_level_errors:
+        yield f"For the standard errors of the levels of {listing(asked)}, write it as a term."
+    if model.search:
+        yield "These figures do not allow for the search that chose the terms."
+    if not model.rss:
+        yield "The fit is perfect, so there is no error variance and no test."
+
+
+def within_note(effects: str) -> str:
+    return (
+        f"The held-out rows have new levels of {effects}, whose effects cannot be predicted and "
+        f"were taken from those rows. So this judges how well the terms predict differences within "
+        f"each {effects}, and says nothing of a new one's level."
+    )
