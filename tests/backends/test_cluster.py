@@ -163,7 +163,7 @@ def test_a_killed_worker_changes_nothing(tmp_path):
             """The worker dies while it holds summaries that are not merged yet."""
             nonlocal count
             future = submit(self, task, item)
-            fitting = any(frame.f_code.co_name == "summarized" for frame in _callers())
+            fitting = any(frame.f_code.co_name == "one_pass" for frame in _callers())
             count += fitting
             if count == 30 and not killed.is_set():
                 future.result()

@@ -68,10 +68,12 @@ def assert_agree(outcomes):
     assert {model.formula: wrong[0] for model, wrong in outcomes if wrong} == {}
 
 
+YEARS = pl.DataFrame({"x": np.arange(1980, 2021), "y": np.cos(np.arange(41) / 9)})
+
+
 def hard_cases():
     """Each model with its new rows."""
-    years = pl.DataFrame({"x": np.arange(1980, 2021), "y": np.cos(np.arange(41) / 9)})
-    yield linmod.fit("y ~ poly(x, 4, raw = TRUE)", years), years
+    yield linmod.fit("y ~ poly(x, 4)", YEARS), YEARS
     yield linmod.fit(ODD_FORMULA, ODD), ODD.with_columns(ODD[:, 0].scatter(0, "IT'S"))
     sparse = TRAINING.filter((pl.col("f") != "a") | ~pl.col("flag"))
     yield linmod.fit("y ~ f * flag + x + I(2 * x)", sparse), NEW
@@ -113,6 +115,21 @@ def test_hard_cases_in_a_database(database):
     for model, rows in hard_cases():
         database.store(rows)
         assert trials.disagreement(database.predict(model), trials.expected(model, rows)) == []
+
+
+def test_terms_that_cancel_keep_six_digits_or_are_refused(database):
+    database.store(YEARS)
+    model = linmod.fit("y ~ poly(x, 4, raw = TRUE)", YEARS)
+    assert trials.disagreement(database.predict(model), trials.expected(model, YEARS), 6) == []
+    steeper = linmod.fit("y ~ poly(x, 5, raw = TRUE)", YEARS)
+    assert_holds(refusal(steeper.to_sql, "t"), "cancel", "poly(x, 3)")
+
+
+def test_the_last_step_of_a_query_reads_as_the_equation():
+    query = linmod.fit("y ~ z + log(x)", TRAINING).to_sql("t")
+    last = query.rsplit("SELECT", 1)[1].splitlines()[1:-1]
+    assert len(last) == 3
+    assert re.fullmatch(r" *[+-] [\d.e-]+ \* z_\d", last[1])
 
 
 @pytest.mark.slow

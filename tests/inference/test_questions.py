@@ -484,10 +484,10 @@ def test_under_a_link_answers_are_in_the_responses_units():
     same(found, want, 1e-7)
     on_its_scale = values(logged.means("f").means, "estimate")
     same(
-        values(model.means("f").means, "estimate_original"), np.exp(on_its_scale) * fit.smearing[0]
+        values(model.means("f").means, "estimate_original"), np.exp(on_its_scale) * link.smearing[0]
     )
     curves = (values(one.effects("x").effects[0].points, "estimate") for one in (logged, model))
-    same(np.exp(next(curves)) * fit.smearing[0], next(curves))
+    same(np.exp(next(curves)) * link.smearing[0], next(curves))
 
 
 @pytest.mark.slow

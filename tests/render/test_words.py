@@ -73,6 +73,16 @@ def test_indicating_gaps_is_advised_for_prediction_alone():
     assert verdicts(model)["completeness"].status == verdicts(model)["baseline"].status == "pass"
 
 
+def test_every_table_of_p_values_says_that_gaps_were_filled():
+    data, filled = confounded().with_columns(g=pl.row_index() % 2), {"missing": "indicate"}
+    model, each = (
+        linmod.fit("y ~ x + z", data, **filled),
+        linmod.fit_each("y ~ x + z", data, by="g", **filled),
+    )
+    for result in (linmod.compare([model]), model.anova(), model.test("x = 0"), each):
+        assert note_on(result, "not adjusted")
+
+
 def test_pooling_is_advised_where_it_predicts_the_unseen_levels():
     data = STORES.with_columns(town="town" + pl.int_range(400).floordiv(20).cast(pl.String))
     sentence = verdicts(linmod.fit("Sales ~ Price + town", data[:310], test=data[310:]))[
@@ -215,6 +225,42 @@ def test_the_training_rows_sign_nothing(options):
     result = linmod.fit("Sales", CARSEATS, **options).evaluate(CARSEATS)
     assert {one.status for one in result.verdicts} == {"unknown"}
     assert str(result).count("These are the training rows") == 1
+
+
+def test_nor_do_they_with_rows_that_an_unchosen_term_dropped():
+    data = STORES.with_columns(pl.when(pl.int_range(400) % 50 > 0).then("Population"))
+    chosen = linmod.select("Sales ~ Price + ShelveLoc + Population", data)
+    assert "Population" not in chosen.chosen_terms
+    assert "pass" not in {one.status for one in chosen.model.evaluate(data).verdicts}
+
+
+def test_a_trend_that_flat_curves_miss_is_not_called_overfit():
+    data = daily().with_columns(y=pl.int_range(730) + pl.col("x"))
+    chosen = linmod.fit("y ~ curve(date, 4)", data, time="date", folds=5, holdout=0.15)
+    assert verdicts(chosen)["balance"].value > 5
+    assert verdicts(chosen)["balance"].status == "unknown"
+
+
+def test_a_gain_on_the_log_scale_alone_does_not_pass():
+    found = verdicts(linmod.fit("log(med + 1) ~ x", costs(0, 4000), folds=5))["validation"]
+    assert found.status == "unknown"
+    assert "own units" in found.sentence
+
+
+def test_a_term_that_the_errors_cannot_test_is_named_and_gets_no_p_value():
+    data = (
+        panel().filter(pl.col("year") < 8).with_columns(g=(pl.row_index() * 7 // 3 % 6).cast(str))
+    )
+    stop = linmod.select("y ~ x + factor(g)", data, cluster="year", folds=None).stopped
+    assert (stop.term, stop.p_value > 0) == ("x", True)
+    assert stop.reason.endswith("these errors cannot test factor(g)")
+
+
+def test_one_kind_of_errors_is_advised_for_two_faults():
+    data = daily().with_columns(y=pl.col("y") * (1 + pl.int_range(730) / 100))
+    model = linmod.fit("y ~ date + factor(wday(date))", data, time="date")
+    found = findings(model, data)
+    assert advised(found["unequal_variance"].remedy) == advised(found["autocorrelation"].remedy)
 
 
 def test_with_clusters_each_question_has_one_answer_or_a_reason_for_two():

@@ -15,9 +15,11 @@ from linmod.selection import best_subsets
 def unseeded(request, monkeypatch):
     """Call it to take away the greedy paths' bounds, so that the tree must find every subset."""
 
+    seeded = best_subsets.plant
+
     def plant(duals, response, rss, holders, costs, bounds, charges):
         bounds = np.full(len(bounds), np.inf)
-        return best_subsets.plant(duals, response, rss, holders, costs, bounds, charges)
+        return seeded(duals, response, rss, holders, costs, bounds, charges)
 
     monkeypatch.setattr(best_subsets, "IN_PYTHON", 10**9 * (request.param == "in Python"))
     monkeypatch.setattr(best_subsets, "ALONE", 1)  # so that the cores share the tree

@@ -102,8 +102,8 @@ def _within_effects(design: Design, batch: Batch) -> Encoded:
     if not (absorbed := design.absorbed):
         effects = " + ".join(f"factor({node.text})" for node in design.terms.absorbed)
         raise LinmodError(
-            "Only least squares can absorb the effects after |: a penalty and auto cannot. Write "
-            f"them as terms, with + {effects}, or use fit or a search without a penalty."
+            "Only least squares can absorb the effects after |. Write them as terms, with "
+            f"+ {effects}, or fit or search by least squares."
         )
     plain, count = encode(design.without_effects, batch), len(absorbed.effects)
     kept = [one.to_numpy() for one in batch.frame if one.name.startswith(absorbed.tag)]

@@ -69,7 +69,7 @@ def training_rows(fit: Fit, dataset: Dataset) -> TrainingRows:
     chooser = Chooser(fit.portable, fit.provenance.holdout, table.height)
     heights, squares = zip(*table.map(partial(_tally, chooser), "Checking rows"), strict=True)
     length, n = math.sqrt(fit.rss), sum(heights)
-    same = abs(math.sqrt(sum(squares)) - length) <= 1e-7 * length + fit.solution.residual_noise
+    same = abs(math.sqrt(sum(squares)) - length) <= 1e-7 * length + fit.residual_noise
     if n != fit.n or not same:
         cause = f"has {n:,} usable rows, not {fit.n:,}" if n != fit.n else "gives other residuals"
         raise LinmodError(

@@ -12,6 +12,7 @@ from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
 from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
 from linmod.errors import option
+from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Subset
 
@@ -44,8 +45,10 @@ def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan,
         f"The errors are not equally large: their variance moves by {size:.0%} of its mean from "
         f"row to row, most with {name}. Standard errors and intervals are off."
     )
-    kind = "HC3" if fit.inference.knows_leverages else "HC1"
-    remedy = f"Give {option('se', kind)}. {advice([trials.logged])}".strip()
+    given = option("se", "HC3" if fit.inference.knows_leverages else "HC1")
+    dependence = fit.training.dependence  # the errors that allow for that allow for this too
+    errors = dependence and advice_for(fit, dependence, fit.provenance)
+    remedy = f"{errors or f'Give {given}.'} {advice([trials.logged])}".strip()
     return test, [Finding("unequal_variance", 1.5 * size / _MATTERS, sentence, remedy)]
 
 

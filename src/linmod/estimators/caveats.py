@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from linmod.design.design import Design
 from linmod.errors import listing
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
+from linmod.transforms.levels import MISSING
 
 _OF_EFFECTS = {
     "anova": "Every term is tested after the effects of {}.",
@@ -22,6 +24,8 @@ def caveats_of(question: str, model: LinearModel) -> Iterator[str]:
         yield f"F is Wald's statistic, with {model.robust.kind} errors."
     if model.search and question == "anova":
         yield "The p-values do not allow for the search that chose these terms."
+    if question == "anova":
+        yield from unadjusted(model.design)
 
 
 def caveats_in_table(name: str, model: LinearModel, *, stars: bool) -> Iterator[str]:
@@ -31,6 +35,9 @@ def caveats_in_table(name: str, model: LinearModel, *, stars: bool) -> Iterator[
         yield f"{lead}. Its stars allow for that, and its other figures do not."
     elif model.search:
         yield f"{lead}, which its p-values do not allow for."
+    if model.has_inference:
+        notes = (*model.method.notes, *unadjusted(model.design))
+        yield from (f"{name}: {note}" for note in notes)
 
 
 def averaged_effects(model: LinearModel) -> tuple[list[str], list[str]]:
@@ -46,6 +53,7 @@ def caveats(model: LinearModel) -> Iterator[str]:
     if not model.has_inference:
         yield "A penalty shrinks these estimates, so they have no standard errors or intervals."
         return
+    yield from unadjusted(model.design)
     if robust := model.robust:
         yield f"Standard errors are {robust.description}."
     effects = model.design.absorbed
@@ -65,4 +73,18 @@ def within_note(effects: str) -> str:
         f"The held-out rows have new levels of {effects}, whose effects cannot be predicted and "
         f"were taken from those rows. So this judges how well the terms predict differences within "
         f"each {effects}, and says nothing of a new one's level."
+    )
+
+
+def unadjusted(design: Design) -> Iterator[str]:
+    """Where gaps are indicated."""
+    gappy = [name for name, one in design.variables.items() if MISSING in one.suffixes]
+    if gappy and len(design.variables) > 1:
+        yield not_adjusted_for(listing(gappy, 4))
+
+
+def not_adjusted_for(names: str) -> str:
+    return (
+        f"In rows that lack {names}, the other terms are not adjusted for it. So their estimates "
+        "and p-values can be far off, though predictions are sound."
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,15 @@ def aic(log_likelihood: float, rank: int) -> float:
 
 def bic(log_likelihood: float, rank: int, n: int) -> float:
     return math.log(n) * (rank + 1) - 2 * log_likelihood
+
+
+class Equation(NamedTuple):
+    """The sum of the terms is origin[-1] + slopes . (x - origin[:-1]), where x[0] is 1."""
+
+    origin: Floats
+    slopes: Floats
+    cancellation: float  # the size of the terms over that of the response
+    tests: list[tuple[Floats, Floats]]  # that a row must pass to be estimable
 
 
 @dataclass(frozen=True)
@@ -104,6 +114,11 @@ class LinearModel:
         return self.solution.rank
 
     @property
+    def effective_rank(self) -> float:
+        """A penalty makes each coefficient count for less than one."""
+        return self.solution.df
+
+    @property
     def df_model(self) -> int:
         return self.rank - self.design.intercept
 
@@ -152,6 +167,11 @@ class LinearModel:
     def rss(self) -> float:
         """Exactly 0 where the residuals are rounding noise."""
         return self._moments.rss
+
+    @property
+    def residual_noise(self) -> float:
+        """The length of a residual that rounding alone could explain."""
+        return self.solution.residual_noise
 
     @cached_property
     def total_squares(self) -> float:
@@ -223,6 +243,14 @@ class LinearModel:
     def estimates(self) -> Floats:
         """0 where aliased."""
         return self.solution.estimates
+
+    @property
+    def equation(self) -> Equation:
+        """For a program that is to predict without linmod."""
+        solution = self.solution
+        slopes, spread = solution.shifted.hi, math.sqrt(solution.total_squares) or math.inf
+        cancellation = float(np.abs(slopes[1:]) @ solution.column_lengths[1:]) / spread
+        return Equation(solution.origin, slopes, cancellation, solution.tests_of_rows())
 
     @property
     def std_errors(self) -> Floats:

@@ -95,6 +95,10 @@ class Reweighting(Method):
 
     has_inference = True
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (f"The coefficients are those of {self.name}, not of least squares.",)
+
 
 _SHRUNK = (
     "A penalty shrinks the coefficients, so the usual standard errors, p-values and leverages do "

@@ -43,9 +43,11 @@ def bias(fit: Fit, tested: Tested, alpha: float) -> Verdict:
     told = f"predictions are {size} too {'high' if test.bias > 0 else 'low'}"
     if abs(test.bias) + reach <= _BIAS_RULED_OUT * yardstick:
         return Verdict("bias", PASS, "unbiased", test.bias, f"No bias that matters: {told}.")
-    told += f" on average, give or take {figure(reach)}."
+    margin = f"give or take {figure(reach)}"
     if abs(test.bias) - reach > _BIAS_MATTERS * yardstick:
-        return Verdict("bias", FAIL, "biased", test.bias, f"Biased: {told}")
+        return Verdict("bias", FAIL, "biased", test.bias, f"Biased: {told} on average, {margin}.")
+    few = tested.effective_rows < FEWEST_ROWS
+    told += f" on average, {'on too few independent rows to judge by' if few else margin}."
     return undecided("bias", f"A bias cannot be ruled out: {told}", test.bias)
 
 
@@ -118,7 +120,8 @@ def balance(fit: Fit, tested: Tested, alpha: float) -> Verdict:
 def _optimism(fit: Fit) -> tuple[float, str]:
     """The ratio of RMSEs that the training rows lead one to expect, and where it comes from."""
     training = fit.training
-    if fit.validation and not fit.validation.within:
+    # Folds that go forward in time, or within new levels, err for other reasons too.
+    if fit.validation and not (fit.validation.within or fit.validation.against_recent):
         return fit.validation.rmse / math.sqrt(training.accuracy.mse), "validated RMSE"
     if training.loo_mse is None:  # with every row at the mean leverage
         return fit.n / max(fit.df_residual, 1), "leave-one-out RMSE about"

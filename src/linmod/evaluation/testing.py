@@ -16,9 +16,9 @@ from linmod import defaults
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import encode, load_for
 from linmod.design.encoding import GAPS
-from linmod.design.survey import check_weights
+from linmod.design.survey import check_weights, usable
 from linmod.errors import LinmodError, listing
-from linmod.estimators.absorbing import for_held_out
+from linmod.estimators.absorbing import for_held_out, rows_where
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import (
     Interval,
@@ -124,9 +124,15 @@ def load_test(fits: Sequence[Fit], dataset: Dataset, by: str | None = None) -> T
     needed = [n for fit in fits for n in (*fit.design.terms.response.inputs, *fit.design.inputs)]
     roles = [(fit.design.weights, fit.provenance.unit, fit.provenance.time) for fit in fits]
     optional = [name for names in roles for name in names if name]
+    also = {}
     if by and any(by in design.kinds for design in designs):
-        return load_for(designs, dataset, [*needed, by], optional)
-    also = {by: ColumnRequest("text")} if by else {}
+        needed.append(by)
+    elif by:
+        also = {by: ColumnRequest("text")}
+    # Columns whose gaps dropped training rows serve only to know those rows again.
+    if idle := [n for one in designs for n in one.required if n not in (*needed, *optional, by)]:
+        with suppress(LinmodError):
+            return load_for(designs, dataset, needed, [*optional, *idle], also=also)
     return load_for(designs, dataset, needed, optional, also=also)
 
 
@@ -145,18 +151,17 @@ def score_fit(fit: Fit, table: Table, by: str | None = None, excluded: Ints = _N
 
 
 def _has_training_rows(fit: Fit, table: Table, test: Accuracy) -> bool:
-    """Whether they are just those, or those together with the ones that were held out."""
-    train, holdout = fit.training.accuracy, fit.provenance.holdout
-    if holdout and test.n > train.n and set(holdout.columns) <= table.types.keys():
+    """Whether they are just those, or those together with the ones held out or dropped."""
+    train, source = fit.training.accuracy, fit.provenance
+    if test.n > train.n and (source.holdout or source.n_dropped):
         with suppress(LinmodError):
-            rest = split(table, holdout)[0]
-            alike = rest.height == fit.n + fit.provenance.n_dropped
-            return (
-                alike
-                and score_fit(
-                    replace(fit, provenance=replace(fit.provenance, holdout=None)), rest
-                ).has_training_rows
-            )
+            if source.holdout and set(source.holdout.columns) <= table.types.keys():
+                table = split(table, source.holdout)[0]
+            if table.height == fit.n + source.n_dropped:
+                required = [name for name in fit.design.required if name in table.types]
+                rest = rows_where(table, partial(usable, required, None))
+                whole = replace(fit, provenance=replace(source, holdout=None, n_dropped=0))
+                return score_fit(whole, rest).has_training_rows
     same = partial(math.isclose, rel_tol=1e-7, abs_tol=1e-12 * train.variance)
     return test.n == train.n and same(test.variance, train.variance) and same(test.mse, train.mse)
 

@@ -70,6 +70,10 @@ def validation_with_doubt(fit: Fit, standards: Standards) -> Validation | None:
     source, dependence, found = fit.provenance, fit.training.dependence, fit.validation
     if found is None:
         return None
+    if (own := fit.training.original) and own.mse > own.variance:
+        return replace(
+            found, doubt="in the response's own units, the mean fits the training rows better."
+        )
     if dependence and (dependence.lag > 1 or not source.time):
         return replace(found, doubt=doubt_of(fit, standards.alpha))
     if not (source.unit and source.time) or source.unit == source.time or fit.design.absorbed:
@@ -136,6 +140,8 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
     if order_p is not None:
         p = max(p, order_p)
         sentence = f"{subject} is significant, allowing for the rows' order: {_p_of_draws(p)}."
+    elif test.over and test.df != fit.df_model:
+        sentence = f"{subject} is significant, by bootstrap: {told}."
     elif test.over:
         sentence = f"Significant on {df}, by bootstrap: {told}."
     else:
@@ -152,7 +158,8 @@ def _p_of_draws(p: float) -> str:
 
 def validation(result: Validation) -> Verdict:
     answer = result.against_mean.answer
-    claim = "Not clearly better" if answer == "cannot tell" else answer.capitalize()
+    unclear = "Not clearly better" if result.rmse < result.mean_rmse else "No better"
+    claim = unclear if answer == "cannot tell" else answer.capitalize()
     scale = f" of {result.scale}" * bool(result.scale)
     sentence = (
         f"{claim} than {result.baseline}: validated {result.name}{scale} {figure(result.rmse)} "

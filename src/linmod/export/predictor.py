@@ -39,7 +39,7 @@ from linmod.transforms.levels import MISSING, OTHER, loosely
 from linmod.transforms.response import ResponseTransform
 
 _BY_HAND = "Store absorbed_effects() as a table, and join it to the rows"
-_MOST_CANCELLED = 1e9  # the size of the terms over that of the response
+_MOST_CANCELLED = 1e9
 
 
 class _Part(NamedTuple):
@@ -64,11 +64,7 @@ def predictions(fit: Fit) -> dict[str, Expr]:
         for part in node.walk():
             if isinstance(part, Transform) and part.inputs:
                 rule_of(part)  # which refuses one that has no translation
-    if (
-        np.abs(fit.estimates[1:]) @ fit.column_lengths[1:]
-        > _MOST_CANCELLED * fit.solution.total_squares**0.5
-        > 0
-    ):
+    if fit.equation.cancellation > _MOST_CANCELLED:
         raise LinmodError(
             "This model cannot be exported: its terms cancel so nearly that their plain sum would "
             "keep under six digits. Centre the inputs, as poly(x, 3) or scale(x) does."
@@ -92,7 +88,7 @@ def _mean(scale: ResponseTransform, fitted: Expr) -> Expr:
 
 class _Predictor:
     def __init__(self, fit: Fit) -> None:
-        self.design, self.solution = fit.design, fit.solution
+        self.design, self.equation = fit.design, fit.equation
         self.rows = Translator(fit.design, fit.provenance.options, rule_of)
         self.parts = list(self._parts())
         self.columns = {
@@ -102,8 +98,8 @@ class _Predictor:
         }
 
     def linear(self) -> Expr:
-        design, slopes = self.design, self.solution.shifted.hi
-        value = self._sum(slopes, float(self.solution.origin[-1]))
+        design, slopes = self.design, self.equation.slopes
+        value = self._sum(slopes, float(self.equation.origin[-1]))
         offsets = [self.rows.number(node).value for node in design.terms.offsets]
         # A variable with no weight in the sum must still be one that the model can code.
         weighed = self._weighed(slopes)
@@ -112,7 +108,7 @@ class _Predictor:
         conditions = [
             *(self._is_coded(name) for name in idle),
             *(~self.rows.outside(node) for node in gappy),
-            *itertools.starmap(self._holds, self.solution.tests_of_rows()),
+            *itertools.starmap(self._holds, self.equation.tests),
         ]
         absorbed = effects(design, np.append(-slopes[1:], 1.0), self.rows)
         return when(all_of(conditions), total([value, *offsets, *absorbed]))
@@ -200,7 +196,7 @@ class _Predictor:
 
     def _sum(self, weights: Floats, base: float = 0.0) -> Expr:
         """base + weights . (x - origin). Only plain numbers are shifted in the expression."""
-        origin, constants, terms = self.solution.origin, [base, weights[0]], []
+        origin, constants, terms = self.equation.origin, [base, weights[0]], []
         curves = self._curves(weights)
         for part in self.parts:
             own, centre = weights[part.columns], origin[part.columns]

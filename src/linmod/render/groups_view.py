@@ -8,10 +8,12 @@ import polars as pl
 from linmod.design import Plan
 from linmod.design.grouping import GroupedRows
 from linmod.errors import counted, listing
+from linmod.estimators.caveats import not_adjusted_for
 from linmod.evaluation.verdicts import Verdict
 from linmod.render.blocks import Block, Grid, Items, Paragraph
 from linmod.render.evaluation_view import verdicts
 from linmod.render.numbers import fixed, number, p_value
+from linmod.transforms.levels import MISSING
 
 _MOST_GROUPS = 50
 _MOST_REASONS = 10
@@ -56,6 +58,8 @@ def notes(
         found.append(f"Standard errors are clustered by {listing(clusters)}.")
     elif se != "classical":
         found.append(f"Standard errors are robust ({se}).")
+    if table["name"].str.ends_with(MISSING).any():
+        found.append(not_adjusted_for("a value"))
     if table["estimate"].null_count():
         found.append("A coefficient with no estimate is aliased or not identified in its group.")
     names = table.group_by("group").agg("name")["name"]

@@ -209,7 +209,7 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "search": search,
         "penalty": fit.method.strength,
         "l1_ratio": fit.method.l1_ratio,
-        "effective_coefficients": fit.solution.df + design.absorbed.df,
+        "effective_coefficients": fit.effective_rank + design.absorbed.df,
         "notes": notes_of(fit),
     }
     if fit.method.profiles is not None:

@@ -9,6 +9,7 @@ from linmod.design.sample import Holdout
 from linmod.design.variables import Factor
 from linmod.errors import counted, listing
 from linmod.estimators.aliasing import absorbed_columns, aliases, not_identified
+from linmod.estimators.caveats import unadjusted
 from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import SAMPLED
@@ -161,12 +162,7 @@ def _errors(fit: Fit) -> Iterator[str]:
     if found and not hac:
         told = f"I{found.description[1:]}, which these standard errors do not allow for."
         yield f"{told} {advice_for(fit, found, fit.provenance)}".strip()
-    gappy = [name for name, one in fit.design.variables.items() if MISSING in one.suffixes]
-    if gappy and len(fit.design.variables) > 1:
-        yield (
-            f"In rows that lack {listing(gappy, 4)}, the other terms are not adjusted for it. So "
-            "their estimates and p-values can be far off, though predictions are sound."
-        )
+    yield from unadjusted(fit.design)
     yield from after_search_view.notes(fit)
 
 

@@ -52,7 +52,7 @@ def coefficient_blocks(fit: Fit, most: int = _MOST_COEFFICIENTS) -> list[Block]:
 def fit_grid(fit: Fit) -> Grid:
     figures = {
         "Rows": f"{fit.n:,}",
-        "Effective coefficients": fixed(fit.solution.df, 1),
+        "Effective coefficients": fixed(fit.effective_rank, 1),
         "Training RMSE": number(math.sqrt(fit.training.accuracy.mse)),
         "Training R-squared": fixed(fit.r_squared, 4),
     }

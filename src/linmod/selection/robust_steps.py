@@ -195,9 +195,9 @@ class RobustPosition(Position):
         sigma = math.sqrt(residuals @ residuals / df_residual)
         meat, df_test = self._rows.meat(directions, residuals, leverage, df_residual)
         variances, axes = np.linalg.eigh(meat)
-        f, log_p = math.nan, 0.0 if adding else -math.inf
+        f, log_p = math.nan, math.nan
         testable = df and self._rows.covariance.can_test(df, df_test)
-        if testable and variances[0] > CANCELLED**2 * max(variances[-1], sigma**2):
+        if tested := bool(testable and variances[0] > CANCELLED**2 * max(variances[-1], sigma**2)):
             f = float(((effects @ axes) ** 2 / variances).sum()) / df
             log_p = distributions.f_log_p_value(f, df, df_test)
-        return Move(adding, term, df, sum_sq, rss, rank, f, log_p)
+        return Move(adding, term, df, sum_sq, rss, rank, f, log_p, tested)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats, Ints, Mask
-from linmod.errors import TooFewRows
+from linmod.errors import TooFewRows, listing
 from linmod.estimators.model import adj_r_squared, aic, bic, log_likelihood
 from linmod.estimators.problem import Problem
 from linmod.linalg import Root, Subset
@@ -63,6 +63,7 @@ class Move:
     rank: int
     f_value: float
     log_p: float
+    tested: bool = True  # with robust errors, not every term can be
 
 
 class Position:
@@ -283,7 +284,10 @@ def _next(position: Position, criteria: Criteria, settings: Settings) -> Move | 
             reason += "; forward selection finds the terms that it needs"
         return halt(reason)
     by_p = settings.by == "p"
-    weakest = max(removals, key=lambda move: move.log_p, default=None)
+    untested = [move for move in removals if not move.tested]
+    weakest = max(
+        (move for move in removals if move.tested), key=lambda move: move.log_p, default=None
+    )
     if by_p and weakest and math.exp(weakest.log_p) >= settings.remove:
         return weakest
     additions = position.additions() if settings.method != "backward" else []
@@ -294,7 +298,12 @@ def _next(position: Position, criteria: Criteria, settings: Settings) -> Move | 
             return halt("every term is in the model")
         return halt("no term that is left adds rank and leaves a residual degree of freedom")
     if by_p:
-        return _by_p(position.scope, weakest, additions, settings)
+        untested += [move for move in additions if not move.tested]
+        found = _by_p(position.scope, weakest, [one for one in additions if one.tested], settings)
+        if isinstance(found, Stop) and untested:
+            names = listing(position.scope.labels[move.term] for move in untested)
+            return replace(found, reason=f"{found.reason}; these errors cannot test {names}")
+        return found
     return _by_criterion(position, criteria, removals + additions, settings.by)
 
 
@@ -302,7 +311,8 @@ def _by_p(
     scope: Scope, weakest: Move | None, additions: list[Move], settings: Settings
 ) -> Move | Stop:
     move = min(additions, key=lambda move: move.log_p, default=weakest)
-    assert move is not None
+    if move is None:
+        return halt("no term that is left has a p-value")
     p, label = math.exp(move.log_p), scope.labels[move.term]
     if not move.adding:
         why = f"the weakest term, {label}, has p = {p:.3g}, which is below {settings.remove:g}"
