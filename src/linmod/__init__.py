@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from linmod.evaluation.evaluation import Evaluation as Evaluation
     from linmod.evaluation.evaluation import Score as Score
     from linmod.evaluation.metrics import Metrics as Metrics
-    from linmod.evaluation.validation import Validation as Validation
     from linmod.evaluation.verdicts import Verdict as Verdict
     from linmod.inference.anova import Anova as Anova
     from linmod.inference.effects import Effects as Effects
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from linmod.io.description import Description as Description
     from linmod.selection.trace import Steps as Steps
     from linmod.selection.trace import Stop as Stop
+    from linmod.validation.loop import Validation as Validation
 else:
     # The same names. Each loads on first use, so that `linmod --help` needs no NumPy. A type
     # checker does not see this branch, and so still rejects a misspelt name.
@@ -61,7 +61,7 @@ else:
         "inference.means": ("Means",),
         "inference.slopes": ("Slopes",),
         "io.description": ("Description",),
-        "evaluation.validation": ("Validation",),
+        "validation.loop": ("Validation",),
         "selection.trace": ("Steps", "Stop"),
     }
     _MODULES = {name: module for module, names in _NAMES.items() for name in names}

@@ -13,10 +13,10 @@ from linmod.estimators.absorbing import absorb, absorbed_in_memory
 from linmod.estimators.estimator import Estimator, Procedure
 from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.evaluation.fit import Fit, measured
-from linmod.evaluation.validation import Validation, leave_one_out, validate
 from linmod.inference.covariance.sandwich import Covariance
 from linmod.resampling.splitters import Folds, LeaveOneOut, Splitter
 from linmod.selection.trace import Context, Selected, Selector, Trace
+from linmod.validation.loop import Validation, leave_one_out, validate
 
 MANY_TERMS = 1_000
 

@@ -10,7 +10,7 @@ from verdict_trials import random_walks, sound
 
 import linmod
 from linmod.cli.running import run
-from linmod.evaluation import sketch
+from linmod.evaluation import inputs
 from linmod.selection import robust_steps
 
 ROWS, NEW = (pl.read_csv(path, null_values="NA") for path in (TRAIN, TEST))
@@ -145,9 +145,9 @@ def test_nesting_is_a_fact_about_the_span(small, large, nested, either_path):
     assert not nested or tests[0].sum_sq == pytest.approx(squares[0] - squares[1])
 
 
-@pytest.mark.parametrize("length", [sketch.LENGTH, 0])
+@pytest.mark.parametrize("length", [inputs.LENGTH, 0])
 def test_a_column_that_changed_under_its_name_is_not_nested(length, monkeypatch):
-    monkeypatch.setattr(sketch, "LENGTH", length)  # 0 stands for a model too wide for a sketch
+    monkeypatch.setattr(inputs, "LENGTH", length)  # 0 stands for a model too wide for a sketch
     small, changed = linmod.fit("y ~ x0", towns()), towns().with_columns(pl.col("x0").exp())
     assert not linmod.compare([small, linmod.fit("y ~ x0 + x1", changed)]).f_tests
     for same in (towns(), towns().reverse()):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import linmod
-from linmod.diagnostics import durbin_watson
+from linmod.diagnostics import residuals
 from linmod.estimators import leverage
 
 LEVELS, ROWS = 130, 1500
@@ -84,7 +84,7 @@ def test_durbin_watson_past_the_limit_of_work_is_near(monkeypatch):
     frame = wide_factor()[0]
     model = linmod.fit(FORMULA, frame)
     exact = model.diagnose(frame).durbin_watson.p_value
-    monkeypatch.setattr(durbin_watson, "_MOST_WORK", 0)
+    monkeypatch.setattr(residuals, "_MOST_WORK", 0)
     near = model.diagnose(frame).durbin_watson.p_value
     assert near != exact
     assert near == pytest.approx(exact, abs=0.01)

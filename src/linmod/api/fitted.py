@@ -95,7 +95,7 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
         alone = score_fit(fit, table(fit), by)
         note = f"The full model was not tested: {error}"
         return Trial(replace(alone, notes=(*alone.notes, note)))
-    return Trial(own, None if own.within else beside_full(*(shared or (own, other))))
+    return Trial(own, beside_full(*(shared or (own, other))) if own.has_predictions else None)
 
 
 @dataclass(frozen=True, eq=False)

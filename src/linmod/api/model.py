@@ -13,14 +13,12 @@ import numpy as np
 import polars as pl
 
 from linmod import defaults
-from linmod.api import predicting
 from linmod.api.fitted import HABITS, Fitted, no_attribute
-from linmod.api.opening import Scheduler, opening
+from linmod.api.opening import Scheduler, opening, rows_to_predict
 from linmod.api.parameters import documented
 from linmod.arrays import Floats
 from linmod.design import load_for
 from linmod.estimators.prediction import Interval, residuals_of
-from linmod.evaluation.validation import Validation
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
 from linmod.inference.coefficients import Coefficient, coefficients
@@ -31,6 +29,7 @@ from linmod.render.blocks import Block
 from linmod.render.model_view import model_values
 from linmod.render.notes import notes_of
 from linmod.result import plain
+from linmod.validation.loop import Validation
 
 if TYPE_CHECKING:
     from linmod.diagnostics.diagnosis import Diagnosis
@@ -201,7 +200,7 @@ class Model(Fitted):
         check_outputs([path], [*paths_of(new), *self._sources, self._file])
         asked = None if interval is None else Interval(interval, level)
         with opening(new, scheduler, reading, self._fit.provenance.options) as opener:
-            table, make = predicting.prepared(self._fit, opener, new, asked, keep_columns)
+            table, make = rows_to_predict(self._fit, opener, new, asked, keep_columns)
             return predictions.write(table, make, path)
 
     @documented
@@ -230,7 +229,7 @@ class Model(Fitted):
         reading: ReadArguments,
     ) -> pl.DataFrame:
         with opening(new, scheduler, reading, self._fit.provenance.options) as opener:
-            table, make = predicting.prepared(self._fit, opener, new, interval, keep)
+            table, make = rows_to_predict(self._fit, opener, new, interval, keep)
             frames = table.map(lambda batch: make(batch).select(columns), "Predicting")
             return pl.concat(frames, how="vertical_relaxed")
 

@@ -1,17 +1,34 @@
-"""Opens the data of one call, on threads or on the cluster that the caller named."""
+"""Opens the data of one call, on threads or on a cluster; and new rows for a model."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
+import polars as pl
+
 from linmod.backends import Backend
+from linmod.design import load_for
 from linmod.errors import LinmodError, import_extra
-from linmod.io import Data, Dataset, ReadOptions, can_travel, open_dataset
+from linmod.estimators.model import LinearModel
+from linmod.estimators.prediction import Interval, check_interval, prediction_frame
+from linmod.evaluation.fit import Fit
+from linmod.export.predictions import Maker
+from linmod.io import (
+    Batch,
+    ColumnRequest,
+    Data,
+    Dataset,
+    ReadOptions,
+    Table,
+    can_travel,
+    open_dataset,
+)
 from linmod.io.dataset import check_layout_options, paths_of
 from linmod.io.frames import package_of
 
@@ -83,3 +100,44 @@ def files_read(*tables: Data) -> tuple[tuple[str, ...], tuple[str, ...]]:
 def _as_given(data: Data) -> list[str]:
     items = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+
+
+def rows_to_predict(
+    fit: Fit,
+    opener: Opener,
+    data: Data,
+    interval: Interval | None,
+    keep: bool | str | Sequence[str],
+) -> tuple[Table, Maker]:
+    if interval:
+        check_interval(fit, interval)
+    design = fit.design
+    dataset = opener(data, design.sources, keep_blank=True)
+    names = list(design.inputs)
+    if (
+        interval
+        and interval.kind == "prediction"
+        and design.weights
+        and dataset.has(design.weights)
+    ):
+        names.append(design.weights)
+    if isinstance(keep, bool):
+        keep = dataset.header.names if keep else ()
+    # No column's name starts with a space, so these cannot clash with the model's.
+    copies = {f" {name}": name for name in ([keep] if isinstance(keep, str) else keep)}
+    also = {alias: ColumnRequest(copy_of=name) for alias, name in copies.items()}
+    table = load_for([design], dataset, names, also=also, observations=False)
+    return table, partial(_frame, fit.portable, interval, copies)
+
+
+def _frame(
+    model: LinearModel, interval: Interval | None, copies: Mapping[str, str], batch: Batch
+) -> pl.DataFrame:
+    frame = prediction_frame(model, interval, batch)
+    taken, kept = {*frame.columns, *copies.values()}, []
+    for alias, name in copies.items():
+        if name in frame.columns:
+            while name in taken:
+                name = f"input_{name}"
+        kept.append(batch.frame.get_column(alias).alias(name))
+    return pl.DataFrame([*kept, *frame.get_columns()])

@@ -38,7 +38,7 @@ def _overview(fit: Fit, rows: Table | None) -> Overview:
 
 
 def _figures(subject: Subject, scan: Scan | None, effects: Overview) -> dict[str, Figure]:
-    tested = None if subject.tested and subject.tested.within else subject.tested
+    tested = subject.tested if subject.tested and subject.tested.has_predictions else None
     made = plots.figures(subject.fit, scan, tested) | effect_plots.profile_figures(subject.fit)
     if subject.trace and subject.trace.plots:
         made |= in_render(subject.trace.plots)(subject.trace)

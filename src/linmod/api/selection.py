@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 from linmod.api.fitted import HABITS, Fitted, Subject, Trial, no_attribute
 from linmod.api.model import Model
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.validation import Validation
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.render import after_search_view, chosen_view
 from linmod.render.blocks import Block
 from linmod.render.model_view import model_values
 from linmod.result import in_render, plain
 from linmod.selection.trace import BestOfSize, Leaderboard, Leak, Path, Steps, Stop, Trace
+from linmod.validation.loop import Validation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

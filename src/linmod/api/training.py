@@ -14,14 +14,14 @@ from linmod.design.planning import past_obstacles
 from linmod.design.sample import Holdout, Provenance
 from linmod.errors import LinmodError
 from linmod.estimators.least_squares import LeastSquares
-from linmod.evaluation.completeness import check_dot_keeps_rows
+from linmod.evaluation.calibration import check_dot_keeps_rows
 from linmod.evaluation.fit import Fit
 from linmod.formula.grammar import Formula
 from linmod.io import Data, Dataset, Table
 from linmod.io.options import ReadArguments
 from linmod.pipeline import train
 from linmod.resampling.groups import share_of_copies
-from linmod.resampling.holdout import choose_holdout, split
+from linmod.resampling.splitters import choose_holdout, split
 from linmod.selection.trace import Trace
 from linmod.transforms import parse_formula
 

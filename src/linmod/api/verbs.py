@@ -10,8 +10,8 @@ from linmod.api.parameters import documented
 from linmod.api.request import Request
 from linmod.api.selection import Selection
 from linmod.api.training import run
-from linmod.evaluation.validation import Validation
 from linmod.io import Data, ReadArguments, description
+from linmod.validation.loop import Validation
 
 
 @documented

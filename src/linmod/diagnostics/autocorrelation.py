@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from linmod import defaults, distributions
-from linmod.diagnostics import durbin_watson
+from linmod.diagnostics import residuals
 from linmod.diagnostics.finding import LEVEL, Finding
 from linmod.diagnostics.residuals import Scan
 from linmod.errors import option
@@ -26,7 +26,7 @@ def check(fit: Fit, scan: Scan, table: Table) -> tuple[DurbinWatson, list[Findin
     # Without an intercept the residuals need not sum to zero, and their mean is no correlation.
     rho = 1 - scan.steps / (squares - total**2 / fit.n or math.nan) / 2
     statistic = scan.steps / squares
-    test = DurbinWatson(statistic, rho, durbin_watson.p_value(fit, scan.differences, statistic))
+    test = DurbinWatson(statistic, rho, residuals.p_value(fit, scan.differences, statistic))
     # Fitting itself makes neighbours differ: by up to rank / df where the rows are sorted by group.
     lean = fit.parameters / fit.df_residual if rho < 0 else 0.0
     significant = 2 * distributions.normal_tail((abs(rho) - lean) * math.sqrt(fit.n)) < LEVEL

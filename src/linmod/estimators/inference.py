@@ -15,7 +15,7 @@ from linmod.arrays import Floats
 from linmod.design.design import Design
 from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError, counted
-from linmod.linalg.factor import upper_times
+from linmod.linalg.factor import triangle_of, upper_times
 from linmod.linalg.solution import Solution
 from linmod.linalg.sparse import Sparse, is_sparse
 from linmod.linalg.subset import Root, Subset
@@ -81,6 +81,14 @@ class Inference:
         """Times its transpose, the covariance of the estimates."""
         loadings = self.bread.loadings
         return upper_times(loadings, self.robust.root) if self.robust else loadings * self.sigma
+
+    def completed(self, root: Floats) -> Floats:
+        """Residuals sum to zero in each absorbed level, so say nothing of the constant's error."""
+        if not self.design.absorbed:
+            return root
+        apart, slopes = np.zeros((self.bread.rank, self.bread.rank)), triangle_of(root[1:].T).T
+        apart[0, 0], apart[1:, 1 : 1 + slopes.shape[1]] = np.nan_to_num(self.sigma), slopes
+        return apart
 
     @cached_property
     def std_errors(self) -> Floats:

@@ -159,6 +159,11 @@ class LinearModel:
         return self._moments.means
 
     @property
+    def has_plain_means(self) -> bool:
+        """Whether `means` and `column_lengths` are those of the data's own columns, unweighted."""
+        return self.design.intercept and not (self.design.weights or self.design.absorbed)
+
+    @property
     def column_lengths(self) -> Floats:
         """The root of each column's sum of squares about its mean."""
         return self._moments.column_lengths

@@ -1,13 +1,15 @@
-"""Whether a model errs on test rows as its training rows led one to expect.
+"""Whether a model predicts all test rows, and errs on them as training led one to expect.
 
 Both verdicts allow for chance in the test rows and for the error of the fit itself, and pass over
 what is too small to matter.
 """
 
 import math
+from collections.abc import Collection, Mapping
 
 from linmod import defaults, distributions
-from linmod.errors import counted, listing
+from linmod.design import Sample
+from linmod.errors import LinmodError, counted, listing, option
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import FAIL, PASS, UNKNOWN, Verdict, figure, undecided
@@ -17,6 +19,8 @@ FEWEST_ROWS = 5
 _BIAS_MATTERS, _BIAS_RULED_OUT = 0.1, 0.5  # in residual standard deviations
 _COVERAGE_MATTERS, _COVERAGE_RULED_OUT = 0.93, 0.85
 _BALANCED, _OVERFIT, _RULED_OUT = 1.1, 1.25, 1.5  # ratios of test to training RMSE
+_MOST_UNPREDICTED = 0.05
+_INDICATE = 'For prediction alone, missing="indicate" keeps'
 
 
 def bias(fit: Fit, tested: Tested, alpha: float) -> Verdict:
@@ -120,8 +124,7 @@ def balance(fit: Fit, tested: Tested, alpha: float) -> Verdict:
 def _optimism(fit: Fit) -> tuple[float, str]:
     """The ratio of RMSEs that the training rows lead one to expect, and where it comes from."""
     training = fit.training
-    # Folds that go forward in time, or within new levels, err for other reasons too.
-    if fit.validation and not (fit.validation.within or fit.validation.against_recent):
+    if fit.validation and fit.validation.shows_optimism:
         return fit.validation.rmse / math.sqrt(training.accuracy.mse), "validated RMSE"
     if training.loo_mse is None:  # with every row at the mean leverage
         return fit.n / max(fit.df_residual, 1), "leave-one-out RMSE about"
@@ -143,3 +146,76 @@ def _worst_rows(tested: Tested) -> str | None:
             )
             return f"{share:.0%} of the squared test error is in {named}."
     return None
+
+
+def _lost_through(gaps: Mapping[str, int], dropped: int, others: Collection[str]) -> int:
+    """At least this many of the dropped rows lack nothing in the other columns."""
+    return dropped - sum(count for name, count in gaps.items() if name in others)
+
+
+def _gappy(gaps: Mapping[str, int], others: Collection[str]) -> str:
+    return listing((f"{name} ({n:,})" for name, n in gaps.items() if name not in others), 6)
+
+
+def check_dot_keeps_rows(sample: Sample, named: Collection[str]) -> None:
+    """Refuse where columns that only `.` brought in would drop over half of the rows."""
+    named = {*named, *(one.node.text for one in sample.design.filters)}
+    named |= sample.design.lags.keys()
+    lost = _lost_through(sample.gaps, sample.n_dropped - sample.weightless, named)
+    if lost > sample.table.height:
+        total = sample.table.height + sample.n_dropped
+        raise LinmodError(
+            f"Gaps in the columns that `.` stands for would leave {sample.table.height:,} of "
+            f"{total:,} rows. The most are in {_gappy(sample.gaps, named)}. Leave those columns "
+            f'out as in `y ~ . - x`, or confirm with missing="drop". {_INDICATE} the rows.'
+        )
+
+
+def _lump(fit: Fit, tested: Tested) -> str:
+    """A count that pools some level of each factor that had an unseen one."""
+    inputs, least = fit.training.inputs, 10
+    for text, factor in fit.design.factors.items():
+        if text in tested.unseen:
+            known = (inputs[name] for name in factor.node.inputs if name in inputs)
+            rarest = (round(min(one.shares.values(), default=0) * one.n) for one in known)
+            least = max(least, max(rarest, default=0) + 1)
+    return option("lump", least)
+
+
+def completeness(fit: Fit, tested: Tested | None) -> Verdict:
+    source, response = fit.provenance, fit.design.terms.response.inputs
+    others = [*response, *filter(None, [fit.design.weights, source.unit, source.time])]
+    others += [name for name in fit.design.lags if source.gaps.get(name, 0) < 4 * fit.n]
+    others += [one.node.text for one in fit.design.filters]
+    lost = _lost_through(source.gaps, source.n_dropped - source.weightless, others)
+    faults, share = [], 0.0
+    if lost > fit.n:
+        share = lost / (lost + fit.n)
+        faults.append(
+            f"Gaps in predictors dropped {share:.0%} of the training rows, most in "
+            f"{_gappy(source.gaps, others)}. {_INDICATE} them."
+        )
+    if tested and not tested.has_predictions:
+        share = 1.0
+        faults.append(
+            f"No test row got a prediction, as all have levels of {listing(tested.within)} that "
+            "training lacks. To predict such rows, fit without that effect."
+        )
+    elif tested and (count := sum(tested.unpredicted.values())):
+        total = count + tested.accuracy.n
+        share = max(share, count / total)
+        # Every series starts with rows that have none before them.
+        first = tested.unpredicted.get("no earlier row", 0)
+        if count - first > _MOST_UNPREDICTED * total or 2 * count > total:
+            faults.append(
+                f"{count:,} of {counted(total, 'test row')} got no prediction, so the other "
+                f"verdicts speak only of the rest."
+            )
+            if "missing" in tested.unpredicted and source.gaps.keys() & set(fit.design.inputs):
+                faults.append(f"{_INDICATE} rows with gaps.")
+            if tested.unseen and tested.unseen <= fit.design.factors.keys():
+                faults.append(f"{_lump(fit, tested)} pools rare levels, and unseen ones with them.")
+    if faults:
+        return Verdict("completeness", FAIL, "incomplete", share, " ".join(faults))
+    rows = f"{1 - share:.1%} of the test rows" if share else "every test row"
+    return Verdict("completeness", PASS, "complete", share, f"The model predicts {rows}.")

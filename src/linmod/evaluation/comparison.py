@@ -13,7 +13,7 @@ from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.aliasing import absorbed_columns, not_identified
 from linmod.estimators.caveats import caveats_in_table
-from linmod.evaluation import sketch
+from linmod.evaluation import inputs
 from linmod.evaluation.comparison_layout import Row, TableLayout, rows_of
 from linmod.evaluation.evaluation import OriginalUnits, metrics_on_test, original_units
 from linmod.evaluation.fit import Fit
@@ -125,7 +125,7 @@ def compare(
         if figure in ("aic", "bic", "f_tests") and not criteria:
             raise LinmodError(f"The figure {figure} is one that criteria=False leaves out.")
     scores = dict(zip(fits, tested or (), strict=False))
-    unscored = [name for name, one in scores.items() if one.within]
+    unscored = [name for name, one in scores.items() if not one.has_predictions]
     entries = [
         _entry(name, fit, None if name in unscored else scores.get(name), criteria, layout.level)
         for name, fit in fits.items()
@@ -306,7 +306,7 @@ def lies_within(small: Fit, large: Fit) -> bool:
         same = effects[0] < effects[1] and _same_inputs(small, large)
         return same and _by_formulas(small.design, large.design)
     ours, theirs = small.training.sketch, large.training.sketch
-    if ours and theirs and (within := sketch.lies_within(ours, theirs)) is not None:
+    if ours and theirs and (within := inputs.lies_within(ours, theirs)) is not None:
         return within
     return _same_inputs(small, large) and _by_formulas(small.design, large.design)
 

@@ -15,8 +15,7 @@ from linmod.design.encoding import not_finite
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.caveats import within_note
 from linmod.evaluation import calibration, verdicts
-from linmod.evaluation.calibration import balance
-from linmod.evaluation.completeness import completeness
+from linmod.evaluation.calibration import balance, completeness
 from linmod.evaluation.drift import Drift, Segment
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import (
@@ -33,13 +32,13 @@ from linmod.evaluation.metrics import (
     sampled,
 )
 from linmod.evaluation.testing import Tested
-from linmod.evaluation.validation import ACTUAL_LAGS
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.merging import merged
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
+from linmod.validation.loop import ACTUAL_LAGS
 
 _BOTH_SIGNS = "the response takes both signs, so a percentage of it means nothing"
 
@@ -144,7 +143,7 @@ def evaluate(
     mean = _plain(tested.baseline) if tested else None
     original = original_units(fit, tested)
     found, within = training_verdicts(fit, standards), None
-    if tested and tested.within and test and mean:
+    if tested and not tested.has_predictions and test and mean:
         within, test, mean = WithinLevels(tested.within, test, mean), None, None
     elif tested:
         found += _test_verdicts(fit, tested, standards, held_out)
@@ -164,7 +163,9 @@ def evaluate(
 
 def original_units(fit: Fit, tested: Tested | None) -> OriginalUnits | None:
     """The errors of a log or root response, turned back."""
-    if not (fit.response.original and fit.training.original) or (tested and tested.within):
+    if not (fit.response.original and fit.training.original) or (
+        tested and not tested.has_predictions
+    ):
         return None
     return OriginalUnits(
         fit.response.original.column,
@@ -245,7 +246,7 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
         yield SAMPLED
     if tested:
         yield from tested.notes
-        if tested.within:
+        if not tested.has_predictions:
             yield within_note(listing(tested.within))
         if fit.design.lags.keys() & set(fit.design.inputs):
             yield ACTUAL_LAGS

@@ -20,7 +20,16 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
 from linmod.estimators.response import Transformed
 from linmod.evaluation.dependence import Dependence, dependence_of
-from linmod.evaluation.inputs import Input, InputTally, by_term, inputs_in_summary, term_sums
+from linmod.evaluation.inputs import (
+    Input,
+    InputTally,
+    Sketch,
+    binned,
+    by_term,
+    inputs_in_summary,
+    sketch_of,
+    term_sums,
+)
 from linmod.evaluation.metrics import (
     ALL_ROWS_UP_TO,
     Accuracy,
@@ -29,8 +38,6 @@ from linmod.evaluation.metrics import (
     joined,
     sampled,
 )
-from linmod.evaluation.sketch import Sketch, binned, sketch_of
-from linmod.evaluation.validation import Validation
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.f_test import f_test
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
@@ -39,6 +46,7 @@ from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, Groups, row_columns
 from linmod.resampling.splitters import ByGroup
 from linmod.transforms.response import ResponseTransform
+from linmod.validation.loop import Validation
 
 _FEWEST_SMEARED = 5
 _MOST_LEFT_OUT_WORK = 1e6  # rows x columns squared; past it, the mean leverage stands for each

@@ -39,7 +39,7 @@ from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Table
 from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, hashes
-from linmod.resampling.holdout import split
+from linmod.resampling.splitters import split
 
 WORST_ROWS = 50
 _PLOTTED_ROWS = 600
@@ -84,6 +84,11 @@ class Tested:
     def own(self) -> Accuracy:
         """In the response's own units, where a transform can be undone."""
         return self.original or self.accuracy
+
+    @property
+    def has_predictions(self) -> bool:
+        """Otherwise the figures are only of differences within new levels."""
+        return not self.within
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from linmod.design.design import INTERCEPT
 from linmod.errors import LinmodError, check_share, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
-from linmod.evaluation.validation import Validation
 from linmod.inference.coefficients import coefficients
 from linmod.inference.f_test import why_untested
 from linmod.inference.sign_flips import DRAWS
+from linmod.validation.loop import Validation
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
 

@@ -25,7 +25,7 @@ from linmod.errors import LinmodError
 from linmod.estimators.aliasing import not_identified
 from linmod.estimators.model import LinearModel
 from linmod.inference.coefficients import Estimates, coefficients
-from linmod.inference.covariance.heteroskedastic import Heteroskedastic
+from linmod.inference.covariance.sandwich import Heteroskedastic
 from linmod.linalg.stacked import solve_runs
 from linmod.transforms.lags import earlier_columns
 

@@ -178,7 +178,7 @@ class Predictors:
         if name in self.inputs:
             return self.inputs[name].mean
         column = design.keys.get(((Name(name).text, 0),))
-        if column is None or design.weights or not design.intercept:
+        if column is None or not self.model.has_plain_means:
             raise _too_old(f"the mean of {name}")
         return float(self.model.means[column])
 

@@ -11,7 +11,6 @@ from linmod.evaluation.dependence import Dependence
 from linmod.evaluation.fit import Training
 from linmod.evaluation.inputs import Input
 from linmod.evaluation.metrics import Accuracy, Pairs, Ranks
-from linmod.evaluation.validation import Difference, FoldError, Stability, Validation
 from linmod.io import ReadOptions
 from linmod.io.options import Unit
 from linmod.model_file.codec import (
@@ -28,6 +27,7 @@ from linmod.model_file.codec import (
     optional,
     record,
 )
+from linmod.validation.loop import Difference, FoldError, Stability, Validation
 
 READING = record(
     ReadOptions,

@@ -7,11 +7,11 @@ from linmod.errors import counted, listing
 from linmod.evaluation.drift import Drift
 from linmod.evaluation.evaluation import Evaluation, Score
 from linmod.evaluation.metrics import Metrics
-from linmod.evaluation.validation import Validation
 from linmod.evaluation.verdicts import Verdict
 from linmod.evaluation.verdicts import validation as validation_verdict
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.numbers import fixed, number, p_value, percent
+from linmod.validation.loop import Validation
 
 
 def _ratio(value: float) -> str:

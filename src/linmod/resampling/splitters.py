@@ -1,9 +1,12 @@
-"""Ways to cut rows into folds. `Splitter` says what one offers, and `Folds` chooses one."""
+"""Ways to cut rows into folds, and to hold some out.
+
+`Splitter` says what a way offers, and `Folds` chooses one.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -11,10 +14,11 @@ import numpy as np
 import polars as pl
 
 from linmod import limits, seeded
-from linmod.arrays import Floats, Ints
-from linmod.design import Sample
+from linmod.arrays import Floats, Ints, Mask
+from linmod.design import Plan, Sample
+from linmod.design.sample import Holdout
 from linmod.design.variables import Factor
-from linmod.errors import LinmodError, TooFewRows, check_count, option, quoted
+from linmod.errors import LinmodError, TooFewRows, check_count, check_share, option, quoted
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Kind, Table
 from linmod.resampling.groups import Groups, cuts_of, hashes, row_columns, share_of_copies
@@ -23,6 +27,7 @@ from linmod.transforms import Evaluator
 _MOST_SORTED = 5_000_000  # times; past this, the cuts come from a seeded sample of as many
 
 LOO = "loo"
+_STREAM = 2**64  # another than the folds', which deal the remaining rows with the same seed
 
 
 class Splitter(Protocol):
@@ -224,3 +229,56 @@ class Folds:
             groups = Groups(row_columns(terms), self.seed)
             return ByGroup.of(groups, groups.distinct(table), count, "the copies of each row")
         return (LeaveOneOut if self.scheme == LOO else AtRandom)(count, self.seed)
+
+
+def choose_holdout(plan: Plan, share: float, seed: int) -> Holdout:
+    check_share("holdout", share)
+    table, roles, holdout = plan.table, plan.roles, Holdout(float(share), int(seed))
+    if roles.time:
+        holdout = holdout._replace(by="time", columns=(roles.time,))
+        keys = sorted_times(table, roles.time)
+    else:
+        if unit := roles.unit_column:
+            holdout = holdout._replace(by="unit", columns=(unit,))
+        elif share_of_copies(table, plan.terms):
+            holdout = holdout._replace(by="copies", columns=row_columns(plan.terms))
+        else:
+            return holdout
+        keys = Groups(holdout.columns, holdout.seed + _STREAM).distinct(table)
+    if not len(keys) or keys[0] == keys[-1]:
+        raise LinmodError(
+            f"A holdout by {holdout.columns[0]} needs two of its values or more. Use test=."
+        )
+    cut = keys[min(len(keys) - round(share * len(keys)), len(keys) - 1)]
+    return holdout._replace(cut=float(max(cut, keys[keys > keys[0]][0])))
+
+
+def held_out(holdout: Holdout, total: int, batch: Batch) -> Mask:
+    """`total` is the count of the table's rows."""
+    if holdout.by == "rows":
+        return seeded.held_out(batch.start, batch.size, total, holdout.share, holdout.seed)
+    if holdout.by == "time":
+        return np.asarray(batch.numbers(holdout.columns[0]) >= holdout.cut)
+    held = Groups(holdout.columns, holdout.seed + _STREAM).keys(batch) >= holdout.cut
+    if holdout.by == "unit" and (gaps := batch.missing(holdout.columns[0])) is not None:
+        held &= ~gaps  # a row of no known unit may belong to one that trains
+    return np.asarray(held)
+
+
+def split(table: Table, holdout: Holdout) -> tuple[Table, Table]:
+    """The rows to train on, and those that are held out."""
+    total = table.height
+    chosen = partial(held_out, holdout, total)
+    if holdout.by == "rows":  # known without reading
+        deal = partial(seeded.held_out, total=total, share=holdout.share, seed=holdout.seed)
+        held = [int(deal(one.start, one.height).sum()) for one in table.partitions]
+    else:
+        held = list(table.map(lambda batch: int(chosen(batch).sum()), "Holding out"))
+    if not 0 < sum(held) < total:
+        raise LinmodError(
+            f"A holdout of {holdout.share:g} of {total:,} rows leaves one side empty. "
+            "Use more rows."
+        )
+    rest = [one.height - count for one, count in zip(table.partitions, held, strict=True)]
+    train, test = table.filter(lambda batch: ~chosen(batch), rest), table.filter(chosen, held)
+    return train, replace(test, notes=())

@@ -32,8 +32,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
 from linmod.inference.anova import TermEffects
 from linmod.inference.covariance.clustered import Clustered
-from linmod.inference.covariance.heteroskedastic import Heteroskedastic
-from linmod.inference.covariance.sandwich import Covariance, with_covariance
+from linmod.inference.covariance.sandwich import Covariance, Heteroskedastic, with_covariance
 from linmod.io.table import Table
 from linmod.linalg import Root, Subset
 

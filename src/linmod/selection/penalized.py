@@ -27,12 +27,12 @@ from linmod.estimators.elastic_net import (
 from linmod.estimators.estimator import Estimate, FromSummary
 from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.validation import Choice
 from linmod.linalg.doubled import rounded
 from linmod.linalg.elastic_net import Standardized, squared_errors
 from linmod.resampling.splitters import Folds, Splitter
 from linmod.selection.scope import Scope
 from linmod.selection.trace import Context, Path, PathPoint, Selected, Selector, Trace, halt
+from linmod.validation.loop import Choice
 
 
 class PathErrors(NamedTuple):

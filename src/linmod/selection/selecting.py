@@ -22,7 +22,6 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.validation import Choice, Validation
 from linmod.linalg import Condensed, LevelSummary, root_of
 from linmod.resampling.groups import FIRST_ROWS, count_distinct, hashes, on_first_rows, row_columns
 from linmod.selection.after_search import DEPENDENT, AfterSearch, after_search
@@ -31,6 +30,7 @@ from linmod.selection.robust_steps import RobustPosition, ScoreRows, rows_for
 from linmod.selection.scope import Scope, Settings
 from linmod.selection.stepwise import Position, SearchEnd, criteria_of, search
 from linmod.selection.trace import BestOfSize, Context, Selected, Selector, Step, Steps, Trace
+from linmod.validation.loop import Choice, Validation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,9 @@ from linmod.estimators.estimator import Estimator, FromSummary, Procedure
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.validation import Choice
 from linmod.inference.covariance.sandwich import Covariance
 from linmod.result import Result, plain
+from linmod.validation.loop import Choice
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from linmod import defaults
 from linmod.design.planning import cluster_columns
 from linmod.errors import LinmodError, check_choice, check_count, option
 from linmod.inference.covariance.clustered import Clustered
-from linmod.inference.covariance.heteroskedastic import Heteroskedastic
 from linmod.inference.covariance.newey_west import NeweyWest
-from linmod.inference.covariance.sandwich import Covariance, with_covariance
+from linmod.inference.covariance.sandwich import Covariance, Heteroskedastic, with_covariance
 
 __all__ = ["Covariance", "covariance_of", "with_covariance"]
 

@@ -1,4 +1,4 @@
-"""What a covariance offers, and the pass that sums one.
+"""What a covariance offers, the pass that sums one, and those that allow for unequal variance.
 
 Sums are made in orthonormal coordinates, where the sandwich's bread is the identity and bad
 conditioning costs no digits.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.io import Table
+from linmod.linalg import Summary, summarize
 from linmod.linalg.factor import triangle_of
 
 _NAMED_ROWS = 5
@@ -110,17 +111,9 @@ def with_covariance(model: LinearModel, covariance: Covariance | None, table: Ta
     task, merge = partial(_tally, covariance), partial(_merge, covariance)
     found = over_rows(model, table, task, merge, "Robust errors")
     errors = covariance.errors(model, found.total)
-    root = _beside_effects(model, errors.root) if model.design.absorbed else errors.root
+    root = model.inference.completed(errors.root)
     errors = replace(errors, root=root, pinned=found.pinned, n_pinned=found.n_pinned)
     return replace(model, robust=errors)
-
-
-def _beside_effects(model: LinearModel, root: Floats) -> Floats:
-    """Residuals sum to zero in every level, so their sums say nothing of the constant's error."""
-    apart = np.zeros((model.rank, model.rank))
-    slopes = triangle_of(root[1:].T).T
-    apart[0, 0], apart[1:, 1 : 1 + slopes.shape[1]] = np.nan_to_num(model.sigma), slopes
-    return apart
 
 
 def _tally(covariance: Covariance, fits: RowFits) -> _Tallied:
@@ -134,3 +127,64 @@ def _merge(covariance: Covariance, left: _Tallied, right: _Tallied) -> _Tallied:
     return _Tallied(
         covariance.merge(left.total, right.total), pinned, left.n_pinned + right.n_pinned
     )
+
+
+class _Products(NamedTuple):
+    apart: Floats  # scores of rows of high leverage, which could dwarf all the others
+    meat: Floats | float = 0.0  # the other rows' cross-products
+    sparse: Summary | None = None  # or, for a wide factor, those in their own coordinates
+
+
+@dataclass(frozen=True)
+class Heteroskedastic(Covariance):
+    """HC0 to HC3 of MacKinnon and White (1985), which allow for unequal variance."""
+
+    kind: str
+
+    @property
+    def power(self) -> float:
+        """Of 1 less the leverage, that each residual is divided by."""
+        return {"HC2": 0.5, "HC3": 1.0}.get(self.kind, 0.0)
+
+    def residuals(self, residuals: Floats, freedom: Floats, sigma: float) -> Floats:
+        # 0 / 0 at a leverage of 1. Such a row tells nothing of its own variance, so it is given the
+        # others'; a variance of zero would claim that its effect is known exactly.
+        if not self.power:
+            return residuals
+        return np.where(np.isnan(freedom), sigma, residuals / freedom**self.power)
+
+    def correction(self, n: Any, df: Any) -> Any:
+        """For one fit, or for arrays of them."""
+        return n / np.maximum(df, 1) if self.kind == "HC1" else 1.0
+
+    def meat(self, design: Design, keys: pl.DataFrame, alone: Mask) -> Meat:
+        return lambda scores, size: (scores @ scores.T * self.correction(size.n, size.df), size.df)
+
+    def tally(self, fits: RowFits) -> _Products:
+        model, encoded = fits.model, fits.encoded
+        if self.power:
+            model.inference.require_leverages(self.kind, 'Use se="HC1", or cluster=.')
+        residuals = self.residuals(fits.residuals, fits.freedom, np.nan_to_num(model.sigma))
+        high = (fits.leverage > 0.99) & (residuals != 0)
+        apart, rest = fits.hat_rows_of(high) * residuals[high, None], np.where(high, 0.0, residuals)
+        if fits.orthonormal is not None:
+            return _Products(apart, sum(some.T @ some for _, some in scores(fits, rest)))
+        if not (weights := (rest * encoded.root_weights) ** 2).any():
+            return _Products(apart)
+        return _Products(apart, sparse=summarize(encoded.block, rest, weights))
+
+    def merge(self, left: _Products, right: _Products) -> _Products:
+        both = left.sparse and right.sparse and left.sparse.merge(right.sparse)
+        apart = np.vstack([left.apart, right.apart])
+        return _Products(apart, left.meat + right.meat, both or left.sparse or right.sparse)
+
+    def errors(self, model: LinearModel, total: _Products) -> RobustErrors:
+        if total.sparse and model.inference.sparse:
+            rows = model.inference.sparse.root(total.sparse)
+        else:
+            rows = root_of_meat(total.meat + np.zeros((model.rank, model.rank))).T
+        if len(total.apart):
+            rows = triangle_of(np.vstack([total.apart, rows]))
+        correction = self.correction(Sizes.of(model).n, model.df_residual)
+        root = np.ascontiguousarray(rows.T * np.sqrt(correction))
+        return RobustErrors(self.kind, root, model.df_residual)

@@ -15,7 +15,7 @@ from linmod.backends import Backend
 from linmod.errors import LinmodError, first_line
 from linmod.io.files import File, folder_columns
 from linmod.io.frames import package_of
-from linmod.io.readers import dask_frame, delimited, memory
+from linmod.io.readers import delimited, memory
 from linmod.io.source import ReadRequest, Source
 
 # A file with any other ending is delimited text.
@@ -33,7 +33,7 @@ pipe_copies: ContextVar[dict[str, IO[bytes]]] = ContextVar("pipe_copies")
 
 def open_object(data: Any, request: ReadRequest, backend: Backend) -> Source:
     if "dask" in package_of(data):
-        return dask_frame.open_frame(data, backend)
+        return memory.open_dask_frame(data, backend)
     return memory.open_frame(data, request)
 
 

@@ -21,18 +21,18 @@ from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes
 from linmod.estimators.problem import Problem, Split, total_of
-from linmod.evaluation.fold_errors import (
+from linmod.formula.nodes import Name
+from linmod.linalg.doubled import rounded
+from linmod.resampling.splitters import ForwardInTime
+from linmod.result import Result
+from linmod.transforms.response import in_own_units
+from linmod.validation.fold_errors import (
     HeldOut,
     error_of_mean,
     error_sizes,
     level_weights,
     row_errors,
 )
-from linmod.formula.nodes import Name
-from linmod.linalg.doubled import rounded
-from linmod.resampling.splitters import ForwardInTime
-from linmod.result import Result
-from linmod.transforms.response import in_own_units
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
 ACTUAL_LAGS = (
@@ -101,6 +101,11 @@ class Validation(Result):
     def name(self) -> str:
         """What its RMSE is called."""
         return "RMSE" + f" within each new {listing(self.within)}" * bool(self.within)
+
+    @property
+    def shows_optimism(self) -> bool:
+        """Folds that go forward in time, or within new levels, err for other reasons too."""
+        return not (self.within or self.against_recent)
 
 
 class Choice(NamedTuple):

@@ -1,0 +1,1 @@
+"""The error on rows that a fit did not see."""
