@@ -263,6 +263,14 @@ def test_one_kind_of_errors_is_advised_for_two_faults():
     assert advised(found["unequal_variance"].remedy) == advised(found["autocorrelation"].remedy)
 
 
+def test_a_curve_in_the_month_is_found_beside_a_trend():
+    data = daily().with_columns(y=pl.col("x") + (pl.col("date").dt.month() - 6) ** 2 / 5)
+    found = findings(linmod.fit("y ~ date + month(date)", data), data)["non_linearity"]
+    curve = re.search(r"Write (.*?) in place of month", found.remedy)[1]
+    assert loo(f"y ~ date + {curve}", data) < loo("y ~ date + month(date)", data)
+    assert "non_linearity" not in findings(linmod.fit(f"y ~ date + {curve}", data), data)
+
+
 def test_with_clusters_each_question_has_one_answer_or_a_reason_for_two():
     random, firm = np.random.default_rng(25), np.repeat(np.arange(8), 30)
     for _ in range(50):

@@ -25,6 +25,7 @@ from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.linalg import Block, Root, Summary, root_of, summarize
 from linmod.merging import merged
+from linmod.transforms.dates import DatePart
 
 _MOST_SQUARES = 200
 
@@ -75,7 +76,9 @@ def _curves(fit: Fit) -> list[_Curve]:
             low, high = design.ranges[variable.node.name]
             if design.intercept and variance > (centre - low) * (high - centre) * (1 - 1e-9):
                 continue
-        if variance and all(uses[name] == 1 for name in variable.node.inputs):
+        # No other function of a date has the curvature of its month or its hour.
+        alone = all(uses[name] == 1 for name in variable.node.inputs)
+        if variance and (alone or isinstance(variable.node, DatePart)):
             curves.append(_Curve(term[0], span.start, centre, math.sqrt(variance)))
     return curves[:_MOST_SQUARES]
 
