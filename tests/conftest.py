@@ -41,3 +41,11 @@ def either_path(request):
     else:
         with streaming():
             yield
+
+
+@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
+def database(request):
+    import engines  # whose drivers no other test needs
+
+    with engines.database(request.param) as opened:
+        yield opened

@@ -92,12 +92,13 @@ def _fitted(
     """The models, their validation, and any note on why there is none."""
     if isinstance(procedure, Estimator):
         one_out = isinstance(problem.splitter, LeaveOneOut) and not problem.design.absorbed
-        if by_leverage := one_out and procedure.has_leave_one_out:
+        by_leverage = one_out and procedure.has_leave_one_out
+        if by_leverage:
             problem = replace(problem, splitter=None)
         found = Selected([procedure.fit(problem)], procedure, problem, problem.design)
-        found, validation = (
-            (found, leave_one_out(problem, *found.models)) if by_leverage else _validated(found)
-        )
+        found, validation = _validated(found)
+        if by_leverage:
+            validation = leave_one_out(problem, *found.models)
         if validation and (count := context.sample.n_dropped):
             note = f"Dropped {counted(count, 'row')} with a gap or a weight of 0."
             validation = replace(validation, notes=(*validation.notes, note))

@@ -43,12 +43,6 @@ ODD = pl.DataFrame(
 )
 
 
-@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
-def database(request):
-    with engines.database(request.param) as opened:
-        yield opened
-
-
 @pytest.fixture(scope="module")
 def models():
     return trials.covering(RULES, least=30)

@@ -19,12 +19,6 @@ ROWS = STORES.with_columns(
 )
 
 
-@pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
-def database(request):
-    with engines.database(request.param) as opened:
-        yield opened
-
-
 @pytest.fixture(scope="module")
 def postgres():
     with engines.database("postgres") as opened:

@@ -50,13 +50,15 @@ def run(
         raise LinmodError("Give a test set or a holdout, not both.")
     with opening(data, scheduler, reading) as opener:
         sample, provenance, held = _prepared(opener, request, data, test)
+        paths, sources = files_read(data, test)
+        provenance = replace(provenance, paths=paths)
         covariance = request.covariance if request.procedure.robust_errors else None
         fit, trace = train(
             request.procedure, sample, provenance, covariance, request.scheme, request.seed
         )
         trial = try_on(fit, trace.full if trace else None, held) if held else None
         confirmed = _refitted(request, fit, held) if request.confirm and held else None
-    model = Model(fit, trial, request.standards, files_read(data, test)[1])
+    model = Model(fit, trial, request.standards, sources)
     return Outcome(model, request, trace, confirmed)
 
 
@@ -80,7 +82,6 @@ def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prep
         data, test, (*parsed.columns, *roles.columns), parsed.columns
     )
     dataset = replace(opened or opener(data, ()), spare_dates=True)
-    paths = files_read(data, test)[0]
 
     def attempt(parsed: Formula, without: Mapping[str, str]) -> _Prepared:
         planned, rule = with_timeline(plan(parsed, dataset, roles, without)), None
@@ -94,8 +95,7 @@ def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prep
             sample = replace(sample, design=sample.design.as_wide_as(sample.table.height))
         if roles.missing is None:
             check_dot_keeps_rows(sample, (*parsed.columns, *roles.columns))
-        provenance = replace(provenance_of(sample, parsed.text, request.call, rule), paths=paths)
-        return sample, provenance, held
+        return sample, provenance_of(sample, parsed.text, request.call, rule), held
 
     return past_obstacles(attempt, parsed, decide=roles.decide)
 

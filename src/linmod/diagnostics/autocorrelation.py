@@ -26,7 +26,9 @@ def check(fit: Fit, scan: Scan, table: Table) -> tuple[DurbinWatson, list[Findin
     # Without an intercept the residuals need not sum to zero, and their mean is no correlation.
     rho = 1 - scan.steps / (squares - total**2 / fit.n or math.nan) / 2
     statistic = scan.steps / squares
-    test = DurbinWatson(statistic, rho, residuals.p_value(fit, scan.differences, statistic))
+    test = DurbinWatson(
+        statistic, rho, residuals.durbin_watson_p_value(fit, scan.differences, statistic)
+    )
     # Fitting itself makes neighbours differ: by up to rank / df where the rows are sorted by group.
     lean = fit.parameters / fit.df_residual if rho < 0 else 0.0
     significant = 2 * distributions.normal_tail((abs(rho) - lean) * math.sqrt(fit.n)) < LEVEL

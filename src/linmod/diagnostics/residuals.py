@@ -252,7 +252,7 @@ class Differences:
         )
 
 
-def p_value(model: LinearModel, sums: Differences | None, statistic: float) -> float:
+def durbin_watson_p_value(model: LinearModel, sums: Differences | None, statistic: float) -> float:
     n, df = model.n, model.df_residual
     if sums is None:
         return math.nan

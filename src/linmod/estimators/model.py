@@ -249,7 +249,7 @@ class LinearModel:
         """0 where aliased."""
         return self.solution.estimates
 
-    @property
+    @cached_property
     def equation(self) -> Equation:
         """For a program that is to predict without linmod."""
         solution = self.solution

@@ -122,7 +122,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Sums:
+class SegmentSums:
     by: str | None
     # Per label: rows, rows covered, weight, and the weighted errors, their sizes and squares.
     table: dict[str, Floats]
@@ -143,7 +143,7 @@ class Sums:
         errors: Floats,
         weights: Floats,
         covered: Floats,
-    ) -> Sums:
+    ) -> SegmentSums:
         if by is None:
             return cls(None, {})
         rows = Evaluator(batch, {by: "text", **design.kinds}, {})
@@ -154,9 +154,9 @@ class Sums:
         sums = np.array([np.bincount(codes, values) for values in figures]).T
         return cls(by, dict(zip(labels.unique().sort(), sums, strict=True)))
 
-    def merge(self, other: Sums) -> Sums:
+    def merge(self, other: SegmentSums) -> SegmentSums:
         both = {label: sums + self.table.get(label, 0) for label, sums in other.table.items()}
-        return Sums(self.by, self.table | both)
+        return SegmentSums(self.by, self.table | both)
 
     def segments(self) -> tuple[Segment, ...]:
         found = []

@@ -153,16 +153,14 @@ def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[flo
 
 
 def _smear_by_level(
-    model: LinearModel, batch: Batch, residuals: Floats, weights: Floats
+    design: Design, batch: Batch, smear: Floats, weights: Floats
 ) -> dict[str, Floats]:
     """Per factor and level: rows, weight, and the weighted sums that `_level_smearing` needs."""
-    if not ((scale := ResponseTransform.of(model.design.terms.response)) and model.design.factors):
-        return {}
-    first, second = scale.smear(residuals)
+    first, second = smear
     figures = (None, weights, weights * first, weights * second, weights * first**2)
     sums: dict[str, Floats] = {}
-    for name, factor in model.design.factors.items():
-        codes = factor.codes(model.design.evaluator(batch))
+    for name, factor in design.factors.items():
+        codes = factor.codes(design.evaluator(batch))
         sums[name] = np.array(
             [np.bincount(codes, one, len(factor.levels)) for one in figures], float
         )
@@ -217,8 +215,11 @@ def _residuals(
         if not model.rss:
             residuals = np.zeros(batch.size)
         tally = Tally.of(actual, fitted, weights, residuals)
-        smear = scale.smear(residuals) @ encoded.root_weights**2 if scale else np.zeros(2)
-        level_smear = _smear_by_level(model, batch, residuals, encoded.root_weights**2)
+        smear, level_smear = np.zeros(2), {}
+        if scale:
+            by_row, row_weights = scale.smear(residuals), encoded.root_weights**2
+            smear = by_row @ row_weights
+            level_smear = _smear_by_level(model.design, batch, by_row, row_weights)
         residuals = residuals if weights is None else residuals * encoded.root_weights
         unknown = [name for name in model.design.inputs if name not in inputs]
         found.append(

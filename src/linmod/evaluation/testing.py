@@ -117,7 +117,7 @@ class _Scored:
     hat_sums: Floats
     inputs: InputTally
     outside: Counter[str]
-    segments: drift.Sums
+    segments: drift.SegmentSums
 
 
 _Found = tuple[_Scored | None, Counter[str], Counter[str], list[str]]  # None if no row is scored
@@ -271,7 +271,7 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         hat_sums=hat_sums,
         inputs=InputTally.of(design, design.inputs, batch),
         outside=Counter({name: int(rows.sum()) for name, rows in outside.items()}),
-        segments=drift.Sums.of(job.by, design, batch, errors, weights, covered),
+        segments=drift.SegmentSums.of(job.by, design, batch, errors, weights, covered),
     )
 
 

@@ -56,7 +56,7 @@ def _cycle(count: Expr, length: int) -> Expr:
     return count - floor(count / length) * length
 
 
-def part(rows: Translator, node: Transform) -> Number:
+def date_part(rows: Translator, node: Transform) -> Number:
     seconds = _seconds(rows, node.operand)
     days = floor(seconds / DAY)
     match node.function:
@@ -71,9 +71,9 @@ def part(rows: Translator, node: Transform) -> Number:
     return Number(call(node.function, days))
 
 
-def name(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
+def date_label(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
     names = enumerate(node.declared_levels(rows.fixed), 1)
-    return lookup(part(rows, node).value, {float(number): text for number, text in names})
+    return lookup(date_part(rows, node).value, {float(number): text for number, text in names})
 
 
 def as_date(rows: Translator, node: Transform) -> Number:
@@ -363,7 +363,7 @@ _AS_IS = _of_x(lambda x: x)
 _FIXED = Rule()  # the same in every row, so its value is written out
 _LABELS = Rule(label=unchanged)
 _LISTED = Rule(label=listed, outside=unlisted)
-_PART = Rule(part, name)
+_PART = Rule(date_part, date_label)
 
 RULES: dict[str, Rule] = {
     "I": _AS_IS,

@@ -146,7 +146,7 @@ def query(
     if not writer.dialect.lateral:
         return writer.query(outputs, source)
     kept = "".join(f"{writer.text(outputs[name])} AS {identifier(name)}, " for name in keep)
-    steps = _Writer(writer.dialect, headers).query(results, source)
+    steps = writer.query(results, source)
     return f"SELECT {kept}linmod.*\nFROM {source} AS t, LATERAL (\n{steps}\n) AS linmod"
 
 

@@ -1,4 +1,4 @@
-"""The table of estimates that all answers share, the coefficient table, and their caveats."""
+"""The table of estimates that all answers share, and the coefficient table."""
 
 from __future__ import annotations
 

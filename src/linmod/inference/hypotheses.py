@@ -207,7 +207,7 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
         raise LinmodError(f"Give each hypothesis as text. {equations.usage}")
     parsed = [(text, row) for text in hypotheses for row in equations.parse(text)]
     functions = np.array([row for _, row in parsed])
-    if model.first_shown and functions[:, 0].any():
+    if model.design.absorbed and functions[:, 0].any():
         raise LinmodError("The effects after | stand in for the intercept, so it cannot be tested.")
     for (text, row), fine in zip(parsed, contrasts(model, functions).estimable, strict=True):
         if not fine:

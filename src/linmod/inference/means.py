@@ -185,10 +185,8 @@ def _pairs(
 
 def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
     others = [one for one in predictors.terms if one not in (own, by)]
-    factors, (effects, notes) = (
-        [one.name for one in others if one.levels],
-        averaged_effects(predictors.model),
-    )
+    factors = [one.name for one in others if one.levels]
+    effects, notes = averaged_effects(predictors.model)
     factors += [name for name in effects if name not in {*factors, own.name, by and by.name}]
     yield from notes
     if factors:

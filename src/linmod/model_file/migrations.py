@@ -164,10 +164,8 @@ def _from_2(old: Json) -> Json:
         design["timeline"] = {**line, "step": step}
     training = {key: value for key, value in old["training"].items() if key != "sketch"}
     unit, search = old["data"].get("unit"), old["search"]
-    if training.get("unit_test") and (old["covariance"] or {}).get("clusters") in (
-        None,
-        *range(1000),
-    ):
+    clusters = (old["covariance"] or {}).get("clusters") or 0
+    if training.get("unit_test") and clusters < 1000:  # with more, it may have been Wald's test
         training["unit_test"] = {**training["unit_test"], "bootstrap_over": unit}
         if search:
             search = {

@@ -31,7 +31,7 @@ def notes_of(fit: Fit, *, coding: bool = True) -> list[str]:
     intervals = ["Prediction intervals come from out-of-fold errors."] * bool(fit.out_of_fold)
     own += filter(None, [" ".join([*fit.method.notes, *intervals])])
     columns = [*_left_out(fit), *(_coding(fit) if coding else fit.design.notes)]
-    return [*_rows(fit), *notes(fit, coding=coding), *columns, *own]
+    return [*_rows(fit), *_of_panels(fit, coding=coding), *columns, *own]
 
 
 def _rows(fit: Fit) -> Iterator[str]:
@@ -166,7 +166,7 @@ def _errors(fit: Fit) -> Iterator[str]:
     yield from after_search_view.notes(fit)
 
 
-def notes(fit: Fit, *, coding: bool) -> Iterator[str]:
+def _of_panels(fit: Fit, *, coding: bool) -> Iterator[str]:
     design = fit.design
     if line := design.timeline:
         within = f", within each {line.unit}" if line.unit else ""

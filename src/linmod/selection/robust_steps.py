@@ -74,10 +74,8 @@ class ScoreRows:
         self, directions: Floats, residuals: Floats, leverage: Floats, df: int
     ) -> tuple[Floats, int]:
         """The covariance of the effects along orthonormal directions, and its df."""
-        freedom, sigma = (
-            1 - leverage - self.absorbed_leverage,
-            math.sqrt(residuals @ residuals / df),
-        )
+        freedom = 1 - leverage - self.absorbed_leverage
+        sigma = math.sqrt(residuals @ residuals / df)
         freedom[freedom <= 1e-10] = np.nan
         scores = directions.T * self.covariance.residuals(residuals, freedom, sigma)
         sizes = Sizes(len(residuals) - int(self.alone.sum()), df, self.design.absorbed)

@@ -13,7 +13,7 @@ COMMANDS = {
         predicting.EXPORT,
         judging.SCORE,
         judging.DIAGNOSE,
-        *judging.COMMANDS,
+        *judging.QUESTIONS,
         judging.COMPARE,
         judging.DESCRIBE,
     )

@@ -132,7 +132,7 @@ ABSORBED = Command(
     reads_tables=False,
     has_formats=False,
 )
-COMMANDS = (ANOVA, TEST, MEANS, SLOPES, IMPORTANCE, EFFECTS, ABSORBED)
+QUESTIONS = (ANOVA, TEST, MEANS, SLOPES, IMPORTANCE, EFFECTS, ABSORBED)
 
 
 def _levels(text: str) -> list[float]:

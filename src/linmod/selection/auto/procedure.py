@@ -122,10 +122,8 @@ class Automating(Selector):
             unscaled = [recipe for recipe in offered if recipe.scale == "identity"]
             return offered[winner(errors) if errors else unscaled[-1]]
 
-        chosen, height = (
-            {run: candidate_of(run) for run in (every, *outer.values())},
-            sample.table.height,
-        )
+        chosen = {run: candidate_of(run) for run in (every, *outer.values())}
+        height = sample.table.height
         assemblies = {
             run: Assembly(pruned(one, rows.of_folds(run), height), inputs, sample.design)
             for run, one in chosen.items()
