@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from linmod import defaults
@@ -11,9 +12,11 @@ from linmod.design.sample import Provenance
 from linmod.errors import FitError, TooFewRows, counted
 from linmod.estimators.absorbing import absorb, absorbed_in_memory
 from linmod.estimators.estimator import Estimator, Procedure
+from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.evaluation.fit import Fit, measured
-from linmod.inference.covariance.sandwich import Covariance
+from linmod.inference.covariance.sandwich import Covariance, with_covariance
+from linmod.io.table import Table
 from linmod.resampling.splitters import Folds, LeaveOneOut, Splitter
 from linmod.selection.trace import Context, Selected, Selector, Trace
 from linmod.validation.loop import Validation, leave_one_out, validate
@@ -36,6 +39,8 @@ def train(
 ) -> Trained:
     asked, notes = _asked_folds(procedure, sample, folds)
     problem = _problem(procedure, sample, asked or _own_folds(procedure, sample, seed))
+    if covariance:
+        problem = replace(problem, errors=partial(_with_errors, covariance))
     context = Context(sample, provenance, covariance, asked is not None)
 
     def attempt(precise: bool) -> tuple[Selected, Validation | None, list[str]]:
@@ -79,11 +84,15 @@ def _problem(procedure: Procedure, sample: Sample, splitter: Splitter | None) ->
         sample.table,
         sample.roles.clusters,
     )
-    if procedure.absorbs and splitter:
+    if splitter:
         design = absorb(design, table, clusters)
-    elif procedure.absorbs:
+    else:
         design, table = absorbed_in_memory(design, table, clusters)
     return Problem(design, table, clusters, splitter)
+
+
+def _with_errors(covariance: Covariance, model: LinearModel, table: Table) -> LinearModel:
+    return with_covariance(model, covariance, table)
 
 
 def _fitted(

@@ -213,7 +213,7 @@ def test_there_are_no_p_values():
         1 - np.var(model.residuals(SEATS)) / SEATS["Sales"].var(0)
     )
     assert_holds(refusal(model.predict_interval, SEATS, "confidence"), "prediction")
-    assert_holds(refusal(model.anova), "least-squares")
+    assert_holds(refusal(model.anova), "without a penalty")
 
 
 @pytest.mark.parametrize(

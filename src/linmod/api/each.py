@@ -28,7 +28,6 @@ from linmod.pipeline import train
 from linmod.render import groups_view
 from linmod.render.blocks import Block
 from linmod.result import Result, plain
-from linmod.transforms import parse_formula
 
 
 class _Deferred(Model):
@@ -124,7 +123,7 @@ def fit_each(
     request = Request.of(fit_each, locals(), by=None, group=by)
     if by is None:
         raise LinmodError('by must be the name of a column in the data, as in by="store".')
-    roles, parsed = request.roles, parse_formula(formula)
+    roles, parsed = request.roles, request.parsed
     with opening(data, scheduler, reading) as opener:
         dataset = opener(data, (*parsed.columns, *roles.columns))
         planned = past_obstacles(lambda one, without: plan(one, dataset, roles, without), parsed)

@@ -24,9 +24,9 @@ from linmod.export import predictions
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.io import Data, ReadArguments, paths_of
 from linmod.io.writing import StrPath, check_outputs
-from linmod.render import evaluation_view, model_view
+from linmod.render import evaluation_view
 from linmod.render.blocks import Block
-from linmod.render.model_view import model_values
+from linmod.render.model_view import model_values, view_of
 from linmod.render.notes import notes_of
 from linmod.result import plain
 from linmod.validation.loop import Validation
@@ -130,7 +130,7 @@ class Model(Fitted):
     @documented
     def confint(self, level: float = defaults.LEVEL) -> pl.DataFrame:
         """The coefficients' confidence intervals."""
-        self._fit.require(self._fit.has_inference, "confint")
+        self._fit.require("tests", "confint")
         return self._coefficients(level).select("name", "estimate", "conf_low", "conf_high")
 
     def _coefficients(self, level: float) -> pl.DataFrame:
@@ -240,7 +240,7 @@ class Model(Fitted):
         """Tests, VIF and findings."""
         from linmod.diagnostics.diagnosis import diagnose_data
 
-        self._fit.require(self._fit.has_sums_of_squares, "diagnose")
+        self._fit.require("diagnose", "diagnose")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return diagnose_data(self._fit, opener(train, self._columns))
 
@@ -251,7 +251,7 @@ class Model(Fitted):
         """A row for each row of the training data, with nulls where the fit did not use it."""
         from linmod.diagnostics.residuals import influence
 
-        self._fit.require(self._fit.has_sums_of_squares, "influence")
+        self._fit.require("diagnose", "influence")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return influence(self._fit, opener(train, self._columns))
 
@@ -373,7 +373,7 @@ class Model(Fitted):
 
     def _blocks(self) -> list[Block]:
         folds = evaluation_view.validated(self.validation) if self.validation else []
-        return [*model_view.summary(self._fit), *folds, *self._judgement()]
+        return [*view_of(self._fit).summary(), *folds, *self._judgement()]
 
 
 @documented

@@ -57,7 +57,7 @@ def write(
     if train:
         rows = training_rows(fit, train).used
         found = scan_rows(fit, rows, plotted=True)
-        diagnosis = diagnose(fit, rows, found) if fit.has_sums_of_squares else None
+        diagnosis = diagnose(fit, rows, found) if fit.can("diagnose") else None
     effects = _overview(fit, rows)
     with _drawing, matplotlib.style.context("default"):
         contents = report.Contents(

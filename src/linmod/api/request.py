@@ -18,11 +18,14 @@ from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_
 from linmod.estimators.estimator import Estimator
 from linmod.estimators.least_squares import LeastSquares
 from linmod.evaluation.verdicts import Standards
+from linmod.formula.grammar import Formula
+from linmod.formula.terms import split_effects
 from linmod.inference.covariance import covariance_of
 from linmod.inference.covariance.sandwich import Covariance
 from linmod.io import ReadArguments
 from linmod.resampling.splitters import Folds
 from linmod.selection.trace import Selector
+from linmod.transforms.parsing import parse_formula
 
 L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic_net": defaults.L1_RATIO}
 
@@ -76,11 +79,20 @@ class Request:
         return cls(verb=verb.__name__, call=call_text(verb, arguments), **given | more)
 
     def __post_init__(self) -> None:
-        procedure = self.procedure
-        if not self.confirm:  # whose refit is by least squares
-            procedure.check_errors(self.se, self.cluster)
+        kind = self.procedure.kind
+        robust = self.cluster is not None or self.se != defaults.SE
+        if robust and not self.confirm:  # whose refit has them
+            unit = option("unit", self.cluster) if isinstance(self.cluster, str) else "unit="
+            kind.require("robust errors", "A robust or clustered standard error", unit=unit)
         _ = self.covariance, self.standards, self.roles
         check_count("seed", self.seed, 0)
+        if effects := split_effects(self.parsed.predictors)[1]:
+            terms = " + ".join(f"factor({node.text})" for node in effects)
+            kind.require("absorbed effects", "Absorbing the effects after |", terms=terms)
+
+    @cached_property
+    def parsed(self) -> Formula:
+        return parse_formula(self.formula)
 
     @cached_property
     def procedure(self) -> Estimator | Selector:

@@ -23,7 +23,6 @@ from linmod.pipeline import train
 from linmod.resampling.groups import share_of_copies
 from linmod.resampling.splitters import choose_holdout, split
 from linmod.selection.trace import Trace
-from linmod.transforms import parse_formula
 
 
 class Outcome(NamedTuple):
@@ -52,7 +51,7 @@ def run(
         sample, provenance, held = _prepared(opener, request, data, test)
         paths, sources = files_read(data, test)
         provenance = replace(provenance, paths=paths)
-        covariance = request.covariance if request.procedure.robust_errors else None
+        covariance = request.covariance if request.procedure.kind.can("robust errors") else None
         fit, trace = train(
             request.procedure, sample, provenance, covariance, request.scheme, request.seed
         )
@@ -76,7 +75,7 @@ _Prepared = tuple[Sample, Provenance, Dataset | Table | None]  # the last are th
 
 
 def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prepared:
-    parsed, roles = parse_formula(request.formula), request.roles
+    parsed, roles = request.parsed, request.roles
     # The test rows are opened now, so that a mistyped path does not wait for the fit.
     opened, tests = opener.train_and_test(
         data, test, (*parsed.columns, *roles.columns), parsed.columns

@@ -1,7 +1,7 @@
 """A batch of rows to a block of the design matrix, and why some rows cannot be coded."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats, Ints, Mask
-from linmod.design.absorbed import NO_EFFECTS, Absorbed
 from linmod.design.design import Design
 from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, listing, option
@@ -25,29 +24,38 @@ GAPS = ("missing", "no earlier row")  # the sorts of fault where a value is abse
 
 @dataclass(frozen=True)
 class Encoded:
+    design: Design
+    batch: Batch
     block: Block
     offset: Floats | None
     actual: Floats | None  # the response on the formula's scale, where the batch has it
     weights: Floats | None
     levels: Sequence[Ints] = ()  # each row's, in each absorbed effect
-    absorbed: Absorbed = NO_EFFECTS
+
+    def coded_for(self, design: Design) -> "Encoded":
+        return self if design is self.design else encode(design, self.batch)
 
     @property
     def alone(self) -> Mask:
         """The rows that the absorbed effects fit exactly, whatever their values."""
-        return self.absorbed.alone(self.levels, self.block.size)
+        return self.design.absorbed.alone(self.levels, self.block.size)
 
     @property
     def effect_leverage(self) -> Floats:
         """What the absorbed effects add to each row's leverage."""
-        own = self.absorbed.variances(self.levels)
+        own = self.design.absorbed.variances(self.levels)
         return own if self.weights is None else own * self.weights
+
+    @property
+    def observed(self) -> Floats:
+        """`actual`, for rows that must have it."""
+        assert self.actual is not None
+        return self.actual
 
     @property
     def response(self) -> Floats:
         """What the columns have to explain."""
-        assert self.actual is not None
-        return self.actual if self.offset is None else self.actual - self.offset
+        return self.observed if self.offset is None else self.observed - self.offset
 
     @cached_property
     def root_weights(self) -> Floats:
@@ -55,6 +63,21 @@ class Encoded:
 
     def with_offset(self, fitted: Floats) -> Floats:
         return fitted if self.offset is None else fitted + self.offset
+
+
+class Reweighted(NamedTuple):
+    """What one step of an iterative fit makes of some rows."""
+
+    response: Floats  # on the scale of the sum of the terms, with any offset in it
+    weights: Floats  # positive. The user's weights multiply them.
+    sums: Any = None  # whatever else the estimator wants added up over the rows
+
+    def applied_to(self, rows: Encoded) -> Encoded:
+        weights = self.weights if rows.weights is None else self.weights * rows.weights
+        return replace(rows, actual=self.response, weights=weights)
+
+
+Working = Callable[[Encoded], Reweighted]
 
 
 def encode(design: Design, batch: Batch) -> Encoded:
@@ -91,6 +114,8 @@ def encode(design: Design, batch: Batch) -> Encoded:
     terms, present = design.terms, set(batch.frame.columns)
     offsets = [evaluator.number(node) for node in terms.offsets]
     return Encoded(
+        design,
+        batch,
         block,
         sum(offsets[1:], start=offsets[0]) if offsets else None,
         evaluator.number(terms.response) if present >= set(terms.response.inputs) else None,
@@ -99,21 +124,17 @@ def encode(design: Design, batch: Batch) -> Encoded:
 
 
 def _within_effects(design: Design, batch: Batch) -> Encoded:
-    if not (absorbed := design.absorbed):
-        effects = " + ".join(f"factor({node.text})" for node in design.terms.absorbed)
-        raise LinmodError(
-            "Only least squares can absorb the effects after |. Write them as terms, with "
-            f"+ {effects}, or fit or search by least squares."
-        )
+    absorbed = design.absorbed
     plain, count = encode(design.without_effects, batch), len(absorbed.effects)
     kept = [one.to_numpy() for one in batch.frame if one.name.startswith(absorbed.tag)]
     own, *rest = kept or _parts_and_within(design, plain, batch)
     levels: list[Any] = rest[:count]
     columns = tuple((one,) for one in rest[count:])
     block = Block(batch.size, design.width, np.arange(1, design.width), columns, ())
+    rows = replace(plain, design=design, block=block, levels=levels)
     if absorbed.found_anew and plain.actual is not None:
-        return Encoded(block, plain.offset, plain.actual - own, plain.weights, levels, absorbed)
-    return Encoded(block, plain.with_offset(own), plain.actual, plain.weights, levels, absorbed)
+        return replace(rows, actual=plain.actual - own)
+    return replace(rows, offset=plain.with_offset(own))
 
 
 def _parts_and_within(design: Design, plain: Encoded, batch: Batch) -> list[Any]:

@@ -18,7 +18,7 @@ from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.backends import Threads
 from linmod.design import Design, encode, screen
 from linmod.design.absorbed import APART, Absorbed, FixedEffect, level_keys
-from linmod.design.encoding import with_effects_taken_out
+from linmod.design.encoding import Working, with_effects_taken_out
 from linmod.design.keys import Keys
 from linmod.design.timeline import check_size
 from linmod.errors import LinmodError, TooFewRows, listing
@@ -63,7 +63,9 @@ def absorbed_in_memory(
     return design, table.in_memory(partial(with_effects_taken_out, design))
 
 
-def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design:
+def absorb(
+    design: Design, table: Table, clusters: Sequence[str] = (), working: Working | None = None
+) -> Design:
     """The design with its effects found on these rows. One that has none comes back as it is."""
     nodes = design.terms.absorbed
     if not nodes:
@@ -71,7 +73,7 @@ def absorb(design: Design, table: Table, clusters: Sequence[str] = ()) -> Design
     plain = design.without_effects
     others = [Name(name) for name in clusters if Name(name) not in nodes]
     idle = _without_main_effect(plain)
-    rows = _gathered(plain, table, [*nodes, *others])
+    rows = _gathered(plain, table, [*nodes, *others], working)
     codes = rows.codes[: len(nodes)]
     n_alone, alone = _alone(codes)
     if alone[0].all():
@@ -292,9 +294,11 @@ def _joined_less(pieces: Sequence[Floats], centre: float) -> Floats:
     return values
 
 
-def _gathered(design: Design, table: Table, nodes: Sequence[Node]) -> _Rows:
+def _gathered(
+    design: Design, table: Table, nodes: Sequence[Node], working: Working | None = None
+) -> _Rows:
     _check_size(design, table, len(nodes))
-    found = table.map(partial(_of_batch, design, nodes), "Reading rows")
+    found = table.map(partial(_of_batch, design, nodes, working), "Reading rows")
     columns, weights, cells = zip(*found, strict=True)
     numbered = Threads().map(_numbered, list(zip(*cells, strict=True)), "Absorbing")
     levels, codes = map(list, zip(*numbered, strict=True))
@@ -303,9 +307,10 @@ def _gathered(design: Design, table: Table, nodes: Sequence[Node]) -> _Rows:
 
 
 def _of_batch(
-    design: Design, nodes: Sequence[Node], batch: Batch
+    design: Design, nodes: Sequence[Node], working: Working | None, batch: Batch
 ) -> tuple[list[Floats], Floats | None, list[pl.Series]]:
     encoded = encode(design, batch)
+    encoded = working(encoded).applied_to(encoded) if working else encoded
     keys = [level_keys(node, design.evaluator(batch)) for node in nodes]
     for node, own in zip(nodes, keys, strict=True):
         if own.null_count():

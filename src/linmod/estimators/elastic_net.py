@@ -10,11 +10,11 @@ from numbers import Real
 
 import numpy as np
 
-from linmod import defaults
+from linmod import combinations, defaults
 from linmod.arrays import Floats, Mask
 from linmod.backends.threads import single_threaded_blas
 from linmod.design import Design
-from linmod.errors import LinmodError, option, quoted
+from linmod.errors import LinmodError, quoted
 from linmod.estimators.estimator import Estimate, Estimator, FromSummary, Procedure
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Penalty
@@ -75,20 +75,11 @@ def without_zero_terms(model: LinearModel) -> LinearModel:
 class Shrinking(Procedure):
     """What every penalty asks for. Its prediction intervals come from folds."""
 
+    kind = combinations.PENALTY
     wide, decides_rank, own_folds = True, False, (defaults.FOLDS, 5, 3, 2)
 
     def design_for(self, design: Design) -> Design:
         return replace(design, all_levels=True)
-
-    def check_errors(self, se: str, cluster: object) -> None:
-        if cluster is not None:
-            unit = option("unit", cluster) if isinstance(cluster, str) else "unit="
-            raise LinmodError(
-                "A penalised model has no standard errors for cluster= to correct. To keep each "
-                f"cluster's rows in one fold, use {unit} in its place."
-            )
-        if se != defaults.SE:
-            raise LinmodError("A penalised model has no standard errors. Leave se= out.")
 
 
 def check_digits(problem: Problem) -> None:

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from linmod import defaults
+from linmod import combinations
 from linmod.arrays import Floats, Mask
 from linmod.design.design import Design
 from linmod.design.sample import Sample
-from linmod.errors import LinmodError
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
 from linmod.resampling.splitters import Folds, Splitter
@@ -16,8 +15,7 @@ from linmod.resampling.splitters import Folds, Splitter
 class Procedure:
     """What the pipeline asks of any way to make a model. The defaults promise nothing."""
 
-    absorbs = False  # whether it takes effects after |
-    robust_errors = False  # whether its residuals make scores, for robust and clustered errors
+    kind = combinations.REWEIGHTED  # says what it combines with
     wide = False  # whether it takes more columns than there are rows
     decides_rank = True  # whether it finds aliased columns, which takes every digit
     own_folds: tuple[int, ...] = ()  # counts to try in turn, where it needs folds and got none
@@ -29,14 +27,6 @@ class Procedure:
     def splitter(self, folds: Folds, sample: Sample) -> Splitter:
         """It may refuse some folds."""
         return folds.splitter(sample)
-
-    def check_errors(self, se: str, cluster: object) -> None:
-        """Refuse the standard errors that it cannot give."""
-        if not self.robust_errors and (cluster is not None or se != defaults.SE):
-            raise LinmodError(
-                "Only least squares has robust and clustered errors. Leave out se= and cluster=; "
-                "unit= keeps each cluster's rows in one fold."
-            )
 
 
 class Estimator(Procedure, ABC):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linmod import combinations
 from linmod.errors import TooFewRows, counted
 from linmod.estimators.estimator import Estimate, Estimator, FromSummary
 from linmod.estimators.model import LinearModel
@@ -43,7 +44,7 @@ class OnColumns(FromSummary):
 
 
 class LeastSquares(Estimator, FromSummary):
-    absorbs = robust_errors = has_leave_one_out = True
+    kind, has_leave_one_out = combinations.LEAST_SQUARES, True
 
     def fit(self, problem: Problem) -> LinearModel:
         return problem.least_squares()

@@ -17,8 +17,9 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from linmod.arrays import EPS, Floats, Mask
-from linmod.design import Encoded, encode
+from linmod.design import Encoded
 from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import WorkingRows
 from linmod.io import Batch, Table
 
 R = TypeVar("R")
@@ -53,7 +54,7 @@ class RowFits(NamedTuple):
             return self.orthonormal[chosen]
         if not chosen.any():
             return np.empty((0, self.model.rank))
-        return _stacked(self.model, encode(self.model.design, self.batch.filter(chosen)))
+        return _stacked(self.model, self.model.working(self.batch.filter(chosen)).rows)
 
 
 def over_rows(
@@ -92,18 +93,17 @@ class _Pass(Generic[R]):
         size = max(_RUN_CELLS // max(model.rank, 1), 2 * model.rank)
         for start in range(0, batch.size, size):
             run = batch.slice(start, size)
-            encoded = encode(model.design, run)
-            if not model.has_sums_of_squares or model.inference.sparse_for(encoded):
-                yield self._fits(batch, encode(model.design, batch), None)
+            working = model.working(run)
+            if not model.method.has_leverages or model.inference.sparse_for(working.rows):
+                yield self._fits(batch, model.working(batch), None)
                 return
-            yield self._fits(run, encoded, _stacked(model, encoded))
+            yield self._fits(run, working, _stacked(model, working.rows))
 
-    def _fits(self, batch: Batch, encoded: Encoded, white: Floats | None) -> RowFits:
-        model = self.model
-        fitted, residuals = model.fitted_and_residuals(encoded)
-        residuals *= encoded.root_weights * bool(model.rss)
+    def _fits(self, batch: Batch, working: WorkingRows, white: Floats | None) -> RowFits:
+        model, (encoded, fitted, residuals) = self.model, working
+        residuals *= bool(model.rss)
         leverage: Floats = np.zeros(batch.size)  # without any, residuals are plotted as they are
-        if model.has_sums_of_squares:
+        if model.method.has_leverages:
             leverage = model.inference.leverage(encoded, white)
         freedom = 1 - leverage
         if not model.has_hat_matrix:
@@ -145,8 +145,7 @@ def _rest_of_columns(
     model: LinearModel, keys: Sequence[RowKey], high: Floats, batch: Batch
 ) -> Floats:
     """Per high row, over all other rows: the sum of H squared, and of H times the residual."""
-    encoded, sums = encode(model.design, batch), np.zeros((2, len(keys)))
-    residuals = model.fitted_and_residuals(encoded)[1] * encoded.root_weights
+    (encoded, _, residuals), sums = model.working(batch), np.zeros((2, len(keys)))
     own = np.array([row if file == batch.file else -1 for file, row in keys])
     for rows, entries in model.inference.hat_columns(encoded, high):
         entries[batch.rows[rows, None] == own] = 0.0

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.combinations import Feature
 from linmod.design.design import Design
 from linmod.design.encoding import Encoded
-from linmod.errors import LinmodError
 from linmod.estimators.inference import Inference, RobustErrors
-from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search
+from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search, WorkingRows
 from linmod.estimators.response import LINEAR, Response
+from linmod.io.batch import Batch
 from linmod.linalg.solution import PenalizedSolution, Solution
 
 
@@ -83,9 +84,13 @@ class LinearModel:
 
     # What it can do
 
+    def can(self, feature: Feature) -> bool:
+        return self.method.kind.can(feature)
+
     @property
     def has_inference(self) -> bool:
-        return self.method.has_inference
+        """Whether the solution's triangle is the bread of a covariance."""
+        return self.can("tests")
 
     @property
     def has_sums_of_squares(self) -> bool:
@@ -94,16 +99,15 @@ class LinearModel:
     @property
     def has_hat_matrix(self) -> bool:
         """Whether the design's own columns give all of it. Beside absorbed effects they do not."""
-        return self.has_sums_of_squares and not self.design.absorbed
+        return self.method.has_leverages and not self.design.absorbed
 
-    def require(self, able: bool, what: str) -> None:
+    def require(self, feature: Feature, what: str) -> None:
         """`what` begins the refusal, as in "anova" or "A test of hypotheses"."""
-        if not able:
-            raise LinmodError(f"{what} needs a least-squares fit. {self.method.remedy}")
+        self.method.kind.require(feature, what)
 
     @cached_property
     def inference(self) -> Inference:
-        self.require(self.has_inference, "This")
+        self.require("tests", "This")
         assert isinstance(self.solution, Solution)
         return Inference(self.design, self.solution, self.sigma, self.robust)
 
@@ -276,6 +280,10 @@ class LinearModel:
         """The sum of the terms, with any offset."""
         return rows.with_offset(self.solution.fitted(rows.block)[0])
 
+    def linear_of(self, rows: Encoded) -> Floats:
+        """The same, for rows that may have been coded for another design."""
+        return self.linear(rows.coded_for(self.design))
+
     def fitted(self, rows: Encoded) -> Floats:
         return self.response.mean(self.linear(rows))
 
@@ -287,3 +295,6 @@ class LinearModel:
             return fitted, rows.actual - fitted
         fitted, residuals = self.solution.fitted(rows.block, rows.response)
         return rows.with_offset(fitted), residuals
+
+    def working(self, batch: Batch) -> WorkingRows:
+        return self.method.working(self, batch)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from linmod import distributions
+from linmod import combinations, distributions
 from linmod.arrays import Floats
+from linmod.design.encoding import Encoded, encode
+from linmod.io.batch import Batch
 from linmod.linalg.doubled import rounded
 from linmod.linalg.summary import Summary
+
+if TYPE_CHECKING:
+    from linmod.estimators.model import LinearModel
 
 _MOST_QUANTILES = 200
 
@@ -54,33 +59,45 @@ class Profile:
     partners: tuple[str, ...]  # the inputs that it interacts with, the strongest first
 
 
+class WorkingRows(NamedTuple):
+    """Some rows as the last step of least squares saw them, for scores and leverages."""
+
+    rows: Encoded  # with that step's columns and weights
+    fitted: Floats
+    residuals: Floats  # that step's, times the root of its weights
+
+
 class Method:
     """How a model's coefficients were found, and so what can be asked of them."""
 
     name: str
-    # Whether the solution's triangle is the bread of a covariance: for errors, tests and intervals.
-    has_inference = False
-    # Whether they are the least-squares ones: for ANOVA, leverages, the likelihood and diagnoses.
-    has_sums_of_squares = False
+    kind = combinations.REWEIGHTED
+    view = "model_view:View"  # in `render`
+    has_sums_of_squares = False  # whether its coefficients are those of least squares
+    has_leverages = False  # whether `working` gives the rows that its bread was made of
+    intervals_from_folds = True  # otherwise from the distribution that it assumes
+
     sigma: float | None = None  # that scales the bread, where it is not the residuals' own
     strength: float | None = None  # of a penalty
     l1_ratio: float | None = None
     candidates: tuple[str, ...] = ()  # the formula's terms, where the model lacks some as zero
-    profiles: tuple[Profile, ...] | None = None  # where a reader is shown these, by importance
+    profiles: tuple[Profile, ...] = ()  # the inputs that a reader is shown, by importance
+    lists_coefficients = True  # unless they mean little one by one
 
     @property
     def notes(self) -> tuple[str, ...]:
         return ()
 
-    @property
-    def remedy(self) -> str:
-        """Follows a refusal of what only least squares can answer."""
-        return "Fit the formula by least squares for that."
+    def working(self, model: LinearModel, batch: Batch) -> WorkingRows:
+        rows = encode(model.design, batch)
+        fitted, residuals = model.fitted_and_residuals(rows)
+        return WorkingRows(rows, fitted, residuals * rows.root_weights)
 
 
 class OrdinaryLeastSquares(Method):
     name = "Least squares"
-    has_inference = has_sums_of_squares = True
+    kind, intervals_from_folds = combinations.LEAST_SQUARES, False
+    has_sums_of_squares = has_leverages = True
 
 
 LEAST_SQUARES = OrdinaryLeastSquares()
@@ -93,17 +110,9 @@ class Reweighting(Method):
     name: str  # as it heads the printout, such as "Poisson regression"
     sigma: float  # the root of the dispersion
 
-    has_inference = True
-
     @property
     def notes(self) -> tuple[str, ...]:
         return (f"The coefficients are those of {self.name}, not of least squares.",)
-
-
-_SHRUNK = (
-    "A penalty shrinks the coefficients, so the usual standard errors, p-values and leverages do "
-    "not hold. Judge this model by its validated error, or fit "
-)
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,8 @@ class Penalty(Method):
     strength: float
     l1_ratio: float
     candidates: tuple[str, ...] = ()
+
+    kind, view = combinations.PENALTY, "penalty_view:PenaltyView"
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -121,10 +132,6 @@ class Penalty(Method):
     def notes(self) -> tuple[str, ...]:
         return ("A penalty shrinks the coefficients, so they have no standard errors or p-values.",)
 
-    @property
-    def remedy(self) -> str:
-        return f"{_SHRUNK}the formula without a penalty."
-
 
 @dataclass(frozen=True)
 class Automatic(Method):
@@ -132,8 +139,8 @@ class Automatic(Method):
 
     profiles: tuple[Profile, ...]
 
-    name = "auto"
-    l1_ratio = 0.0
+    name, kind, view = "auto", combinations.AUTO, "profile_view:ProfileView"
+    l1_ratio, lists_coefficients = 0.0, False
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -141,10 +148,6 @@ class Automatic(Method):
             "auto chooses and shrinks the coefficients, so they have no standard errors or "
             "p-values.",
         )
-
-    @property
-    def remedy(self) -> str:
-        return f"{_SHRUNK}its formula by least squares, as in linmod.fit(model.formula, data)."
 
 
 @dataclass(frozen=True)

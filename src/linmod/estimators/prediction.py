@@ -84,15 +84,15 @@ def has_intervals(model: LinearModel) -> bool:
     """Whether it can give prediction intervals."""
     if model.search and model.search.validated_variance == math.inf:
         return False
-    return model.has_sums_of_squares or model.out_of_fold is not None
+    from_folds = model.method.intervals_from_folds
+    return model.can("prediction intervals") and bool(model.out_of_fold or not from_folds)
 
 
 def check_interval(model: LinearModel, interval: Interval) -> None:
-    if not model.has_inference and interval.kind == "confidence":
-        raise LinmodError(
-            "A penalty biases the fitted mean by an unknown amount, so there is no confidence "
-            'interval. Ask for a "prediction" interval, or fit the formula without a penalty.'
-        )
+    if interval.kind == "confidence":
+        model.require("confidence intervals", "A confidence interval")
+    else:
+        model.require("prediction intervals", "A prediction interval")
     if interval.kind == "confidence" and not model.inference.knows_leverages:
         raise LinmodError(
             "A confidence interval needs the covariance of the absorbed effects, which is known "

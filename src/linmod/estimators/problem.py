@@ -14,16 +14,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from linmod import limits
-from linmod.arrays import Floats, Ints, Mask
+from linmod.arrays import Ints, Mask
 from linmod.backends.threads import blas_for
 from linmod.design import Design, encode
-from linmod.design.encoding import Encoded
+from linmod.design.encoding import Encoded, Working
 from linmod.errors import LinmodError, TooFewRows, counted, listing
 from linmod.estimators.absorbing import absorb, can_code, for_held_out, rows_where
 from linmod.estimators.caveats import within_note
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, Moments
 from linmod.estimators.response import LINEAR, Response
+from linmod.formula.terms import Term
 from linmod.io import Batch, Table
 from linmod.linalg import Imprecise, Summary, summarize
 from linmod.linalg.solving import solve
@@ -34,12 +35,10 @@ from linmod.resampling.splitters import Splitter
 R = TypeVar("R")
 Summaries = dict[int, Summary]  # by fold
 FoldOf = Callable[[Batch], Ints]  # each row's fold
-# From some rows to their working response and working weights. The weights must be positive, and
-# are multiplied by those that the user gave.
-Working = Callable[[Encoded], tuple[Floats, Floats]]
 # Below these sizes the precise pass costs a few milliseconds, so it is always taken.
 SMALL_CELLS = 50_000
 SMALL_COLUMNS = 30
+_CODED_CELLS = 25_000_000  # up to this size, rows are read and coded once for all iterations
 
 
 def least_squares(design: Design, summary: Summary) -> LinearModel:
@@ -66,6 +65,9 @@ class Problem:
     splitter: Splitter | None = None
     only: tuple[int, ...] | None = None  # the folds whose rows these are, unless they are all
     precise: bool = False
+    # Gives a model of some rows the standard errors that were asked for, unless they are classical.
+    errors: Callable[[LinearModel, Table], LinearModel] | None = None
+    start: LinearModel | None = None  # a model near this one, at which iterations may begin
 
     @property
     def folds(self) -> tuple[int, ...]:
@@ -98,11 +100,18 @@ class Problem:
     def least_squares(self) -> LinearModel:
         return least_squares(self.design, self.summary)
 
-    def reweighted(self, working: Working) -> LinearModel:
-        """One step of iteratively reweighted least squares. It takes a pass."""
-        fold_of = self.fold_of if self.only else None
-        found = one_pass(self.table, self.design, self.precise, fold_of, self.only, working)
-        return least_squares(self.design, total_of(found))
+    def reweighted(self, working: Working) -> tuple[LinearModel, Any]:
+        """One step of iteratively reweighted least squares, and the total of the batches' sums."""
+        design, summary, sums = self.reweighted_summary(working)
+        return least_squares(design, summary), sums
+
+    def reweighted_summary(self, working: Working) -> tuple[Design, Summary, Any]:
+        """It takes a pass. Any absorbed effects are found anew, with the working weights."""
+        design = absorb(self.design, self.rows, self.clusters, working)
+        task = partial(_reweighted, design, working, self.precise, self.rows.height)
+        summary, sums = self.total(task)
+        _check_sizes({0: summary}, design)
+        return design, summary, sums
 
     def model(self, step: LinearModel, method: Method, response: Response = LINEAR) -> LinearModel:
         """With the coefficients and the bread of the last step, and the figures of the rows."""
@@ -114,9 +123,34 @@ class Problem:
             moments=Moments.of(self.summary, self.design.intercept),
         )
 
-    def each(self, task: Callable[[Encoded], R]) -> list[R]:
-        """What a task gives for each batch of the rows. It takes a pass."""
-        return list(self.rows.map(partial(_encoded, task, self.design), "Fitting"))
+    def with_errors(self, model: LinearModel) -> LinearModel:
+        return self.errors(model, self.rows) if self.errors else model
+
+    def total(self, task: Callable[[Encoded], R]) -> R:
+        """What a task gives for each batch of the rows, merged. It takes a pass."""
+        with np.errstate(all="ignore"):
+            if self._coded:
+                return self.table.backend.reduce(
+                    partial(_quietly, task), self._coded, merged, "Fitting"
+                )
+            return self.rows.reduce(partial(_encoded, task, self._plain), merged, "Fitting")
+
+    @property
+    def _plain(self) -> Design:
+        return self.design if self.shares_design else self.design.without_effects
+
+    @cached_property
+    def _coded(self) -> list[Encoded]:
+        if not self.table.backend.local or self.table.height * self.design.width > _CODED_CELLS:
+            return []
+        return list(self.rows.map(partial(encode, self._plain), "Reading rows"))
+
+    def of_terms(self, terms: Iterable[Term]) -> Problem:
+        """The same rows with some of the terms, whose columns must all be among these."""
+        smaller = replace(self, design=self.design.only(terms), start=None)
+        design, taken = smaller._plain, self.design.positions_of(smaller.design)[:-1]
+        coded = [replace(one, design=design, block=one.block.take(taken)) for one in self._coded]
+        return smaller.knowing(rows=self.rows, _coded=coded)
 
     def knowing(self, **figures: Any) -> Problem:
         """A copy, some of whose `summaries`, `summary` and `root` need not be worked out."""
@@ -187,10 +221,14 @@ class Problem:
                 summary = one_pass(known, judged, self.precise)[0]
                 train = replace(train, design=design).knowing(rows=train.rows)
                 yield Split(fold, train, summary, judged.absorbed.found_anew)
-        if count < 2:
+        self.check_judged(count)
+
+    def check_judged(self, folds: int) -> None:
+        if folds < 2 and not self.shares_design:
             raise TooFewRows(
                 "Fewer than two folds have rows whose absorbed effects the other folds can give. "
-                "Try another number of folds, or use holdout=."
+                "Try another number of folds, a column of folds that cuts across the effects, or "
+                "time=."
             )
 
     def _check_folds(self) -> None:
@@ -216,6 +254,20 @@ def _encoded(task: Callable[[Encoded], R], design: Design, batch: Batch) -> R:
     return task(encode(design, batch))
 
 
+def _quietly(task: Callable[[Encoded], R], rows: Encoded) -> R:
+    with np.errstate(all="ignore"):
+        return task(rows)
+
+
+def _reweighted(
+    design: Design, working: Working, precise: bool, height: int, rows: Encoded
+) -> tuple[Summary, Any]:
+    found = working(rows)
+    own = found.applied_to(rows.coded_for(design))
+    parts = height / own.block.size
+    return summarize(own.block, own.response, own.weights, precise=precise, parts=parts), found.sums
+
+
 def total_of(summaries: Summaries) -> Summary:
     return functools.reduce(Summary.merge, summaries.values())
 
@@ -226,10 +278,9 @@ def one_pass(
     precise: bool,
     fold_of: FoldOf | None = None,
     only: Sequence[int] | None = None,
-    working: Working | None = None,
 ) -> Summaries:
     """Of each fold, or of `only` some."""
-    task = partial(_summaries, design, precise, fold_of, only, working, table.height)
+    task = partial(_summaries, design, precise, fold_of, only, table.height)
     with np.errstate(all="ignore"):
         summaries = table.reduce(task, merged, "Fitting precisely" if precise else "Fitting")
     _check_sizes(summaries, design)
@@ -252,7 +303,6 @@ def _summaries(
     precise: bool,
     fold_of: FoldOf | None,
     only: Sequence[int] | None,
-    working: Working | None,
     height: int,
     batch: Batch,
 ) -> Summaries:
@@ -263,12 +313,7 @@ def _summaries(
         if not batch.size:
             return {}
     rows = encode(design, batch)
-    response, weights = rows.response, rows.weights
-    if working:
-        response, weights = working(rows)
-        response = response if rows.offset is None else response - rows.offset
-        weights = weights * rows.root_weights**2
-    of = partial(summarize, rows.block, response, weights, precise=precise, parts=parts)
+    of = partial(summarize, rows.block, rows.response, rows.weights, precise=precise, parts=parts)
     if folds is None:
         return {0: of()}
     order, counts = np.argsort(folds, kind="stable"), np.bincount(folds)

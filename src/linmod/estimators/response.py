@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.design.encoding import Encoded
 from linmod.formula.nodes import Node, number_text
 from linmod.transforms.response import ResponseTransform
 
@@ -57,6 +58,10 @@ class Response:
     def in_own_units(self, linear: Floats) -> Floats | None:
         """None where the terms add up in those units already."""
         return None
+
+    def baseline(self, rows: Encoded) -> tuple[Floats, Floats]:
+        """Without any term, a prediction is the first plus some level times the second."""
+        return rows.with_offset(np.zeros(rows.block.size)), np.ones(rows.block.size)
 
 
 @dataclass(frozen=True)

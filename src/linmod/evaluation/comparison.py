@@ -195,8 +195,7 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
 
 
 def _unlisted(fit: Fit, layout: TableLayout) -> bool:
-    """A model of `auto` has hundreds of coefficients, which mean little one by one."""
-    return fit.method.profiles is not None and layout.keep is None
+    return not fit.method.lists_coefficients and layout.keep is None
 
 
 def _of_each(fits: Mapping[str, Fit], layout: TableLayout) -> Iterator[str]:

@@ -16,7 +16,6 @@ import polars as pl
 
 from linmod import distributions
 from linmod.arrays import Floats, Ints, Mask
-from linmod.design import encode
 from linmod.design.design import Design
 from linmod.design.sample import Provenance
 from linmod.design.timeline import Series
@@ -151,9 +150,7 @@ def _keys(orders: Sequence[str], groups: Sequence[str | None], batch: Batch) -> 
 
 
 def _rows(model: LinearModel, unit: str, time: str, batch: Batch) -> tuple[Floats, Floats, Ints]:
-    encoded = encode(model.design, batch)
-    residuals = model.fitted_and_residuals(encoded)[1] * encoded.root_weights
-    return residuals, batch.numbers(time), hashes([unit], batch)
+    return model.working(batch).residuals, batch.numbers(time), hashes([unit], batch)
 
 
 def correlation_within_units(model: LinearModel, table: Table, unit: str, time: str) -> float:

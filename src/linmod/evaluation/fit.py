@@ -301,7 +301,7 @@ def measured(
                 dependence=found[0],
                 order_p_value=found[1],
                 unit_test=_unit_test(model, table, provenance)
-                if model.has_sums_of_squares
+                if model.method.has_leverages
                 else None,
             )
             parts = {field.name: getattr(model, field.name) for field in fields(LinearModel)}

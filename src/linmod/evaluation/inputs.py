@@ -107,14 +107,7 @@ def inputs_in_summary(model: LinearModel) -> dict[str, Input]:
 
 def term_sums(model: LinearModel, encoded: Encoded) -> Floats:
     """Per term, the weighted sum over these rows of what it adds to the prediction."""
-    block, weights = encoded.block, encoded.root_weights**2
-    sums = np.zeros(block.width)
-    for index, position in enumerate(block.positions):
-        sums[position] = block.column(index, slice(None)) @ weights
-    for group in block.grouped:
-        values = weights if group.values is None else weights * group.values
-        sums[group.positions] = np.bincount(group.codes, values, len(group.positions) + 1)[:-1]
-    return by_term(model, sums)
+    return by_term(model, encoded.block.sums(encoded.root_weights**2))
 
 
 def by_term(model: LinearModel, columns: Floats) -> Floats:

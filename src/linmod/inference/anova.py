@@ -58,13 +58,13 @@ class Anova(Result):
 def anova(model: LinearModel, kind: int | str = 1) -> Anova:
     if str(kind) not in _TYPES:
         raise LinmodError(f"type must be 1, 2 or 3, not {quoted(kind)}.")
-    model.require(model.has_sums_of_squares, "An analysis of variance")
+    model.require("anova", "An analysis of variance")
     return (_sequential, _type_two, _type_three)[_TYPES[str(kind)] - 1](model)
 
 
 def drop1(model: LinearModel) -> Anova:
     """Each term that no interaction holds, dropped from the whole model."""
-    model.require(model.has_sums_of_squares, "drop1")
+    model.require("anova", "drop1")
     terms, tests = model.design.terms, []
     containment = Containment(terms.terms)
     for term, label, span in zip(terms.terms, terms.labels, model.design.spans, strict=True):

@@ -190,9 +190,12 @@ def overview(predictors: Predictors, rows: Table | None) -> Overview:
     model, notes = predictors.model, []
     curves = scatter = shares = None
     try:
-        chosen = strongest(predictors, MOST_EFFECTS)
-        if model.method.profiles:  # whose own plots lack only the interactions
-            chosen = [one for one in chosen if predictors.partners(one)]
+        drawn = {one.variable for one in model.method.profiles}  # but for their interactions
+        chosen = [
+            one
+            for one in strongest(predictors, MOST_EFFECTS)
+            if predictors.partners(one) or not drawn.issuperset(predictors.variables(one))
+        ]
         curves = effects(predictors, chosen, defaults.LEVEL) if chosen else None
         count = len(predictors.terms)
         if chosen and count > MOST_EFFECTS:

@@ -103,15 +103,8 @@ class Part(Design):
             for fault in screen(self, batch):
                 coded &= ~fault.rows
             block = self.block(batch.filter(coded))
-        values = np.zeros((block.size, block.width))
-        for index, position in enumerate(block.positions):
-            values[:, position] = block.column(index, slice(None))
-        for group in block.grouped:
-            rows = np.flatnonzero(group.codes < len(group.positions))
-            entries = 1.0 if group.values is None else group.values[rows]
-            values[rows, group.positions[group.codes[rows]]] = entries
         matrix = np.full((batch.size, self.width), np.nan)
-        matrix[coded] = values[:, 1:]
+        matrix[coded] = block.matrix(slice(0, block.size))[:, 1:]
         return matrix
 
 

@@ -183,7 +183,7 @@ class HypothesisTest(Result):
 
 
 def vcov(model: LinearModel) -> pl.DataFrame:
-    model.require(model.has_inference, "vcov")
+    model.require("tests", "vcov")
     errors = model.std_errors.copy()
     errors[model.aliased] = np.nan
     matrix = model.inference.covariance_root @ model.inference.covariance_root.T
@@ -200,7 +200,7 @@ def vcov(model: LinearModel) -> pl.DataFrame:
 
 
 def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float) -> HypothesisTest:
-    model.require(model.has_inference, "A test of hypotheses")
+    model.require("tests", "A test of hypotheses")
     check_share("level", level)
     equations = Equations(model.design)
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):

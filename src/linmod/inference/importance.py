@@ -58,9 +58,9 @@ def importance(
     model: LinearModel, exact_terms: int = EXACT_TERMS, orders: int = ORDERS
 ) -> Importance:
     design = model.design
-    if model.method.profiles is not None:
+    model.require("importance", "Importance")
+    if not model.has_sums_of_squares:
         return _of_profiles(model, model.method.profiles)
-    model.require(model.has_sums_of_squares, "Importance")
     if design.width > MOST_COLUMNS:
         raise LinmodError(
             f"Importance takes {MOST_COLUMNS:,} columns at most, and the model has "

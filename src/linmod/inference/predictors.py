@@ -132,6 +132,13 @@ class Predictors:
         members = dict.fromkeys(one for index in terms for one in self.by_term[index])
         return [one for one in members if one != predictor]
 
+    def variables(self, predictor: Predictor) -> list[str]:
+        """Those of the terms that it enters."""
+        terms = self.design.terms.terms
+        return [
+            text for index in self.terms[predictor] if index < len(terms) for text in terms[index]
+        ]
+
     def named(self, name: object) -> Predictor:
         """By its column, or as the formula spells it."""
         known = {one.name: one for one in self.terms}

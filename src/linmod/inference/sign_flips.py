@@ -18,7 +18,7 @@ from functools import partial
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints
+from linmod.arrays import Floats
 from linmod.design import encode
 from linmod.design.design import Design
 from linmod.estimators.inference import CANCELLED
@@ -28,7 +28,6 @@ from linmod.estimators.problem import FoldOf
 from linmod.inference.covariance.clustered import correction
 from linmod.inference.covariance.sandwich import Sizes
 from linmod.io import Batch, Kind, Table
-from linmod.linalg import Block
 
 DRAWS = 1999
 _WEBB_BELOW = 12  # clusters, whose signs alone make too few patterns
@@ -75,8 +74,7 @@ def bootstrap_test(model: LinearModel, table: Table, cluster_of: FoldOf, cluster
 
 def _cross_products(model: LinearModel, cluster_of: FoldOf, clusters: int, batch: Batch) -> Floats:
     """Per cluster, in orthonormal coordinates: its columns times themselves and the residuals."""
-    encoded, codes = encode(model.design, batch), cluster_of(batch)
-    residuals = model.fitted_and_residuals(encoded)[1] * encoded.root_weights
+    (encoded, _, residuals), codes = model.working(batch), cluster_of(batch)
     products = np.zeros((clusters, model.rank, model.rank + 1))
     for rows, white in model.inference.hat_rows(encoded):
         order, counts = np.argsort(codes[rows]), np.bincount(codes[rows])
@@ -101,8 +99,8 @@ def p_value_by_runs(design: Design, rows: Batch, lag: int) -> float:
     place, response = within(np.arange(float(rows.size))), within(encoded.response)
     along = weights * place / (weights @ place**2 or 1.0)
     left = weights * (response - place * (along @ response))
-    drifts = _sums(encoded.block, along, runs, count).sum(axis=0)
-    scores = _sums(encoded.block, left, runs, count) - np.outer(
+    drifts = encoded.block.sums(along, runs, count).sum(axis=0)
+    scores = encoded.block.sums(left, runs, count) - np.outer(
         np.bincount(runs, left * place), drifts
     )
     if any(_counts_time(rows, name, design.kinds[name]) for name in design.inputs):
@@ -126,15 +124,3 @@ def _counts_time(rows: Batch, name: str, kind: Kind) -> bool:
         return False
     even = np.isclose(steps, np.median(steps), rtol=0.15, atol=0).mean() > 0.5
     return kind in ("date", "timestamp") or bool(even)
-
-
-def _sums(block: Block, weights: Floats, runs: Ints, count: int) -> Floats:
-    """For each run, the weighted sum of each column."""
-    sums = np.zeros((count, block.width))
-    for index, position in enumerate(block.positions):
-        sums[:, position] = np.bincount(runs, block.column(index, slice(None)) * weights)
-    for group in block.grouped:
-        cells, values = len(group.positions) + 1, 1.0 if group.values is None else group.values
-        table = np.bincount(runs * cells + group.codes, weights * values, count * cells)
-        sums[:, group.positions] = table.reshape(count, cells)[:, :-1]
-    return sums

@@ -196,7 +196,7 @@ class _Moved:
             if self.linear is not None:
                 sums.append(self._predicted(block).sum(keepdims=True))
             else:
-                sums.append(_column_sums(block, np.full(batch.size, size / batch.size)))
+                sums.append(block.sums(np.full(batch.size, size / batch.size))[1:])
         changes = np.array(sums)[1:] - sums[0]
         return np.column_stack([changes, np.full(len(changes), size)])
 
@@ -214,7 +214,7 @@ class _Moved:
         if self.linear is not None:
             sums = np.array([(self._predicted(above) - self._predicted(below)) @ weights])
         else:
-            sums = _column_sums(above, weights, less=below)
+            sums = above.less(below).sums(weights)[1:]
         return np.append(sums, present.sum())[None]
 
     def _ends(self, batch: Batch, x: Floats) -> tuple[Floats, Floats]:
@@ -261,19 +261,3 @@ def _sizes(block: Block, coefficients: Floats) -> Floats:
     """Per row, the sum of the sizes of what is added up, which sets its rounding."""
     parts = block.project(np.abs(coefficients)[:, None], np.zeros(block.width), absolute=True)
     return np.concatenate([np.empty(0), *(part[:, 0] for _, part in parts)])
-
-
-def _column_sums(block: Block, weights: Floats, less: Block | None = None) -> Floats:
-    """Without the constant. `less` has the same levels in each row, and is taken off row by row."""
-    sums, every = np.zeros(block.width), slice(None)
-    for index, position in enumerate(block.positions):
-        values = 1.0 * block.column(index, every) - (less.column(index, every) if less else 0.0)
-        sums[position] = values @ weights
-    for index, group in enumerate(block.grouped):
-        entries = 1.0 if group.values is None else group.values
-        if less:
-            others = less.grouped[index].values
-            entries = entries - (1.0 if others is None else others)
-        counts = np.bincount(group.codes, entries * weights, len(group.positions) + 1)
-        sums[group.positions] = counts[:-1]
-    return sums[1:]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class Grouped:
     positions: Ints
     codes: Ints  # per row, an index into `positions`, or len(positions) for none of them
     values: Floats | None  # the entry that is not zero; None stands for 1
+
+    @property
+    def entries(self) -> Floats:
+        return np.ones(len(self.codes)) if self.values is None else self.values
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,38 @@ class Block:
             cells = np.append(group.positions, self.width)[group.codes[rows]], np.arange(count)
             columns[cells] = 1.0 if group.values is None else group.values[rows]
         return columns[:-1].T
+
+    def sums(self, weights: Floats, runs: Ints | None = None, count: int = 1) -> Floats:
+        """Each column's weighted sum; with `runs`, a row of those for each of `count` runs."""
+
+        def total(values: Floats) -> np.ndarray:
+            return values @ weights if runs is None else np.bincount(runs, values * weights, count)
+
+        sums = np.zeros((count, self.width))
+        sums[:, 0] = total(np.ones(self.size))
+        for index, position in enumerate(self.positions):
+            sums[:, position] = total(self.column(index, slice(None)))
+        for group in self.grouped:
+            cells = len(group.positions) + 1
+            codes = group.codes if runs is None else runs * cells + group.codes
+            values = weights if group.values is None else weights * group.values
+            sums[:, group.positions] = np.bincount(codes, values, count * cells).reshape(count, -1)[
+                :, :-1
+            ]
+        return sums[0] if runs is None else sums
+
+    def less(self, other: Block) -> Block:
+        """Row by row, for a block with the same levels in each row. The constant stays."""
+        every = slice(None)
+        dense = tuple(
+            (1.0 * self.column(index, every) - other.column(index, every),)
+            for index in range(len(self.dense))
+        )
+        grouped = tuple(
+            replace(own, values=own.entries - theirs.entries)
+            for own, theirs in zip(self.grouped, other.grouped, strict=True)
+        )
+        return replace(self, dense=dense, grouped=grouped)
 
     def combine(self, coefficients: Floats, origin: Floats) -> Floats:
         """(x - origin) . coefficients per row.

@@ -157,7 +157,7 @@ def _penalized(fit: Fit) -> Conditions:
     yield "the solution", 0 <= solution.lengths.min() <= solution.lengths.max() < 1e150
     yield "the rows", 0 <= solution.df <= fit.n and fit.n and 0 < solution.weight < math.inf
     yield "the residuals", 0 <= solution.rss < 1e300
-    for profile in method.profiles or ():
+    for profile in method.profiles:
         variable = fit.design.variables.get(profile.variable)
         yield (
             "the profiles",

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from linmod.errors import counted, listing
-from linmod.render import evaluation_view, penalty_view, profile_view
+from linmod.render import evaluation_view, profile_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
+from linmod.render.model_view import view_of
 from linmod.render.notes import notes_of
 from linmod.render.numbers import number
 from linmod.selection.auto.procedure import AutoTrace
@@ -153,7 +154,7 @@ def evidence(found: AutoTrace, *, details: bool) -> list[Block]:
     blocks += profile_view.variables(fit, details=details)
     if not details:
         return [*blocks, Items([*notes_of(fit), *found.notes])]
-    blocks += [penalty_view.fit_grid(fit), Items(notes_of(fit))]
+    blocks += [view_of(fit).grid(), Items(notes_of(fit))]
     blocks += [Heading(f"Recipes ({found.method})"), *_comparison(found)]
     return blocks + (evaluation_view.validated(fit.validation) if fit.validation else [])
 

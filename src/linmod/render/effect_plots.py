@@ -172,7 +172,7 @@ def importance_figure(result: Importance) -> Figure:
 
 def profile_captions(fit: Fit) -> dict[str, tuple[str, str]]:
     """Each curve under the name of its variable."""
-    profiles = (fit.method.profiles or ())[:_MOST_CURVES]
+    profiles = fit.method.profiles[:_MOST_CURVES]
     return {f"curve_{rank}": (one.name, _READING) for rank, one in enumerate(profiles, 1)}
 
 

@@ -7,53 +7,111 @@ from typing import Any
 
 from linmod.errors import printable
 from linmod.estimators.aliasing import aliases, not_identified
+from linmod.estimators.parts import FTest
 from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import Coefficient, coefficients
-from linmod.render import after_search_view, penalty_view, profile_view
+from linmod.render import after_search_view
 from linmod.render.blocks import Block, Grid, Items, Paragraph, Typeset, padded, width_of, wrapped
 from linmod.render.notes import notes_of
-from linmod.render.numbers import fixed, number, p_value, r_column, r_p_values
-from linmod.result import plain
+from linmod.render.numbers import UNDEFINED, fixed, number, p_value, r_column, r_p_values
+from linmod.result import in_render, plain
 
 _QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
-def summary(fit: Fit) -> list[Block]:
-    if not fit.has_sums_of_squares:
-        return [_opening(fit), *coefficient_blocks(fit), fit_grid(fit), Items(notes_of(fit))]
-    table = coefficients(fit)
-    lines = [*_call(fit), "", *_residuals(fit), "", *_coefficients(fit, table), "", *_closing(fit)]
-    otherwise: list[Block] = [
-        Paragraph(fit.provenance.formula),
-        coefficient_grid(fit),
-        fit_grid(fit),
-    ]
-    criteria = Paragraph(
-        f"Log-likelihood: {fixed(fit.log_likelihood, 2)},  AIC: {fixed(fit.aic, 2)},  "
-        f"BIC: {fixed(fit.bic, 2)}"
+class View:
+    """That of least squares. Each method names its own, which changes what differs."""
+
+    heading = "Coefficients"
+    effects_heading = "What each variable does"
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+
+    def summary(self) -> list[Block]:
+        fit = self.fit
+        lines = [*_call(fit, *self.call()), "", *self.residuals(), *_coefficients(fit), ""]
+        otherwise = [Paragraph(fit.provenance.formula), *self.coefficient_blocks(), self.grid()]
+        return [Typeset([*lines, *self.closing()], otherwise), Items(notes_of(fit))]
+
+    def call(self) -> tuple[str, str]:
+        """R's function, and its arguments besides the formula, the data and the weights."""
+        return "lm", ""
+
+    def residuals(self) -> list[str]:
+        return [*_residuals(self.fit), ""]
+
+    def closing(self) -> list[str]:
+        """The lines below the coefficients."""
+        fit, test = self.fit, self.fit.overall
+        lines = [self.sigma_line()]
+        if fit.df_model:
+            lines += [
+                f"Multiple R-squared:  {short(fit.r_squared)},\t"
+                f"Adjusted R-squared:  {short(fit.adj_r_squared)}",
+                test_line("F-statistic", test),
+            ]
+        criteria = (
+            f"Log-likelihood: {fixed(fit.log_likelihood, 2)},  AIC: {fixed(fit.aic, 2)},  "
+            f"BIC: {fixed(fit.bic, 2)}"
+        )
+        return [*lines, "", criteria]
+
+    def sigma_line(self) -> str:
+        sigma = r_column([float(f"{self.fit.sigma:.4g}")], 7)[0]
+        return f"Residual standard error: {sigma} on {self.fit.df_residual} degrees of freedom"
+
+    def coefficient_blocks(self) -> list[Block]:
+        return [coefficient_grid(self.fit)]
+
+    def figures(self) -> dict[str, str]:
+        """Of the whole fit, by their labels."""
+        fit, test = self.fit, self.fit.overall
+        return {
+            "Residual std. error": number(fit.sigma),
+            "R-squared": fixed(fit.r_squared, 4),
+            "Adjusted R-squared": fixed(fit.adj_r_squared, 4),
+            f"F on {test.df:,} and {test.df_residual:,} df": number(test.statistic),
+            "p of F": p_value(test.p_value),
+            "AIC": fixed(fit.aic, 1),
+            "BIC": fixed(fit.bic, 1),
+        }
+
+    def grid(self) -> Grid:
+        """Without the figures that the method does not have."""
+        shown = self.figures().items()
+        rows = [row for row in shown if row[1] != UNDEFINED or self.fit.has_sums_of_squares]
+        return Grid(("Fit", ""), [("Rows", f"{self.fit.n:,}"), *rows])
+
+    def headline(self) -> tuple[str, str]:
+        """One figure for the top of a report."""
+        if self.fit.has_sums_of_squares:
+            return "Adjusted R²", fixed(self.fit.adj_r_squared, 3)
+        return "Train R²", fixed(self.fit.r_squared, 3)
+
+    def values(self) -> dict[str, Any]:
+        """The keys that it adds to `to_dict()`."""
+        return {}
+
+
+def view_of(fit: Fit) -> View:
+    view: View = in_render(fit.method.view)(fit)
+    return view
+
+
+def test_line(name: str, test: FTest) -> str:
+    return (
+        f"{name}: {short(test.statistic)} on {test.df} and {test.df_residual} DF,  "
+        f"p-value: {r_p_values([test.p_value], 4)[0]}"
     )
-    return [Typeset([*lines, "", criteria.text], otherwise), Items(notes_of(fit))]
 
 
-def _opening(fit: Fit) -> Block:
-    if fit.method.profiles is not None:
-        return profile_view.opening(fit)
-    strength = "" if fit.method.strength is None else f" with penalty {fit.method.strength:.4g}"
-    return Paragraph(f"{fit.method.name}{strength}: {fit.provenance.formula}")
-
-
-def coefficient_blocks(fit: Fit) -> list[Block]:
-    if fit.method.profiles is not None:
-        return profile_view.variables(fit, details=False)
-    return [coefficient_grid(fit)] if fit.has_inference else penalty_view.coefficient_blocks(fit)
-
-
-def _call(fit: Fit) -> list[str]:
+def _call(fit: Fit, function: str, arguments: str) -> list[str]:
     source = fit.provenance.source
     data = os.path.basename(source) if fit.provenance.n_files == 1 else "data"
     weights = f", weights = {fit.design.weights}" if fit.design.weights else ""
-    call = f"lm(formula = {fit.provenance.formula}, data = {data}{weights})"
+    call = f"{function}(formula = {fit.provenance.formula}{arguments}, data = {data}{weights})"
     return ["Call:", *wrapped(call, rest="    ")]
 
 
@@ -68,8 +126,8 @@ def _residuals(fit: Fit) -> list[str]:
     return ["Weighted Residuals:" if fit.design.weights else "Residuals:", *rows]
 
 
-def _coefficients(fit: Fit, table: Sequence[Coefficient]) -> list[str]:
-    if not table:
+def _coefficients(fit: Fit) -> list[str]:
+    if not (table := coefficients(fit)):
         return ["No Coefficients"]
     count = len(table)
     both = [row.estimate for row in table] + [row.std_error for row in table]
@@ -109,22 +167,8 @@ def _marks(
     return ["not identified" if row.name in idle else mark for row, mark in pairs]
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
     return f"{value:5.4g}" if math.isfinite(value) else "NA"
-
-
-def _closing(fit: Fit) -> list[str]:
-    sigma = r_column([float(f"{fit.sigma:.4g}")], 7)[0]
-    lines = [f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom"]
-    if fit.df_model:
-        test = fit.overall
-        lines += [
-            f"Multiple R-squared:  {_short(fit.r_squared)},\t"
-            f"Adjusted R-squared:  {_short(fit.adj_r_squared)}",
-            f"F-statistic: {_short(test.statistic)} on {test.df} and {test.df_residual} DF,  "
-            f"p-value: {r_p_values([test.p_value], 4)[0]}",
-        ]
-    return lines
 
 
 def coefficient_grid(fit: Fit) -> Grid:
@@ -146,23 +190,6 @@ def coefficient_grid(fit: Fit) -> Grid:
         for at, row in enumerate(table)
     ]
     return Grid(header, rows, left=(0, header.index("")))
-
-
-def fit_grid(fit: Fit) -> Grid:
-    if not fit.has_sums_of_squares:
-        return penalty_view.fit_grid(fit)
-    test = fit.overall
-    figures = {
-        "Rows": f"{fit.n:,}",
-        "Residual std. error": number(fit.sigma),
-        "R-squared": fixed(fit.r_squared, 4),
-        "Adjusted R-squared": fixed(fit.adj_r_squared, 4),
-        f"F on {test.df:,} and {test.df_residual:,} df": number(test.statistic),
-        "p of F": p_value(test.p_value),
-        "AIC": fixed(fit.aic, 1),
-        "BIC": fixed(fit.bic, 1),
-    }
-    return Grid(("Fit", ""), list(figures.items()))
 
 
 def model_values(fit: Fit) -> dict[str, Any]:
@@ -212,9 +239,4 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "effective_coefficients": fit.effective_rank + design.absorbed.df,
         "notes": notes_of(fit),
     }
-    if fit.method.profiles is not None:
-        values |= {
-            "link": None if fit.response.is_linear else fit.response,
-            "variables": profile_view.values(fit),
-        }
-    return dict(plain(values))
+    return dict(plain(values | view_of(fit).values()))

@@ -11,6 +11,7 @@ from linmod.evaluation.fit import Fit
 from linmod.inference.coefficients import coefficients
 from linmod.render import chosen_view, evaluation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
+from linmod.render.model_view import View
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number
 from linmod.selection.penalized import PenaltyTrace
@@ -49,14 +50,25 @@ def coefficient_blocks(fit: Fit, most: int = _MOST_COEFFICIENTS) -> list[Block]:
     return [grid, Paragraph(" ".join(told))] if told else [grid]
 
 
-def fit_grid(fit: Fit) -> Grid:
-    figures = {
-        "Rows": f"{fit.n:,}",
-        "Effective coefficients": fixed(fit.effective_rank, 1),
-        "Training RMSE": number(math.sqrt(fit.training.accuracy.mse)),
-        "Training R-squared": fixed(fit.r_squared, 4),
-    }
-    return Grid(("Fit", ""), list(figures.items()))
+class PenaltyView(View):
+    def summary(self) -> list[Block]:
+        return [self.opening(), *self.coefficient_blocks(), self.grid(), Items(notes_of(self.fit))]
+
+    def opening(self) -> Block:
+        method = self.fit.method
+        return Paragraph(
+            f"{method.name} with penalty {method.strength:.4g}: {self.fit.provenance.formula}"
+        )
+
+    def coefficient_blocks(self) -> list[Block]:
+        return coefficient_blocks(self.fit)
+
+    def figures(self) -> dict[str, str]:
+        return {
+            "Effective coefficients": fixed(self.fit.effective_rank, 1),
+            "Training RMSE": number(math.sqrt(self.fit.training.accuracy.mse)),
+            "Training R-squared": fixed(self.fit.r_squared, 4),
+        }
 
 
 def title(trace: PenaltyTrace) -> str:
@@ -138,7 +150,7 @@ def evidence(trace: PenaltyTrace, *, details: bool) -> list[Block]:
     fit, everything = trace.fit, 2 * trace.candidates.width
     blocks: list[Block] = [Heading("Selected model")]
     blocks += coefficient_blocks(fit, everything if details else _MOST_AFTER_A_SEARCH)
-    blocks += [*[fit_grid(fit)] * details, Items(notes_of(fit)), Heading("Path")]
+    blocks += [*[PenaltyView(fit).grid()] * details, Items(notes_of(fit)), Heading("Path")]
     blocks += path(trace.path) if details else [_some_of_the_path(trace)]
     if fit.validation and (details or len(trace.candidates.terms.terms) <= _FEW):
         blocks += evaluation_view.validated(fit.validation, penalized=True)

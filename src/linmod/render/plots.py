@@ -64,13 +64,13 @@ def _installed() -> dict[str, frozenset[int]]:
 
 def figures(fit: Fit, scan: Scan | None, tested: Tested | None) -> dict[str, Figure]:
     made = {"actual_predicted": _actual_predicted(fit, scan, tested)} if scan or tested else {}
-    if fit.df_model and fit.method.profiles is None:
+    if fit.df_model and fit.method.lists_coefficients:
         made["coefficients"] = _coefficients(fit)
     if scan and fit.rss:
         made["residuals_fitted"] = _residuals(fit, scan)
         made["qq"] = _qq(fit, scan)
         made["scale_location"] = _scale_location(fit, scan)
-    if scan and fit.rss and fit.has_sums_of_squares:
+    if scan and fit.rss and fit.method.has_leverages:
         made["leverage"] = _leverage(fit, scan)
     return made
 

@@ -12,6 +12,7 @@ from linmod.formula.nodes import Name
 from linmod.io.description import shown
 from linmod.render.blocks import Block, Grid, Paragraph
 from linmod.render.numbers import number
+from linmod.render.penalty_view import PenaltyView
 from linmod.transforms import Transform
 from linmod.transforms.levels import OTHER
 
@@ -83,7 +84,7 @@ def opening(fit: Fit) -> Block:
 
 def strongest(fit: Fit) -> list[Block]:
     """In one line."""
-    profiles = fit.method.profiles or ()
+    profiles = fit.method.profiles
     told = listing((f"{one.name} ({one.share:.0%})" for one in profiles), _MOST_IN_A_LINE)
     return [Paragraph(f"By importance: {told}.")] if profiles else []
 
@@ -129,5 +130,19 @@ def values(fit: Fit) -> list[dict[str, Any]]:
             "predictions": one.predictions.tolist(),
             "acts_with": one.partners,
         }
-        for one in (fit.method.profiles or ())
+        for one in fit.method.profiles
     ]
+
+
+class ProfileView(PenaltyView):
+    heading, effects_heading = "Variables", "How variables act together"
+
+    def opening(self) -> Block:
+        return opening(self.fit)
+
+    def coefficient_blocks(self) -> list[Block]:
+        return variables(self.fit, details=False)
+
+    def values(self) -> dict[str, Any]:
+        response = self.fit.response
+        return {"link": None if response.is_linear else response, "variables": values(self.fit)}

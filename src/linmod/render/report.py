@@ -31,8 +31,9 @@ from linmod.render import (
 )
 from linmod.render.blocks import Block, Heading, Items
 from linmod.render.markup import to_html
+from linmod.render.model_view import view_of
 from linmod.render.notes import notes_of
-from linmod.render.numbers import fixed, number
+from linmod.render.numbers import number
 from linmod.render.plots import POINTS_UP_TO, title_of
 from linmod.version import VERSION
 
@@ -114,13 +115,11 @@ def _headline(contents: Contents) -> list[tuple[str, str]]:
         figures.append((f"Validated {fit.validation.name}", number(fit.validation.rmse)))
     if evaluation.test:
         figures.append(("Test RMSE", number(evaluation.test.rmse)))
-    if not fit.has_sums_of_squares:
-        return [*figures, ("Train R²", fixed(fit.r_squared, 3))]
-    return [*figures, ("Adjusted R²", fixed(fit.adj_r_squared, 3))]
+    return [*figures, view_of(fit).headline()]
 
 
 def page(contents: Contents) -> str:
-    fit, diagnosis = contents.fit, contents.diagnosis
+    fit, diagnosis, view = contents.fit, contents.diagnosis, view_of(contents.fit)
 
     effects = effect_plots.captions(contents.overview)
     captions = _PLOTS | effects | effect_plots.profile_captions(fit)
@@ -142,7 +141,7 @@ def page(contents: Contents) -> str:
         heading = Heading("Refitted on the test rows, where the p-values hold")
         confirmed = [heading, model_view.coefficient_grid(contents.confirmed)]
     caveat = list(after_search_view.notes(fit))
-    table = [*model_view.coefficient_blocks(fit), Items(caveat)]
+    table = [*view.coefficient_blocks(), Items(caveat)]
 
     source = without_folders(fit.provenance.source, contents.paths)
     rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
@@ -162,9 +161,10 @@ def page(contents: Contents) -> str:
         has_residuals="residuals_fitted" in contents.figures or diagnosis is not None,
         changes=html(*evaluation_view.changes(contents.evaluation)),
         validated=html(*validated),
-        by_variable=fit.method.profiles is not None,
+        heading=view.heading,
+        effects_heading=view.effects_heading,
         coefficients=html(*table, *confirmed),
-        fit=html(model_view.fit_grid(fit)),
+        fit=html(view.grid()),
         search=html(*contents.story),
         checks=diagnosis and html(*questions_view.checks(diagnosis)),
         data=html(Items([*rows_note, *notes_of(fit)]), table_view.columns_used(fit.design)),

@@ -6,9 +6,9 @@ from typing import Any
 from linmod.errors import counted, listing
 from linmod.evaluation.fit import Fit
 from linmod.inference.anova import TermTest, drop1
-from linmod.render import after_search_view, chosen_view, evaluation_view, model_view
+from linmod.render import after_search_view, chosen_view, evaluation_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
-from linmod.render.model_view import model_values
+from linmod.render.model_view import model_values, view_of
 from linmod.render.notes import notes_of
 from linmod.render.numbers import fixed, number, p_value
 from linmod.selection.selecting import SearchTrace
@@ -97,14 +97,14 @@ def evidence(trace: SearchTrace, *, details: bool) -> list[Block]:
         blocks += evaluation_view.stability(validation, None if details else _MOST_ROWS)
     for index, (before, step) in enumerate(zip(trace.history, trace.steps, strict=False), 1):
         heading = Heading(f"Before step {index}, which is to {step.action} {step.term}")
-        blocks += [heading, model_view.summary(before)[0]]
+        blocks += [heading, view_of(before).summary()[0]]
     return blocks
 
 
 def model(fit: Fit, *, details: bool) -> list[Block]:
     """R's summary; or where that is long, the terms that the fit would miss the most."""
     if details or not _is_long(fit):
-        return model_view.summary(fit)
+        return view_of(fit).summary()
     after = fit.search.p_values if fit.search else None
     shares = {row.term: row.share for row in fit.validation.stability} if fit.validation else {}
     spans = dict(zip(fit.design.terms.labels, fit.design.spans, strict=True))

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from linmod import limits
+from linmod import combinations, limits
 from linmod.arrays import Mask
 from linmod.backends import single_threaded_blas
 from linmod.design import Sample
@@ -103,7 +103,7 @@ class Searching(Selector):
     after_search: bool | None
     all_sizes: bool | None
 
-    subject, absorbs, robust_errors = "The search", True, True
+    subject, kind = "The search", combinations.LEAST_SQUARES
 
     @property
     def wide(self) -> bool:  # type: ignore[override]

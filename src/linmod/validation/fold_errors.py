@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,14 +12,14 @@ import numpy as np
 from linmod.arrays import Floats, Ints
 from linmod.design import Design, encode
 from linmod.design.design import ColumnKey
+from linmod.estimators.absorbing import can_code
 from linmod.estimators.estimator import Estimate
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes
-from linmod.estimators.problem import Problem, Summaries
+from linmod.estimators.problem import Problem
 from linmod.estimators.response import Response
 from linmod.io import Batch, Table
-from linmod.linalg import Block, Summary
-from linmod.linalg.summary_forms import summarize
+from linmod.linalg import Summary
 from linmod.merging import merged
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter
@@ -27,56 +27,63 @@ from linmod.resampling.splitters import Splitter
 MOST_ROWS = 40_000  # a seeded sample of this size puts a 95% interval within 0.2 points
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    design: Design
-    held: Summary
-    lacking: Mapping[str, Floats]  # training shares of each factor that lacks a level in training
+def with_mean_effects(
+    design: Design, lacking: Mapping[str, Floats], coefficients: Floats, origin: Floats
+) -> Floats:
+    """In each term of a factor, give a level that training lacks the mean effect of the others.
 
-    def error(self, estimate: Estimate) -> float:
-        """The fold's sum of squared errors."""
-        mixed = estimate.coefficients.copy()
-        for factor, shares in self.lacking.items():
-            self._mix(mixed, factor, shares)
-        mixed[0] += (mixed - estimate.coefficients) @ estimate.origin[:-1]
-        held = self.held if estimate.precise else self.held.in_float64()
-        return held.squared_error(mixed, estimate.origin)
+    `lacking` has the training shares of the levels of each such factor.
+    """
+    mixed = coefficients.copy()
+    for factor in filter(design.factors.__contains__, lacking):
+        _mix(design, mixed, factor, lacking[factor])
+    mixed[0] += (mixed - coefficients) @ origin[:-1]
+    return mixed
 
-    def _mix(self, coefficients: Floats, factor: str, shares: Floats) -> None:
-        """In each term of the factor, give an unseen level the mean effect of the seen ones."""
-        families: dict[tuple[ColumnKey, bool], dict[int, int]] = {}  # apart for contrasts
-        for key, column in self.design.keys.items():
-            if (level := dict(key).get(factor)) is not None:
-                margin = tuple(pick for pick in key if pick[0] != factor)
-                families.setdefault((margin, level >= len(shares)), {})[level] = column
-        for (margin, contrasts), by_level in families.items():
-            if contrasts:
-                self._mix_contrasts(coefficients, factor, shares, margin, by_level)
-                continue
-            columns, own = np.array(list(by_level.values())), shares[list(by_level)]
-            average = own @ coefficients[columns]
-            coefficients[columns[own == 0]] = average
-            if not shares[0] and 0 not in by_level and margin in self.design.keys:
-                # The baseline has no column: its effect is that of the term without the factor.
-                coefficients[columns] -= average
-                coefficients[self.design.keys[margin]] += average
 
-    def _mix_contrasts(
-        self,
-        coefficients: Floats,
-        factor: str,
-        shares: Floats,
-        margin: ColumnKey,
-        by_contrast: Mapping[int, int],
-    ) -> None:
-        """For columns that are contrasts: mix the levels' effects, and code those again."""
-        columns = list(by_contrast.values())
-        matrix = self.design.factors[factor].matrix[:, list(by_contrast)]
-        effects = matrix @ coefficients[columns]
-        effects[shares == 0] = shares @ effects
-        if margin in self.design.keys:
-            coefficients[self.design.keys[margin]] += effects.mean()
-        coefficients[columns] = np.linalg.lstsq(matrix, effects - effects.mean())[0]
+def summary_error(
+    design: Design, held: Summary, lacking: Mapping[str, Floats], estimate: Estimate
+) -> float:
+    """A fold's sum of squared errors."""
+    mixed = with_mean_effects(design, lacking, estimate.coefficients, estimate.origin)
+    return (held if estimate.precise else held.in_float64()).squared_error(mixed, estimate.origin)
+
+
+def _mix(design: Design, coefficients: Floats, factor: str, shares: Floats) -> None:
+    families: dict[tuple[ColumnKey, bool], dict[int, int]] = {}  # apart for contrasts
+    for key, column in design.keys.items():
+        if (level := dict(key).get(factor)) is not None:
+            margin = tuple(pick for pick in key if pick[0] != factor)
+            families.setdefault((margin, level >= len(shares)), {})[level] = column
+    for (margin, contrasts), by_level in families.items():
+        if contrasts:
+            _mix_contrasts(design, coefficients, factor, shares, margin, by_level)
+            continue
+        columns, own = np.array(list(by_level.values())), shares[list(by_level)]
+        average = own @ coefficients[columns]
+        coefficients[columns[own == 0]] = average
+        if not shares[0] and 0 not in by_level and margin in design.keys:
+            # The baseline has no column: its effect is that of the term without the factor.
+            coefficients[columns] -= average
+            coefficients[design.keys[margin]] += average
+
+
+def _mix_contrasts(
+    design: Design,
+    coefficients: Floats,
+    factor: str,
+    shares: Floats,
+    margin: ColumnKey,
+    by_contrast: Mapping[int, int],
+) -> None:
+    """For columns that are contrasts: mix the levels' effects, and code those again."""
+    columns = list(by_contrast.values())
+    matrix = design.factors[factor].matrix[:, list(by_contrast)]
+    effects = matrix @ coefficients[columns]
+    effects[shares == 0] = shares @ effects
+    if margin in design.keys:
+        coefficients[design.keys[margin]] += effects.mean()
+    coefficients[columns] = np.linalg.lstsq(matrix, effects - effects.mean())[0]
 
 
 def error_of_mean(held: Summary, train: Summary) -> float:
@@ -106,40 +113,77 @@ def _level_weights(splitter: Splitter, design: Design, batch: Batch) -> dict[str
 
 
 @dataclass(frozen=True)
+class Contenders:
+    """What predicts one fold."""
+
+    models: Sequence[LinearModel]  # made without it: the estimator's, and any beside that
+    levels: Sequence[float]  # of the baseline, in all its training folds and in the last of them
+
+
+@dataclass(frozen=True)
 class RowErrors:
-    responses: Summaries  # of the response alone
-    squares: Floats  # by fold
-    sample: list[Floats]  # of single rows, on the scale of the final model's terms
+    """Per fold: its rows and their weight, and the errors of each model and then each baseline."""
+
+    sizes: dict[int, Floats]
+    squares: dict[int, Floats]
+    sample: list[Floats]  # errors of single rows, on the scale of the final model's terms
 
 
-def row_errors(problem: Problem, models: Mapping[int, LinearModel], final: Response) -> RowErrors:
-    """`models` holds, for each fold that has one, the model that was made without it."""
+def baseline_sums(problem: Problem, response: Response) -> Floats:
+    """A row per fold, the ratio of whose two sums is the level of its baseline."""
     assert problem.splitter is not None
-    bare, share = problem.design.only([]), MOST_ROWS / problem.table.height
-    task = partial(_row_errors, bare, problem.splitter, models, final, share)
+    task = partial(_baseline_sums, _bare(problem.design), problem.splitter, response)
+    return problem.table.reduce(task, operator.add, "Validating")
+
+
+def _bare(design: Design) -> Design:
+    return design.without_effects.only([])
+
+
+def _baseline_sums(bare: Design, splitter: Splitter, response: Response, batch: Batch) -> Floats:
+    rows, folds = encode(bare, batch), splitter.folds(batch)
+    (base, exposure), weights = response.baseline(rows), rows.root_weights**2
+    parts = (weights * (rows.observed - base), weights * exposure)
+    return np.column_stack([np.bincount(folds, one, len(splitter.labels)) for one in parts])
+
+
+def row_errors(
+    problem: Problem, contenders: Mapping[int, Contenders], final: Response
+) -> RowErrors:
+    assert problem.splitter is not None
+    share, screened = MOST_ROWS / problem.table.height, not problem.shares_design
+    bare = _bare(problem.design)
+    task = partial(_row_errors, bare, problem.splitter, contenders, final, share, screened)
     return problem.table.reduce(task, merged, "Validating")
 
 
 def _row_errors(
     bare: Design,
     splitter: Splitter,
-    models: Mapping[int, LinearModel],
+    contenders: Mapping[int, Contenders],
     final: Response,
     share: float,
+    screened: bool,
     batch: Batch,
 ) -> RowErrors:
+    """Where `screened`, a fold may have rows whose absorbed effects its model lacks."""
     folds, sampled = splitter.folds(batch), seeded_share(batch, share)
-    found = RowErrors({}, np.zeros(len(splitter.labels)), [])
-    for fold in np.unique(folds).tolist():
-        model, own = models.get(fold), folds == fold
-        rows = encode(model.design if model else bare, batch.filter(own))
-        constant = Block(rows.block.size, 1, np.empty(0, np.intp), (), ())
-        found.responses[fold] = summarize(constant, rows.response, rows.weights)
-        if model and rows.actual is not None:
-            fitted, residuals = model.fitted_and_residuals(rows)
-            found.squares[fold] = np.sum((residuals * rows.root_weights) ** 2)
-            errors = final.errors(rows.actual, fitted) * rows.root_weights
-            found.sample.append(errors[sampled[own]])
+    found = RowErrors({}, {}, [])
+    for fold in filter(contenders.__contains__, np.unique(folds).tolist()):
+        models, own = contenders[fold].models, folds == fold
+        if screened:
+            own &= can_code(models[0].design, (), batch)
+        if not own.any():
+            continue
+        rows = encode(bare, batch.filter(own))
+        predicted = [model.fitted(rows.coded_for(model.design)) for model in models]
+        base, exposure = final.baseline(rows)
+        predicted += [base + level * exposure for level in contenders[fold].levels]
+        weights = rows.root_weights**2
+        found.sizes[fold] = np.array([len(weights), weights.sum()])
+        found.squares[fold] = (rows.observed - np.array(predicted)) ** 2 @ weights
+        errors = final.errors(rows.observed, predicted[0]) * rows.root_weights
+        found.sample.append(errors[sampled[own]])
     return found
 
 

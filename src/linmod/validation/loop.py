@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,18 +20,21 @@ from linmod.estimators.estimator import Estimate, Estimator, FromSummary
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes
-from linmod.estimators.problem import Problem, Split, total_of
+from linmod.estimators.problem import Problem, Split
 from linmod.formula.nodes import Name
-from linmod.linalg.doubled import rounded
+from linmod.linalg.doubled import Doubled, rounded
 from linmod.resampling.splitters import ForwardInTime
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
 from linmod.validation.fold_errors import (
-    HeldOut,
+    Contenders,
+    baseline_sums,
     error_of_mean,
     error_sizes,
     level_weights,
     row_errors,
+    summary_error,
+    with_mean_effects,
 )
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
@@ -112,8 +115,13 @@ class Choice(NamedTuple):
     """What an estimator chose on all the rows, and the two models that its error is set beside."""
 
     terms: Mask
-    fixed: FromSummary  # the same choice, made beforehand
-    full: FromSummary | None  # no choice at all
+    fixed: Estimator | FromSummary  # the same choice, made beforehand
+    full: Estimator | FromSummary | None  # no choice at all
+
+    @property
+    def others(self) -> list[Any]:
+        """They go by summaries where the estimator does, and else by rows."""
+        return [self.fixed, *filter(None, [self.full])]
 
 
 class _Fold(NamedTuple):
@@ -122,6 +130,7 @@ class _Fold(NamedTuple):
     # Its weight; then the squared errors of the estimator, of the mean, of the mean of the last
     # training fold, of the fixed choice and of the full model.
     sums: list[float]
+    terms: Mask | None  # that the estimator kept
     estimate: Estimate | None = None
     has_unseen_level: bool = False
     within: tuple[str, ...] = ()
@@ -133,28 +142,63 @@ def validate(
     """`model` is that of all the rows. Its intervals get the sizes of errors, if they need them."""
     assert problem.splitter is not None
     if not isinstance(estimator, FromSummary):
-        folds, sizes = _by_rows(estimator, problem, model)
-        return _validation(problem, folds, choice), sizes
+        folds, sizes = _by_rows(estimator, problem, model, choice)
+        return _validation(
+            problem, folds, choice
+        ), sizes if model.method.intervals_from_folds else None
     folds = _by_summaries(estimator, problem, choice)
     estimates = {one.fold: one.estimate for one in folds if one.estimate}
     sizes = None
-    if not model.has_sums_of_squares:
+    if model.method.intervals_from_folds:
         sizes = error_sizes(problem.design, problem.table, problem.splitter, estimates)
     return _validation(problem, folds, choice), sizes
 
 
 def _by_rows(
-    estimator: Estimator, problem: Problem, model: LinearModel
+    estimator: Estimator, problem: Problem, model: LinearModel, choice: Choice | None
 ) -> tuple[list[_Fold], ErrorSizes | None]:
-    trainings, folds = problem.trainings(), []
-    models = {fold: estimator.fit(problem.of_folds(train)) for fold, train in trainings.items()}
-    found = row_errors(problem, models, model.response)
-    for fold, train in trainings.items():
-        held, trained = found.responses[fold], {one: found.responses[one] for one in train}
-        means = (error_of_mean(held, one) for one in (total_of(trained), trained[train[-1]]))
-        sums = [float(held.weight), found.squares[fold], *means, math.nan, math.nan]
-        folds.append(_Fold(fold, held.n, sums))
-    return folds, ErrorSizes.of(np.concatenate(found.sample))
+    sums, levels = baseline_sums(problem, model.response), level_weights(problem)
+    contenders, unseen, start = {}, set(), model.portable
+    for fold, folds in problem.trainings().items():
+        check_wanted()
+        train, lacking = replace(problem.of_folds(folds), start=start), _lacking(levels, folds)
+        models = [one.fit(train) for one in (estimator, *(choice.others if choice else ()))]
+        if lacking and len(models[0].aliased):
+            unseen.add(fold)
+        totals = np.array([sums[list(folds)].sum(axis=0), sums[folds[-1]]])
+        mixed = [_with_mean_effects(one, lacking) for one in models]
+        contenders[fold] = Contenders(mixed, totals[:, 0] / totals[:, 1])
+    found, labels, results = (
+        row_errors(problem, contenders, model.response),
+        problem.design.terms.terms,
+        [],
+    )
+    problem.check_judged(len(found.sizes))
+    for fold, (n, weight) in sorted(found.sizes.items()):
+        terms = contenders[fold].models[0].design.terms.terms
+        kept = np.array([term in terms for term in labels], dtype=bool)
+        own = _in_order(weight, found.squares[fold])
+        results.append(_Fold(fold, round(n), own, kept, None, fold in unseen))
+    return results, ErrorSizes.of(np.concatenate(found.sample))
+
+
+def _in_order(weight: float, errors: Floats) -> list[float]:
+    own, *others, mean, recent = errors.tolist()
+    return [weight, own, mean, recent, *others, *[math.nan] * (2 - len(others))]
+
+
+def _lacking(levels: Mapping[str, Floats], folds: Sequence[int]) -> dict[str, Floats]:
+    """The shares of the levels in some folds, for each factor that lacks one there."""
+    weights = {name: one[list(folds)].sum(axis=0) for name, one in levels.items()}
+    return {name: one / one.sum() for name, one in weights.items() if not one.all()}
+
+
+def _with_mean_effects(model: LinearModel, lacking: Mapping[str, Floats]) -> LinearModel:
+    if not (lacking and len(model.aliased)):
+        return model
+    solution = model.inference.bread
+    mixed = with_mean_effects(model.design, lacking, solution.shifted.hi, solution.origin)
+    return replace(model, solution=replace(solution, shifted=Doubled(mixed)))
 
 
 def _by_summaries(estimator: FromSummary, problem: Problem, choice: Choice | None) -> list[_Fold]:
@@ -170,19 +214,19 @@ def _one_fold(
 ) -> _Fold:
     check_wanted()
     train = copy.copy(split.train)  # so that its root ends with this fold
-    weights = {name: one[list(train.folds)].sum(axis=0) for name, one in levels.items()}
-    lacking = {name: one / one.sum() for name, one in weights.items() if not one.all()}
-    held, estimate = HeldOut(train.design, split.held, lacking), estimator.estimate(train)
-    fixed = held.error(choice.fixed.estimate(train)) if choice else math.nan
-    full = math.nan
-    if choice and choice.full:
-        whole = choice.full.estimate(train)
+    lacking, estimate = _lacking(levels, train.folds), estimator.estimate(train)
+    error = partial(summary_error, train.design, split.held, lacking)
+    others = [one.estimate(train) for one in choice.others] if choice else []
+    fixed, full = error(others[0]) if others else math.nan, math.nan
+    for whole in others[1:]:
         has_room = whole.rank + train.design.absorbed.df < train.summary.n
-        full = held.error(whole) if has_room else math.nan
+        full = error(whole) if has_room else math.nan
     latest = train.summaries[max(train.summaries)]
     means = (error_of_mean(split.held, one) for one in (train.summary, latest))
-    sums = [float(rounded(split.held.weight)), held.error(estimate), *means, fixed, full]
-    return _Fold(split.fold, split.held.n, sums, estimate, bool(lacking), split.within)
+    sums = [float(rounded(split.held.weight)), error(estimate), *means, fixed, full]
+    return _Fold(
+        split.fold, split.held.n, sums, estimate.terms, estimate, bool(lacking), split.within
+    )
 
 
 def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None) -> Validation:
@@ -228,8 +272,7 @@ def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None)
 
 
 def _stability(design: Design, folds: Sequence[_Fold], chosen: Mask) -> tuple[Stability, ...]:
-    kept = [fold.estimate.terms for fold in folds if fold.estimate]
-    shares = np.mean([terms for terms in kept if terms is not None], axis=0)
+    shares = np.mean([fold.terms for fold in folds if fold.terms is not None], axis=0)
     rows = zip(design.terms.labels, shares.tolist(), chosen.tolist(), strict=True)
     return tuple(Stability(*row) for row in rows)
 

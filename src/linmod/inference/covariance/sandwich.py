@@ -106,7 +106,7 @@ class _Tallied(NamedTuple):
 
 
 def with_covariance(model: LinearModel, covariance: Covariance | None, table: Table) -> LinearModel:
-    if covariance is None:
+    if covariance is None or model.robust:
         return model
     task, merge = partial(_tally, covariance), partial(_merge, covariance)
     found = over_rows(model, table, task, merge, "Robust errors")

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from linmod import defaults, limits
+from linmod import combinations, defaults, limits
 from linmod.arrays import Floats
 from linmod.backends import Threads, single_threaded_blas
 from linmod.design import Design, Sample, encode
@@ -79,6 +79,7 @@ class _Fitted:
 
 
 class Automating(Selector):
+    kind = combinations.AUTO
     subject, decides_rank, own_folds = "The choice of recipe", False, (defaults.AUTO_FOLDS,)
 
     def splitter(self, folds: Folds, sample: Sample) -> Splitter:

@@ -1,0 +1,87 @@
+"""What works with what. The refusals, the table in the docs and its test all come from here.
+
+Every kind of model takes every source, Dask too, with weights, gaps, folds and holdouts; and is
+judged, saved and exported. So only what some kind lacks is listed.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, get_args
+
+from linmod.errors import LinmodError
+
+Feature = Literal[
+    "absorbed effects",
+    "robust errors",
+    "tests",
+    "anova",
+    "importance",
+    "diagnose",
+    "confidence intervals",
+    "prediction intervals",
+]
+FEATURES: tuple[Feature, ...] = get_args(Feature)
+
+
+class ModelKind(NamedTuple):
+    name: str  # follows "with"
+    lacks: Mapping[Feature, str]  # each with the way out
+
+    def can(self, feature: Feature) -> bool:
+        return feature not in self.lacks
+
+    def require(self, feature: Feature, what: str, **names: str) -> None:
+        """`what` begins the refusal, and `names` fill the gaps in the way out."""
+        if feature in self.lacks:
+            way_out = self.lacks[feature].format(**names)
+            raise LinmodError(f"{what} does not work with {self.name}. {way_out}")
+
+
+def _lacking(way_out: str, *features: Feature) -> dict[Feature, str]:
+    return dict.fromkeys(features, way_out)
+
+
+_AS_TERMS = _lacking("Write them as terms, with + {terms}.", "absorbed effects")
+_NO_ERRORS = _lacking(
+    "Leave out se= and cluster=. To keep each cluster's rows in one fold, use {unit}.",
+    "robust errors",
+)
+_BIASED = _lacking(
+    'A penalty biases the fitted mean by an unknown amount. Ask for a "prediction" interval, or '
+    "fit the formula without a penalty.",
+    "confidence intervals",
+)
+_SHRUNK = (
+    "A penalty shrinks the coefficients, so the usual standard errors, p-values and leverages do "
+    "not hold. Judge this model by its validated error, or fit "
+)
+
+LEAST_SQUARES = ModelKind("least squares", {})
+PENALTY = ModelKind(
+    "a penalty",
+    _AS_TERMS
+    | _NO_ERRORS
+    | _BIASED
+    | _lacking(
+        f"{_SHRUNK}the formula without a penalty.", "tests", "anova", "importance", "diagnose"
+    ),
+)
+AUTO = ModelKind(
+    "auto",
+    _AS_TERMS
+    | _NO_ERRORS
+    | _BIASED
+    | _lacking(
+        f"{_SHRUNK}its formula by least squares, as in linmod.fit(model.formula, data).",
+        "tests",
+        "anova",
+        "diagnose",
+    ),
+)
+# What an estimator has that repeats least squares with working weights, and claims no more.
+REWEIGHTED = ModelKind(
+    "this estimator",
+    _AS_TERMS
+    | _NO_ERRORS
+    | _lacking("Fit the formula by least squares for that.", "anova", "importance", "diagnose"),
+)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO)

@@ -1,0 +1,56 @@
+"""Every cell of the table in `combinations.py`, tried as a user would; and the docs' copy of it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import ROOT, refusal
+
+import linmod
+from linmod.combinations import FEATURES, KINDS
+
+RANDOM = np.random.default_rng(0)
+X, Z, NOISE = RANDOM.normal(size=(3, 120))
+ROWS = pl.DataFrame(
+    {"y": np.exp((X + NOISE) / 3), "x": X, "z": X + Z, "g": np.tile(list("abcdef"), 20)}
+)
+# For each kind: the verb, the formula with a place for effects, and the options.
+CALLS = {
+    "least squares": (linmod.fit, "y ~ x{}", {}),
+    "a penalty": (linmod.fit, "y ~ x{}", {"penalty": 0.01}),
+    "auto": (linmod.auto, "y ~ x{}", {}),
+}
+
+
+def made(kind, effects="", **more):
+    verb, formula, options = CALLS[kind]
+    result = verb(formula.format(effects), ROWS, **options, **more)
+    return result.model if isinstance(result, linmod.Selection) else result
+
+
+TRIALS = {
+    "absorbed effects": lambda kind: made(kind, " | g").absorbed_effects().height,
+    "robust errors": lambda kind: made(kind, se="HC1").to_dict()["se"] == "HC1",
+    "tests": lambda kind: made(kind).test("x = 0").p_value < 0.05,
+    "anova": lambda kind: made(kind).anova().terms[0].p_value < 0.05,
+    "importance": lambda kind: made(kind).importance().terms[0].share,
+    "diagnose": lambda kind: made(kind).diagnose(ROWS).n,
+    "confidence intervals": lambda kind: made(kind).predict_interval(ROWS, "confidence")[0, 2],
+    "prediction intervals": lambda kind: made(kind).predict_interval(ROWS)[0, 2],
+}
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_a_cell_works_or_is_refused_with_a_way_out(kind, feature):
+    if kind.can(feature):
+        assert TRIALS[feature](kind.name)
+    else:
+        told = refusal(TRIALS[feature], kind.name)
+        assert kind.lacks[feature].split("{")[0] in told or "has no option" in told
+
+
+def test_the_docs_have_the_same_table():
+    rows = [["", *(kind.name for kind in KINDS)], ["---"] * (len(KINDS) + 1)]
+    rows += [[one, *("yes" if kind.can(one) else "no" for kind in KINDS)] for one in FEATURES]
+    table = "\n".join(f"| {' | '.join(row)} |".replace("|  |", "| |") for row in rows)
+    assert table in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
