@@ -12,6 +12,9 @@ from linmod.errors import LinmodError
 Feature = Literal[
     "absorbed effects",
     "robust errors",
+    "penalties",
+    "stepwise searches",
+    "best subsets",
     "tests",
     "anova",
     "importance",
@@ -19,6 +22,7 @@ Feature = Literal[
     "confidence intervals",
     "prediction intervals",
 ]
+FamilyName = Literal["binomial"]
 FEATURES: tuple[Feature, ...] = get_args(Feature)
 
 
@@ -55,10 +59,26 @@ _SHRUNK = (
     "not hold. Judge this model by its validated error, or fit "
 )
 
+_UNPENALISED = _lacking(
+    "Leave that out. To choose among the terms, use select with its default method.",
+    "penalties",
+    "best subsets",
+)
+_UNSEARCHED = _lacking(
+    "Choose the terms by least squares first, or by what you know of them.",
+    "penalties",
+    "stepwise searches",
+    "best subsets",
+)
+_UNSHARED = _lacking("anova with type=2 shows what each term adds.", "importance")
+
 LEAST_SQUARES = ModelKind("least squares", {})
 PENALTY = ModelKind(
     "a penalty",
-    _AS_TERMS
+    _lacking(
+        'The lasso chooses terms itself: use method="lasso".', "stepwise searches", "best subsets"
+    )
+    | _AS_TERMS
     | _NO_ERRORS
     | _BIASED
     | _lacking(
@@ -67,7 +87,8 @@ PENALTY = ModelKind(
 )
 AUTO = ModelKind(
     "auto",
-    _AS_TERMS
+    _lacking("It makes its own choice.", "penalties", "stepwise searches", "best subsets")
+    | _AS_TERMS
     | _NO_ERRORS
     | _BIASED
     | _lacking(
@@ -80,8 +101,19 @@ AUTO = ModelKind(
 # What an estimator has that repeats least squares with working weights, and claims no more.
 REWEIGHTED = ModelKind(
     "this estimator",
-    _AS_TERMS
+    _UNSEARCHED
+    | _AS_TERMS
     | _NO_ERRORS
     | _lacking("Fit the formula by least squares for that.", "anova", "importance", "diagnose"),
 )
-KINDS = (LEAST_SQUARES, PENALTY, AUTO)
+BINOMIAL = ModelKind(
+    'family="binomial"',
+    _AS_TERMS
+    | _UNPENALISED
+    | _UNSHARED
+    | _lacking(
+        'An outcome is 0 or 1. For the range of its probability, ask for a "confidence" interval.',
+        "prediction intervals",
+    ),
+)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL)

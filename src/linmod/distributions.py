@@ -18,7 +18,10 @@ def t_quantile(level: float, df: float) -> float:
 
 
 def f_p_value(f: float, df1: float, df2: float) -> float:
-    return float(special.fdtrc(df1, df2, f))
+    """Where the scale is known, `df2` is infinite, and F times `df1` is chi-squared."""
+    return (
+        chi_squared_p_value(f * df1, df1) if df2 == math.inf else float(special.fdtrc(df1, df2, f))
+    )
 
 
 def chi_squared_p_value(statistic: float, df: float) -> float:
@@ -44,6 +47,7 @@ def f_log_p_value(f: float, df1: float, df2: float) -> float:
         return math.log(p)
     if math.isinf(f):
         return -math.inf
+    df2 = min(df2, 1e12)
     # p is the incomplete beta function I_x(a, b), far below its mean: the continued fraction of
     # Abramowitz and Stegun 26.5.8 converges at once there, and is summed from its tail.
     a, b, ratio = df2 / 2, df1 / 2, df1 * f / df2

@@ -52,8 +52,9 @@ def train(
         found.models, found.problem.table, provenance, covariance, found.candidates
     )
     if validation and asked:
-        rmse = math.sqrt(fit.training.accuracy.mse)
-        fit = replace(fit, validation=replace(validation, train_rmse=rmse))
+        own = fit.training.accuracy
+        validation = replace(validation, train_rmse=math.sqrt(own.mse), train_log_loss=own.log_loss)
+        fit = replace(fit, validation=validation)
     fit = _trimmed(fit, sample)
     trace = found.trace([fit, *others], [*notes, *more]) if found.trace else None
     return Trained(trace.fit if trace else fit, trace)

@@ -18,16 +18,26 @@ CALLS = {
     "least squares": (linmod.fit, "y ~ x{}", {}),
     "a penalty": (linmod.fit, "y ~ x{}", {"penalty": 0.01}),
     "auto": (linmod.auto, "y ~ x{}", {}),
+    'family="binomial"': (linmod.fit, "I(y > 1) ~ x{}", {"family": "binomial"}),
 }
 
 
 def made(kind, effects="", **more):
     verb, formula, options = CALLS[kind]
-    result = verb(formula.format(effects), ROWS, **options, **more)
+    result = verb(formula.format(effects), ROWS, **options | more)
     return result.model if isinstance(result, linmod.Selection) else result
 
 
+def searched(kind, method):
+    verb, formula, options = CALLS[kind]
+    verb = linmod.select if verb is linmod.fit else verb
+    return verb(formula.format(""), ROWS, method=method, folds=3, **options).chosen_terms == ["x"]
+
+
 TRIALS = {
+    "penalties": lambda kind: made(kind, penalty=0.01).to_dict()["penalty"],
+    "stepwise searches": lambda kind: searched(kind, "stepwise"),
+    "best subsets": lambda kind: searched(kind, "best"),
     "absorbed effects": lambda kind: made(kind, " | g").absorbed_effects().height,
     "robust errors": lambda kind: made(kind, se="HC1").to_dict()["se"] == "HC1",
     "tests": lambda kind: made(kind).test("x = 0").p_value < 0.05,

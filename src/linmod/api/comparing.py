@@ -156,4 +156,5 @@ def _score(
 def _read_alike(one: Fit, other: Fit) -> bool:
     kinds = other.design.kinds
     same_kinds = all(kinds.get(name, kind) == kind for name, kind in one.design.kinds.items())
+    same_kinds &= one.design.outcomes == other.design.outcomes
     return same_kinds and one.provenance.options == other.provenance.options

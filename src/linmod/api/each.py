@@ -16,6 +16,7 @@ from linmod.api.parameters import documented
 from linmod.api.request import Request
 from linmod.api.training import provenance_of
 from linmod.backends import Threads
+from linmod.combinations import FamilyName
 from linmod.design import Plan, learn, plan, with_timeline
 from linmod.design.grouping import GroupedRows
 from linmod.design.planning import past_obstacles
@@ -99,6 +100,7 @@ def fit_each(
     data: Data,
     *,
     by: str,
+    family: FamilyName | None = None,
     weights: str | None = None,
     se: defaults.StandardErrors = defaults.SE,
     lags: int | None = None,
@@ -131,7 +133,7 @@ def fit_each(
     planned = replace(planned, table=rows.table(0), roles=replace(roles, by=None))
     paths, sources = files_read(data)
     fitter = partial(_fit_group, planned, rows, replace(request, formula=parsed.text), paths)
-    parts = solved_together(planned, rows, se)
+    parts = solved_together(planned, rows, se) if request.procedure.stacks else []
     solved = {group for part in parts for group in part.fits["group"].to_list()}
     others = [group for group in range(len(rows.labels)) if group not in solved]
     found = list(Threads(1).map(partial(_tried, fitter), others, "Fitting groups"))
@@ -149,6 +151,7 @@ def _fit_group(
     planned: Plan, rows: GroupedRows, request: Request, paths: tuple[str, ...], group: int
 ) -> Fit:
     sample = learn(with_timeline(replace(planned, table=rows.table(group))))
+    sample = request.procedure.rows_for(sample)
     source = provenance_of(
         sample, request.formula, f'{request.call}.groups[{group}]["model"]', None
     )

@@ -93,7 +93,17 @@ class Model(Fitted):
 
     @property
     def sigma(self) -> float | None:
-        return _defined(self._fit.sigma)
+        return _defined(self._fit.residual_error)
+
+    @property
+    def deviance(self) -> float | None:
+        """For least squares, the residual sum of squares."""
+        return _defined(self._fit.deviance)
+
+    @property
+    def dispersion(self) -> float | None:
+        """What the family's variance is multiplied by. For least squares, sigma squared."""
+        return _defined(self._fit.sigma**2)
 
     @property
     def r_squared(self) -> float | None:
@@ -144,7 +154,7 @@ class Model(Fitted):
     ) -> Floats:
         """An entry per row, on the formula's scale; NaN where `predict_table` gives a reason.
 
-        A model of `auto` always answers in the response's own units.
+        A family gives the mean or the probability, and `auto` the response's own units.
         """
         fits = self._predictions(new, None, (), ["fit"], scheduler, reading)
         return fits.to_series().to_numpy(writable=True)
@@ -320,6 +330,7 @@ class Model(Fitted):
         self,
         data: Data,
         *,
+        variables: str | Sequence[str] = (),
         level: float = defaults.LEVEL,
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
@@ -327,13 +338,17 @@ class Model(Fitted):
         """Each variable's average effect, through its transforms and interactions.
 
         `data` is the table that the model was fitted on.
+
+        `variables` are the ones to show; by default, all.
         """
         from linmod.diagnostics.residuals import training_rows
         from linmod.inference.slopes import slopes
 
+        predictors = self._predictors
+        chosen = predictors.chosen([variables] if isinstance(variables, str) else variables)
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
             rows = training_rows(self._fit, opener(data, self._columns)).used
-            return slopes(self._predictors, rows, level)
+            return slopes(predictors, chosen, rows, level)
 
     def importance(self) -> Importance:
         """Each term's part of R-squared, averaged over the orders in which terms could enter."""
@@ -350,8 +365,7 @@ class Model(Fitted):
         from linmod.inference.effects import effects
 
         predictors = self._predictors
-        chosen = list(map(predictors.named, variables)) or list(predictors.terms)
-        return effects(predictors, chosen, level)
+        return effects(predictors, predictors.chosen(variables), level)
 
     @property
     def _predictors(self) -> Predictors:

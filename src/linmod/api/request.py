@@ -12,10 +12,11 @@ from typing import Any, get_args
 import numpy as np
 
 from linmod import defaults
+from linmod.combinations import FamilyName, Feature
 from linmod.design.planning import Roles
 from linmod.errors import LinmodError, check_choice, check_count, option, quoted
 from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_penalty
-from linmod.estimators.estimator import Estimator
+from linmod.estimators.estimator import Estimator, FromSummary
 from linmod.estimators.least_squares import LeastSquares
 from linmod.evaluation.verdicts import Standards
 from linmod.formula.grammar import Formula
@@ -49,6 +50,7 @@ class Request:
     missing: str | None = None
     lump: int | None = None
     # The method
+    family: str | None = None
     penalty: float | None = None
     l1_ratio: float | None = None
     method: str = defaults.METHOD
@@ -110,7 +112,21 @@ class Request:
                 "penalty=0.1."
             )
         strength = 0.0 if self.penalty is None else checked_penalty(self.penalty)
-        return ElasticNet(strength, ratio) if strength else LeastSquares()
+        if not strength:
+            return self.unpenalised
+        self.unpenalised.kind.require("penalties", "A penalty")
+        return ElasticNet(strength, ratio)
+
+    @cached_property
+    def unpenalised(self) -> Estimator:
+        """What fits a given set of terms."""
+        if self.family is None:
+            return LeastSquares()
+        from linmod.estimators.families import FAMILIES
+        from linmod.estimators.glm import Glm
+
+        check_choice("family", self.family, get_args(FamilyName))
+        return Glm(FAMILIES[self.family]())
 
     def _selector(self) -> Selector:
         from linmod.selection.penalized import Tuning
@@ -121,11 +137,20 @@ class Request:
         names = ("enter", "remove", "penalties", "l1_ratio", "after_search", "all_sizes")
         refuse_unused(method, self.by, **{name: getattr(self, name) for name in names})
         kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+        estimator = self.unpenalised
+        feature: Feature = "best subsets" if method == "best" else "stepwise searches"
+        estimator.kind.require(
+            "penalties" if method in L1_RATIOS else feature, option("method", method)
+        )
         if method in L1_RATIOS:
             grid = checked_penalties(self.penalties)
             return Tuning(method, l1_ratio_of(method, self.l1_ratio), grid, kept)
         by = self.by or ("bic" if method == "best" else "p")
         settings = Settings(method, by, self.enter, self.remove)
+        if not isinstance(estimator, FromSummary):
+            from linmod.selection.refitting import Refitting
+
+            return Refitting.of(estimator, settings, kept, self.verbose, self.after_search)
         return Searching(settings, kept, self.verbose, self.after_search, self.all_sizes)
 
     @cached_property
@@ -152,6 +177,7 @@ class Request:
             unit=self.unit,
             time=self.time,
             by=self.group,
+            two_labels=self.procedure.takes_labels,
             decide=self.verb == "auto",
         )
 

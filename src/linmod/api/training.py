@@ -13,7 +13,6 @@ from linmod.design import Plan, Sample, learn, load_for, plan, with_timeline
 from linmod.design.planning import past_obstacles
 from linmod.design.sample import Holdout, Provenance
 from linmod.errors import LinmodError
-from linmod.estimators.least_squares import LeastSquares
 from linmod.evaluation.calibration import check_dot_keeps_rows
 from linmod.evaluation.fit import Fit
 from linmod.formula.grammar import Formula
@@ -66,9 +65,10 @@ def _refitted(request: Request, fit: Fit, test: Dataset | Table) -> Fit:
     terms, roles = fit.design.terms, replace(request.roles, folds=None)
     if isinstance(test, Dataset):
         test = load_for([fit.design], test, [*terms.columns, *roles.columns], ())
-    sample = learn(Plan(terms, roles, test, {}, fit.design.timeline))
+    sample = learn(Plan(terms, roles, test, {}, fit.design.timeline, fit.design.outcomes))
+    sample = request.procedure.rows_for(sample)
     provenance = provenance_of(sample, terms.text, request.call, None)
-    return train(LeastSquares(), sample, provenance, request.covariance).fit
+    return train(request.unpenalised, sample, provenance, request.covariance).fit
 
 
 _Prepared = tuple[Sample, Provenance, Dataset | Table | None]  # the last are the test rows
@@ -89,7 +89,7 @@ def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prep
             rule = choose_holdout(planned, request.holdout, request.seed)
             rest, held = split(planned.table, rule)
             planned = replace(planned, table=rest)
-        sample = learn(planned)
+        sample = request.procedure.rows_for(learn(planned))
         if request.procedure.wide:
             sample = replace(sample, design=sample.design.as_wide_as(sample.table.height))
         if roles.missing is None:

@@ -10,6 +10,7 @@ from linmod.api.parameters import documented
 from linmod.api.request import Request
 from linmod.api.selection import Selection
 from linmod.api.training import run
+from linmod.combinations import FamilyName
 from linmod.io import Data, ReadArguments, description
 from linmod.validation.loop import Validation
 
@@ -19,6 +20,7 @@ def fit(
     formula: str,
     data: Data,
     *,
+    family: FamilyName | None = None,
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
@@ -40,8 +42,8 @@ def fit(
 ) -> Model:
     """Fit a linear model, as R's lm does.
 
-    With a penalty it is the lasso, ridge or the elastic net. With test, holdout or folds, the
-    model is also judged on rows that it did not see.
+    With a family it is R's glm, and with a penalty the lasso, ridge or the elastic net. With test,
+    holdout or folds, the model is also judged on rows that it did not see.
 
     Examples
     --------
@@ -61,6 +63,7 @@ def cross_validate(
     *,
     folds: int | str = defaults.FOLDS,
     seed: int = defaults.SEED,
+    family: FamilyName | None = None,
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
@@ -92,6 +95,7 @@ def select(
     *,
     method: defaults.SelectionMethod = defaults.METHOD,
     by: defaults.Criterion | None = None,
+    family: FamilyName | None = None,
     enter: float = defaults.ENTER,
     remove: float = defaults.REMOVE,
     penalties: Iterable[float] | None = None,

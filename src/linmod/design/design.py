@@ -51,6 +51,7 @@ class Design:
     timeline: Timeline | None = None  # for lag() and diff()
     absorbed: Absorbed = NO_EFFECTS  # until `estimators.absorbing` has found those after |
     most_columns: int = limits.COLUMNS
+    outcomes: tuple[str, ...] = ()  # the response's labels for 0 and 1, where it has labels
 
     @cached_property
     def without_effects(self) -> Design:
@@ -105,7 +106,7 @@ class Design:
         for effect in self.absorbed.effects:
             if isinstance(effect.node, Name) and len(effect.levels) == 2:
                 labels[effect.node.name].update(map(str, effect.levels.values))
-        found = {name: _truths(own) for name, own in labels.items() if self.kinds[name] == "text"}
+        found = {name: truths_of(own) for name, own in labels.items() if self.kinds[name] == "text"}
         return {name: own for name, own in found.items() if own}
 
     @cached_property
@@ -237,7 +238,7 @@ class Design:
         return np.array([*(self.keys[key] for key in submodel.keys), self.width])
 
 
-def _truths(labels: Collection[str]) -> dict[str, str]:
+def truths_of(labels: Collection[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for truth, words in _TRUTHS.items():
         if len(meant := [label for label in labels if label.lower() in words]) == 1:

@@ -9,6 +9,7 @@ import polars as pl
 
 from linmod.design.design import Design
 from linmod.design.encoding import code_column
+from linmod.design.outcomes import with_outcomes
 from linmod.design.timeline import TimeStep, with_lags
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
@@ -50,7 +51,15 @@ def load_for(
     columns += [name for time, unit, _ in joins for name in (time, unit) if name]
     labels = _numbered_levels(designs, kinds) - {time for time, _, _ in joins}
     wanted = {name: ColumnRequest(kinds.get(name), labels=name in labels) for name in columns}
+    outcomes = {
+        name: design.outcomes
+        for design in designs
+        if design.outcomes and (name := design.terms.response.sources[0]) in wanted
+    }
+    wanted |= dict.fromkeys(outcomes, ColumnRequest("text"))
     table = dataset.load({**wanted, **(also or {})}, observations=observations)
+    for name in outcomes:
+        table = with_outcomes(table, name, outcomes[name])
     _check_local(designs, table)
     truths = {n: own for one in designs for n, own in one.truths.items() if n in table.types}
     table = table.changed(partial(_with_labels, truths)) if truths else table

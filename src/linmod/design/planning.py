@@ -15,6 +15,7 @@ import numpy as np
 
 from linmod import defaults
 from linmod.design.lookalikes import check_groups
+from linmod.design.outcomes import as_column, outcomes_of, with_outcomes
 from linmod.design.timeline import Timeline, with_lags
 from linmod.errors import ColumnError, LinmodError, check_choice, check_count, option, quoted
 from linmod.formula import Formula, Terms, expand
@@ -42,6 +43,7 @@ class Roles:
     unit: str | None = None
     time: str | None = None
     by: str | None = None  # whose every value gets a model
+    two_labels: bool = False  # whether the response may be one of two labels
     decide: bool = False  # whether linmod settles look-alike labels and the dot's columns itself
 
     def __post_init__(self) -> None:
@@ -92,6 +94,7 @@ class Plan:
     table: Table
     left_out: Mapping[str, str]  # with the reason for each
     timeline: Timeline | None = None  # once the table has the columns of its lags
+    outcomes: tuple[str, ...] = ()
 
 
 def has_dot(formula: Formula) -> bool:
@@ -102,6 +105,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     """Expand the formula and read the columns that it uses. The dot leaves out those `without`."""
     header = dataset.header
     formula = _with_words_settled(formula, dataset)
+    formula, labelled = as_column(formula) if roles.two_labels else (formula, False)
     # A column goes by the formula's spelling of it, where there is one.
     spelling: dict[int, str] = {}
     for name in (*formula.columns, *roles.columns):
@@ -123,12 +127,14 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     _check_constants(terms, dataset)
     as_labels, as_text = _labelled(terms.nodes), _formatted_dates(terms.nodes)
     as_text |= {roles.unit} - {roles.time, *formula.columns} if roles.unit else set()
+    as_text |= set(formula.response.sources) if labelled else set()
     as_labels = (as_labels | _only_levels(terms)) - {roles.time, roles.weights}
     wanted = {
         name: ColumnRequest(
             "text" if name in as_text else None,
             labels=name in as_labels,
-            codes=name in terms.response.sources,
+            codes=name in terms.response.sources
+            and not (roles.two_labels and terms.response == Name(name)),
         )
         for node in (*terms.nodes, *terms.absorbed)
         for name in node.sources
@@ -138,6 +144,8 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
             name, ColumnRequest(None if name in (roles.weights, roles.time) else "text")
         )
     table = dataset.load(wanted)
+    if outcomes := outcomes_of(table, terms.response) if roles.two_labels else ():
+        table = with_outcomes(table, terms.response.sources[0], outcomes)
     if roles.time and table.types[roles.time].kind not in ("number", "date", "timestamp"):
         raise LinmodError(
             f"time must be a column of dates or numbers, and {quoted(roles.time)} holds labels. "
@@ -153,7 +161,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
         terms = expand(formula, [name for name in dot if name not in left_out])
     left_out = {name: why for name, why in left_out.items() if name not in formula.columns}
     check_groups(table, _grouping_columns(formula, terms, roles))
-    return Plan(terms, roles, table, left_out)
+    return Plan(terms, roles, table, left_out, outcomes=outcomes)
 
 
 def _row_counters(table: Table, columns: Collection[str]) -> list[str]:

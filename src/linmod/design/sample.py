@@ -117,6 +117,7 @@ def _sample(plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned
         local_times=_local_times(terms, table),
         filters=filters,
         timeline=plan.timeline,
+        outcomes=plan.outcomes,
     )
     return Sample(
         design=design,
@@ -150,7 +151,8 @@ def _check_roles(terms: Terms, roles: Roles, kinds: Mapping[str, Kind]) -> None:
     if variable_kind(response, kinds) == "text":
         raise LinmodError(
             f"The response {response.text} is text, and a linear model needs numbers. "
-            "See how its cells were read with `linmod describe`."
+            'For two labels, give family="binomial". Or see how its cells were read with '
+            "`linmod describe`."
         )
     if isinstance(response, Transform) and not response.nests:
         raise LinmodError(f"The response cannot be {response.text}. It must be one column.")

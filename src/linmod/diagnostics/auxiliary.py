@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from linmod.arrays import EPS, Floats
-from linmod.design import encode
 from linmod.design.variables import Numeric
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import with_enough_digits
@@ -49,8 +48,9 @@ class Auxiliary:
 def auxiliary(fit: Fit, table: Table) -> Auxiliary:
     design, curves = fit.design, _curves(fit)
     accuracy, width = fit.training.accuracy, design.width
-    centre = float(fit.means[-1])
-    scale = math.sqrt(fit.total_squares / fit.total_weight) or accuracy.mean_size
+    step = fit.solution  # under a link, that of the working response
+    centre = float(step.means[-1])
+    scale = math.sqrt(step.total_squares / step.weight) or accuracy.mean_size
     eps = np.concatenate([design.eps[:-1], np.full(len(curves) + 3, EPS)])
 
     def attempt(precise: bool) -> Auxiliary:
@@ -91,16 +91,15 @@ def _summaries(
     precise: bool,
     batch: Batch,
 ) -> tuple[Summary, ...]:
-    encoded = encode(model.design, batch)
+    encoded, _, residuals, _ = model.working(batch)
     block, weights = encoded.block, encoded.weights
-    fitted, residuals = model.fitted_and_residuals(encoded)
-    z = ((fitted if encoded.offset is None else fitted - encoded.offset) - centre) / scale
+    z = (model.solution.fitted(block)[0] - centre) / scale
     added: list[tuple[Floats, ...]] = [(z, z), (z, z, z)]
     places = {position: index for index, position in enumerate(block.positions.tolist())}
     for curve in curves:
         x = (block.column(places[curve.column], slice(None)) - curve.centre) / curve.spread
         added.append((x, x))
-    scaled = residuals / model.sigma
+    scaled = residuals / encoded.root_weights / model.sigma
     squares, last = (scaled * encoded.root_weights) ** 2, block.width + len(added)
     if weights is not None:
         wide = _widened(block, added)

@@ -79,7 +79,9 @@ def _inflated(fit: Fit, table: list[Vif]) -> list[Finding]:
         "not harmed."
     )
     # With an F below 1, the fit is no worse without the term.
-    spare = {row.term for row in drop1(fit).terms if row.df and row.mean_sq < fit.sigma**2}
+    spare = {
+        row.term for row in drop1(fit).terms if row.df and row._strength < row.df * fit.sigma**2
+    }
     remedy = next(
         (f"The fit is as good with {_less([row.term])}." for row in high if row.term in spare), ""
     )

@@ -39,6 +39,7 @@ class Diagnosis(Result):
     outliers: tuple[unusual_rows.UnusualRow, ...]
     influential: tuple[unusual_rows.UnusualRow, ...]
     notes: tuple[str, ...]
+    _idle: tuple[str, ...] = ()  # the tests of what the model does not assume
 
 
 @single_threaded_blas()  # its matrices are small, and idle BLAS threads spin during the passes
@@ -54,7 +55,7 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         note = "The fit is perfect, so there are no residuals to test."
         return Diagnosis(fit.n, tuple(collinear), *tests, vif, (), (), (*notes, note))
 
-    regressions, trials = auxiliary(fit, table), Trials(fit.design, table)
+    regressions, trials = auxiliary(fit, table), Trials(fit, table)
     reset, curved = non_linearity.check(fit, regressions, scan, trials)
     breusch_pagan, unequal = unequal_variance.check(fit, regressions, trials)
     normality, skewed = non_normality.check(fit, scan, trials)
@@ -63,7 +64,12 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
     influential, swayed = unusual_rows.check_influence(scan)
     findings = [*curved, *unequal, *skewed, *correlated, *collinear, *missed, *swayed]
 
-    if fit.design.weights:
+    if fit.response.has_link:
+        notes.append(
+            "The checks of shape and variance go by Pearson residuals, and those of single rows by "
+            "deviance residuals. Neither need be normal."
+        )
+    elif fit.design.weights:
         notes.append(f"The residuals tested are weighted by {fit.design.weights}.")
     if fit.robust:
         allowed = "unequal variance" + " and correlation within clusters" * bool(fit.robust.cluster)
@@ -86,6 +92,8 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         outliers=outliers,
         influential=influential,
         notes=tuple(notes),
+        _idle=("Jarque-Bera",) * fit.response.has_link
+        + ("Breusch-Pagan",) * fit.method.known_scale,
     )
 
 

@@ -21,6 +21,7 @@ from linmod.design.learning import learn_transforms
 from linmod.design.variables import Numeric
 from linmod.errors import LinmodError
 from linmod.estimators.absorbing import absorb
+from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.formula import Term
@@ -53,12 +54,13 @@ class Finding:
 
 class Change(NamedTuple):
     advice: str
-    error: float  # the leave-one-out mean squared error, as a share of the model's own
+    error: float  # the leave-one-out mean squared error or deviance, as a share of the model's own
+    of_deviance: bool
 
     @property
     def gain(self) -> float:
-        """The share by which it lowers the RMSE."""
-        return 1 - math.sqrt(self.error)
+        """The share by which it lowers the RMSE or the deviance."""
+        return 1 - (self.error if self.of_deviance else math.sqrt(self.error))
 
 
 def advice(changes: Iterable[Change | None]) -> str:
@@ -66,7 +68,8 @@ def advice(changes: Iterable[Change | None]) -> str:
     if not (helpful := sorted(filter(None, changes), key=lambda change: change.error)):
         return ""
     best, *others = helpful
-    remedy = f"{best.advice}, which lowers the leave-one-out RMSE by {best.gain:.0%}."
+    measure = "deviance" if best.of_deviance else "RMSE"
+    remedy = f"{best.advice}, which lowers the leave-one-out {measure} by {best.gain:.0%}."
     for other in others[:1]:
         remedy += f" Or {other.advice[0].lower()}{other.advice[1:]}, for {other.gain:.0%}."
     return remedy
@@ -75,7 +78,8 @@ def advice(changes: Iterable[Change | None]) -> str:
 class Trials:
     """Each method gives a change that lowers the error, or None."""
 
-    def __init__(self, design: Design, table: Table) -> None:
+    def __init__(self, model: LinearModel, table: Table) -> None:
+        design, self._method, self._response = model.design, model.method, model.response
         self.design = replace(design, all_levels=False, format_1_coding=False, absorbed=NO_EFFECTS)
         self._whole = table
 
@@ -88,8 +92,10 @@ class Trials:
         """The logarithm of the response, where that is plain and never negative."""
         design, terms = self.design, self.design.terms
         response = terms.response
-        if terms.offsets or not (
-            isinstance(response, Name) and design.kinds[response.name] == "number"
+        if (
+            terms.offsets
+            or self._response.has_link
+            or not (isinstance(response, Name) and design.kinds[response.name] == "number")
         ):
             return None
         if (low := design.ranges[response.name][0]) < 0:
@@ -167,7 +173,7 @@ class Trials:
             error = float(after.sum() / before.sum())
             others = np.arange(len(before)) != np.argmax(before - after)  # one row's gain is luck
             helps = error < 1 - _LEAST_GAIN and after[others].sum() < before[others].sum()
-        return Change(advice, error) if helps else None
+        return Change(advice, error, self._response.has_link) if helps else None
 
     @cached_property
     def _own(self) -> tuple[LinearModel, Floats] | None:
@@ -179,15 +185,21 @@ class Trials:
             try:
                 design = absorb(design, self._table)
                 model = with_enough_digits(
-                    lambda precise: Problem(design, self._table, precise=precise).least_squares(),
+                    lambda precise: self._method.refit(
+                        Problem(design, self._table, precise=precise)
+                    ),
                     (self._table.height, design.width),
                 )
             except LinmodError:  # a value is not finite, or there are too many columns
                 return None
-            rows = encode(design, self._batch)
+            rows, _, residuals, _ = model.working(self._batch)
             weights, freedom = rows.root_weights**2, 1 - model.inference.leverage(rows)
-            residuals = model.fitted_and_residuals(rows)[1]
+            residuals = residuals / rows.root_weights
             errors = residuals / np.where(freedom > 1e-10, freedom, np.nan)
+            if isinstance(family := model.response, Family):  # by one step from the whole fit
+                linear = model.linear(rows) + residuals - errors
+                prior = encode(model.design, self._batch).root_weights ** 2
+                return model, prior * family.row_terms(rows.observed, linear).deviances
             if design.terms.response != self.design.terms.response:  # back in the same units
                 scale = ResponseTransform.of(design.terms.response)
                 assert scale is not None

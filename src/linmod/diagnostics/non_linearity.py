@@ -52,7 +52,9 @@ def check(
     overall = share(reset) if reset.p_value < LEVEL / 2 else 0.0
     size, term = max(curved, default=(0.0, ""))
     lean = float(scan.powers[0] ** 2 / fit.n / scan.powers[1])  # the share that is their mean
-    if not (fit.design.intercept or fit.design.weights) and lean > max(_MATTERS, 7 / fit.n):
+    if not (fit.design.intercept or fit.design.weights or fit.response.has_link) and lean > max(
+        _MATTERS, 7 / fit.n
+    ):
         size, sentence = lean, "The residuals do not average zero: a constant"
         changes = [trials.intercept()]
     elif size and size >= overall / 2:

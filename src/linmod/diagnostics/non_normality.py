@@ -23,7 +23,7 @@ class Normality:
 def check(fit: Fit, scan: Scan, trials: Trials) -> tuple[Normality, list[Finding]]:
     mean, second, third, fourth = (scan.powers / fit.n).tolist()
     variance = second - mean**2
-    if not variance > 1e-12:
+    if not variance > 1e-12 or fit.response.has_link:
         return Normality(*[math.nan] * 4), []
     skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3

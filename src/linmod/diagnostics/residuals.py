@@ -93,8 +93,10 @@ def _tally(chooser: Chooser, batch: Batch) -> tuple[int, float]:
 @dataclass(frozen=True)
 class RowFigures:
     actual: Floats
+    weight: Floats
     fitted: Floats
     residual: Floats  # times the root of the weight
+    pearson: Floats  # the same, but under a link
     leverage: Floats
     standardized: Floats  # NaN, like the next two, at a leverage of 1
     studentized: Floats
@@ -102,21 +104,29 @@ class RowFigures:
 
 
 def row_figures(fits: RowFits) -> RowFigures:
-    rank = fits.model.parameters
-    assert fits.encoded.actual is not None
-    df = fits.model.df_residual
-    sigma = math.sqrt(fits.model.rss / df) if fits.model.rss else math.nan
-    standardized = fits.residuals / (sigma * np.sqrt(fits.freedom))
-    # The error variance of the fit without the row, relative to that with it.
-    deleted = np.maximum(df - standardized**2, 0) / (df - 1 if df > 1 else math.nan)
+    """Under a link they are R's for a `glm`: the residual is that of the deviance."""
+    model, pearson = fits.model, fits.residuals
+    residuals = pearson if fits.deviance_residuals is None else fits.deviance_residuals
+    df, rank = model.df_residual, model.parameters
+    sigma = math.sqrt(model.rss / df) if model.rss and df else math.nan
+    sigma = model.sigma if model.method.sigma else sigma
+    roots = np.sqrt(fits.freedom)
+    # The error variance of the fit without the row.
+    total = model.deviance if model.response.has_link else sigma**2 * df
+    deleted = np.maximum(total - residuals**2 / fits.freedom, 0) / (df - 1 if df > 1 else math.nan)
+    apart = np.copysign(
+        np.sqrt(residuals**2 + fits.leverage * pearson**2 / fits.freedom), residuals
+    )
     return RowFigures(
-        actual=fits.encoded.actual,
+        actual=fits.encoded.observed,
+        weight=fits.batch.numbers(name) if (name := model.design.weights) else np.ones(len(roots)),
         fitted=fits.fitted,
-        residual=fits.residuals,
+        residual=residuals,
+        pearson=pearson,
         leverage=fits.leverage,
-        standardized=standardized,
-        studentized=standardized / np.sqrt(deleted),
-        cooks_distance=standardized**2 * fits.leverage / fits.freedom / (rank or math.nan),
+        standardized=residuals / (sigma * roots),
+        studentized=apart / (1.0 if model.method.known_scale else np.sqrt(deleted)),
+        cooks_distance=(pearson / sigma / fits.freedom) ** 2 * fits.leverage / (rank or math.nan),
     )
 
 
@@ -134,7 +144,9 @@ def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
 
 
 def _figures(fits: RowFits) -> list[pl.DataFrame]:
-    return [pl.DataFrame(vars(row_figures(fits)), nan_to_null=True).drop("actual")]
+    return [
+        pl.DataFrame(vars(row_figures(fits)), nan_to_null=True).drop("actual", "weight", "pearson")
+    ]
 
 
 def _used(chooser: Chooser, batch: Batch) -> tuple[Ints, Mask]:

@@ -12,6 +12,7 @@ from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
 from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
 from linmod.errors import option
+from linmod.estimators.families import Family
 from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Subset
@@ -28,6 +29,8 @@ class BreuschPagan:
 
 def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan, list[Finding]]:
     root, n, width = auxiliary.spreads, fit.n, auxiliary.width
+    if fit.method.known_scale:
+        return BreuschPagan(math.nan, 0, math.nan), _overdispersed(fit, auxiliary)
     subset = Subset(root, [0])
     total = subset.rss
     df, gain, _ = subset.gain(range(1, width))
@@ -41,8 +44,11 @@ def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan,
     size = math.sqrt(explained / n) / auxiliary.spread_summary.means[-1]
     if size < _MATTERS or fit.robust:
         return test, []
+    lead = "The errors are not equally large: their variance moves"
+    if fit.response.has_link:
+        lead = "The variance does not follow the mean as the family assumes: the dispersion moves"
     sentence = (
-        f"The errors are not equally large: their variance moves by {size:.0%} of its mean from "
+        f"{lead} by {size:.0%} of its mean from "
         f"row to row, most with {name}. Standard errors and intervals are off."
     )
     given = option("se", "HC3" if fit.inference.knows_leverages else "HC1")
@@ -50,6 +56,24 @@ def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan,
     errors = dependence and advice_for(fit, dependence, fit.provenance)
     remedy = f"{errors or f'Give {given}.'} {advice([trials.logged])}".strip()
     return test, [Finding("unequal_variance", 1.5 * size / _MATTERS, sentence, remedy)]
+
+
+def _overdispersed(fit: Fit, auxiliary: Auxiliary) -> list[Finding]:
+    """Shares can spread more than their counts of trials allow. Outcomes of 0 and 1 cannot."""
+    assert isinstance(fit.response, Family)
+    pearson, df = auxiliary.spread_summary.means[-1] * fit.n, fit.df_residual
+    if fit.robust or fit.response.counts or not df:
+        return []
+    size = abs(pearson / df - 1)
+    if pearson < df or size < _MATTERS or distributions.chi_squared_p_value(pearson, df) >= LEVEL:
+        return []
+    sentence = (
+        f"The shares vary {pearson / df:.1f} times as much as independent trials would, so "
+        "standard errors are too small."
+    )
+    return [
+        Finding("overdispersion", 1.5 * size / _MATTERS, sentence, f"Give {option('se', 'HC3')}.")
+    ]
 
 
 def _strongest_suspect(fit: Fit, auxiliary: Auxiliary, subset: Subset) -> tuple[str, float]:

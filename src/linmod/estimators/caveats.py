@@ -1,5 +1,6 @@
 """What the parts of a model oblige each answer to say."""
 
+import math
 from collections.abc import Iterator
 
 from linmod.design.design import Design
@@ -20,8 +21,10 @@ def caveats_of(question: str, model: LinearModel) -> Iterator[str]:
     """`question` is "anova", "importance" or "diagnosis"."""
     if model.design.absorbed:
         yield _OF_EFFECTS[question].format(listing(model.design.absorbed.counts))
-    if model.robust and question == "anova":
-        yield f"F is Wald's statistic, with {model.robust.kind} errors."
+    if question == "anova" and (model.robust or not model.has_sums_of_squares):
+        yield f"F is Wald's statistic, with {model.errors_name} errors."
+    if question == "anova" and model.df_tests == math.inf:
+        yield "The dispersion is known, so F times Df is chi-squared."
     if model.search and question == "anova":
         yield "The p-values do not allow for the search that chose these terms."
     if question == "anova":
@@ -64,7 +67,7 @@ def caveats(model: LinearModel) -> Iterator[str]:
         yield f"For the standard errors of the levels of {listing(asked)}, write it as a term."
     if model.search:
         yield "These figures do not allow for the search that chose the terms."
-    if not model.rss:
+    if not model.has_error_variance:
         yield "The fit is perfect, so there is no error variance and no test."
 
 

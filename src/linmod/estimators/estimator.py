@@ -16,6 +16,8 @@ class Procedure:
     """What the pipeline asks of any way to make a model. The defaults promise nothing."""
 
     kind = combinations.REWEIGHTED  # says what it combines with
+    takes_labels = False  # whether its response may be one of two labels
+    stacks = False  # whether `fit_each` may solve many groups at once
     wide = False  # whether it takes more columns than there are rows
     decides_rank = True  # whether it finds aliased columns, which takes every digit
     own_folds: tuple[int, ...] = ()  # counts to try in turn, where it needs folds and got none
@@ -23,6 +25,10 @@ class Procedure:
     def design_for(self, design: Design) -> Design:
         """The columns that it is fitted on."""
         return design
+
+    def rows_for(self, sample: Sample) -> Sample:
+        """Without any rows that can tell it nothing."""
+        return sample
 
     def splitter(self, folds: Folds, sample: Sample) -> Splitter:
         """It may refuse some folds."""

@@ -44,7 +44,8 @@ class OnColumns(FromSummary):
 
 
 class LeastSquares(Estimator, FromSummary):
-    kind, has_leave_one_out = combinations.LEAST_SQUARES, True
+    kind = combinations.LEAST_SQUARES
+    has_leave_one_out = stacks = True
 
     def fit(self, problem: Problem) -> LinearModel:
         return problem.least_squares()

@@ -43,6 +43,7 @@ class RowFits(NamedTuple):
     leverage: Floats
     freedom: Floats  # 1 - h; NaN where the fit must pass through the row, whatever its value
     orthonormal: Floats | None  # the rows in those coordinates, if the leverages took them
+    deviance_residuals: Floats | None
 
     def hat_rows(self) -> Iterable[tuple[slice, Floats]]:
         if self.orthonormal is None:
@@ -100,7 +101,7 @@ class _Pass(Generic[R]):
             yield self._fits(run, working, _stacked(model, working.rows))
 
     def _fits(self, batch: Batch, working: WorkingRows, white: Floats | None) -> RowFits:
-        model, (encoded, fitted, residuals) = self.model, working
+        model, (encoded, fitted, residuals, roots) = self.model, working
         residuals *= bool(model.rss)
         leverage: Floats = np.zeros(batch.size)  # without any, residuals are plotted as they are
         if model.method.has_leverages:
@@ -113,7 +114,7 @@ class _Pass(Generic[R]):
                 key = (batch.file, int(batch.rows[index]))
                 freedom[index], residuals[index] = (self.high or {}).get(key, (np.nan, 0.0))
                 leverage[index] = 1 - np.nan_to_num(freedom[index])
-        return RowFits(model, batch, encoded, fitted, residuals, leverage, freedom, white)
+        return RowFits(model, batch, encoded, fitted, residuals, leverage, freedom, white, roots)
 
     def _high_rows(self, fits: RowFits) -> _Rows:
         if self.high is not None or not self.model.has_hat_matrix:
@@ -145,7 +146,7 @@ def _rest_of_columns(
     model: LinearModel, keys: Sequence[RowKey], high: Floats, batch: Batch
 ) -> Floats:
     """Per high row, over all other rows: the sum of H squared, and of H times the residual."""
-    (encoded, _, residuals), sums = model.working(batch), np.zeros((2, len(keys)))
+    (encoded, _, residuals, _), sums = model.working(batch), np.zeros((2, len(keys)))
     own = np.array([row if file == batch.file else -1 for file, row in keys])
     for rows, entries in model.inference.hat_columns(encoded, high):
         entries[batch.rows[rows, None] == own] = 0.0

@@ -73,9 +73,10 @@ class LinearModel:
 
     @property
     def formula(self) -> str:
-        """With `.` written out, and the response on the scale of the coefficients."""
+        """With `.` written out, and any transform of the response that was chosen for it."""
         terms = self.design.terms
-        return self.scale_text + terms.text.removeprefix(terms.response.text)
+        left = terms.response.text if self.response.has_link else self.scale_text
+        return left + terms.text.removeprefix(terms.response.text)
 
     @property
     def scale_text(self) -> str:
@@ -136,9 +137,16 @@ class LinearModel:
         return max(self.n - self.parameters, 0)
 
     @property
-    def df_tests(self) -> int:
-        """The degrees of freedom of t and of F's denominator."""
+    def df_tests(self) -> float:
+        """The degrees of freedom of t and of F's denominator. Where infinite, t is z."""
+        if self.method.known_scale and not (self.robust and self.robust.cluster):
+            return math.inf
         return self.robust.df if self.robust else self.df_residual
+
+    @property
+    def has_error_variance(self) -> bool:
+        """Otherwise the fit is perfect, and nothing can be tested."""
+        return bool(self.df_tests == math.inf or (self.df_residual and self.rss and self.sigma))
 
     # The training rows. Without an intercept, columns are measured from zero.
 
@@ -178,6 +186,11 @@ class LinearModel:
         return self._moments.rss
 
     @property
+    def deviance(self) -> float:
+        """What the method made least, where nested models can be tested by it."""
+        return self.rss if self.has_sums_of_squares else self.method.deviance
+
+    @property
     def residual_noise(self) -> float:
         """The length of a residual that rounding alone could explain."""
         return self.solution.residual_noise
@@ -196,18 +209,27 @@ class LinearModel:
         return math.sqrt(self.rss / self.df_residual) if self.df_residual else math.nan
 
     @property
+    def residual_error(self) -> float:
+        """`sigma`, where that is in the response's units. Under a link it is no residual's size."""
+        return math.nan if self.response.has_link else self.sigma
+
+    @property
     def share_explained(self) -> float:
         """By the terms, of what any absorbed effects leave."""
         return self._moments.explained / (self.total_squares or math.nan)
 
     @property
     def r_squared(self) -> float:
+        if self.response.has_link:
+            return math.nan
         whole = self.design.absorbed.total_squares
         return 1 - self.rss / whole if whole else self.share_explained
 
     @property
     def within_r_squared(self) -> float:
-        return self.share_explained if self.design.absorbed else math.nan
+        return (
+            self.share_explained if self.design.absorbed and self.response.is_linear else math.nan
+        )
 
     @property
     def adj_r_squared(self) -> float:
@@ -220,16 +242,16 @@ class LinearModel:
     @property
     def log_likelihood(self) -> float:
         if not self.has_sums_of_squares:
-            return math.nan
+            return self.method.log_likelihood
         return log_likelihood(self.rss, self.n, self.log_weight)
 
     @property
     def aic(self) -> float:
-        return aic(self.log_likelihood, self.parameters)
+        return aic(self.log_likelihood, self.parameters - self.method.known_scale)
 
     @property
     def bic(self) -> float:
-        return bic(self.log_likelihood, self.parameters, self.n)
+        return bic(self.log_likelihood, self.parameters - self.method.known_scale, self.n)
 
     # Coefficients. Column 0 is the constant, with or without an intercept.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,12 +11,14 @@ import numpy as np
 from linmod import combinations, distributions
 from linmod.arrays import Floats
 from linmod.design.encoding import Encoded, encode
+from linmod.estimators.response import Response
 from linmod.io.batch import Batch
 from linmod.linalg.doubled import rounded
 from linmod.linalg.summary import Summary
 
 if TYPE_CHECKING:
     from linmod.estimators.model import LinearModel
+    from linmod.estimators.problem import Problem
 
 _MOST_QUANTILES = 200
 
@@ -65,6 +68,7 @@ class WorkingRows(NamedTuple):
     rows: Encoded  # with that step's columns and weights
     fitted: Floats
     residuals: Floats  # that step's, times the root of its weights
+    deviance_residuals: Floats | None = None  # where those are not the same
 
 
 class Method:
@@ -77,6 +81,12 @@ class Method:
     has_leverages = False  # whether `working` gives the rows that its bread was made of
     intervals_from_folds = True  # otherwise from the distribution that it assumes
 
+    known_scale = False  # whether sigma is no estimate, so that tests go by z and chi-squared
+    response: Response | None = None  # where the method fixes it
+    remarks: tuple[str, ...] = ()  # on the fit of a fold. Each follows "2 of the folds".
+
+    # Where the method has them, and they are not the residuals' sums of squares
+    deviance = null_deviance = log_likelihood = math.nan
     sigma: float | None = None  # that scales the bread, where it is not the residuals' own
     strength: float | None = None  # of a penalty
     l1_ratio: float | None = None
@@ -92,6 +102,10 @@ class Method:
         rows = encode(model.design, batch)
         fitted, residuals = model.fitted_and_residuals(rows)
         return WorkingRows(rows, fitted, residuals * rows.root_weights)
+
+    def refit(self, problem: Problem) -> LinearModel:
+        """Another design by the same method, for a diagnosis to try."""
+        return problem.least_squares()
 
 
 class OrdinaryLeastSquares(Method):
@@ -176,10 +190,17 @@ class Moments:
 class FTest(NamedTuple):
     statistic: float
     df: int
-    df_residual: int
+    df_residual: float  # infinite where the scale is known
     p_value: float
     over: str = ""  # the units of the bootstrap that gave the p-value, if one did
     subject: str = "The model"
+
+    @property
+    def as_told(self) -> tuple[str, float, str]:
+        """Its name, its value and its degrees of freedom. With a known scale it is chi-squared."""
+        if self.df_residual == math.inf:
+            return "chi-squared", self.statistic * self.df, f"{self.df:,}"
+        return "F", self.statistic, f"{self.df:,} and {self.df_residual:,}"
 
 
 @dataclass(frozen=True)

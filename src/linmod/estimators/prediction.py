@@ -17,6 +17,7 @@ from linmod.design import Design, Encoded, encode, screen
 from linmod.design.encoding import GAPS, Fault, not_finite
 from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, check_choice, check_share
+from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Node
 from linmod.io import Batch
@@ -44,6 +45,7 @@ class Predicted:
     faults: list[Fault]  # a row's first fault is its reason
     coded: Mask
     encoded: Encoded  # the coded rows
+    linear: Floats  # the sum of their terms
 
     def spread(self, values: Floats) -> Floats:
         """Values of the coded rows, placed among all the rows."""
@@ -63,7 +65,7 @@ def predict(
         coded &= ~fault.rows
     encoded = encode(model.design, batch.filter(coded))
     values = np.full(batch.size, np.nan)
-    values[coded] = model.fitted(encoded)
+    values[coded] = model.response.mean(linear := model.linear(encoded))
     response = model.design.terms.response
     unknown = np.zeros(batch.size, dtype=bool)
     unknown[coded] = ~model.solution.estimable(encoded.block)
@@ -72,7 +74,7 @@ def predict(
         if rows.any():
             faults.append(Fault(rows, reason, response, "not estimable"))
             values[rows] = np.nan
-    return Predicted(values, faults, coded, encoded)
+    return Predicted(values, faults, coded, encoded, linear)
 
 
 def residuals_of(model: LinearModel, batch: Batch) -> Floats:
@@ -108,16 +110,29 @@ def check_interval(model: LinearModel, interval: Interval) -> None:
 def bounds(model: LinearModel, predicted: Predicted, interval: Interval) -> tuple[Floats, Floats]:
     """The lower and upper end of each row's interval."""
     check_interval(model, interval)
+    family = model.response
+    if isinstance(family, Family) and interval.kind == "prediction":
+        spread = predicted.spread(model.sigma**2 / _weights(model, predicted.encoded))
+        unsure = predicted.spread(model.inference.fit_variances(predicted.encoded))
+        ends = ((1 + side * interval.level) / 2 for side in (-1, 1))
+        low, high = (family.quantiles(predicted.values, spread, unsure, end) for end in ends)
+        return low, high
     reach = half_widths(model, predicted, interval)
-    centre = model.response.apply(predicted.values)
+    # A probability that rounds to 1 has lost its sum.
+    centre = (
+        predicted.spread(predicted.linear) if family.has_link else family.apply(predicted.values)
+    )
     return model.response.undo(centre - reach), model.response.undo(centre + reach)
+
+
+def _weights(model: LinearModel, rows: Encoded) -> Floats:
+    weights = np.full(rows.block.size, np.nan) if rows.weights is None else rows.weights
+    return np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=model.usual_weight))
 
 
 def half_widths(model: LinearModel, predicted: Predicted, interval: Interval) -> Floats:
     """On the scale on which the model is linear."""
-    encoded = predicted.encoded
-    weights = np.full(encoded.block.size, np.nan) if encoded.weights is None else encoded.weights
-    weights = np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=model.usual_weight))
+    encoded, weights = predicted.encoded, _weights(model, predicted.encoded)
     if model.out_of_fold and interval.kind == "prediction":
         return model.out_of_fold.at(interval.level) / predicted.spread(np.sqrt(weights))
     variances = model.inference.fit_variances(encoded)

@@ -161,6 +161,10 @@ class Problem:
     def of_folds(self, folds: Iterable[int]) -> Problem:
         return replace(self, only=tuple(folds))
 
+    def starting_at(self, start: LinearModel | None) -> Problem:
+        """A copy that shares what has been worked out."""
+        return self.knowing(start=start, rows=self.rows, _coded=self._coded)
+
     def trainings(self) -> dict[int, tuple[int, ...]]:
         """Each fold that others can predict, with those others."""
         return self.splitter.trainings(self.folds) if self.splitter else {}

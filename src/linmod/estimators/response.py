@@ -15,7 +15,11 @@ class Response:
     """The prediction is the sum of the terms."""
 
     is_linear = True  # whether that is so
+    has_link = False  # whether the sum of the terms is a function of the response's mean
+    is_probability = False  # whether a prediction is one, and is judged as one
     limits = (-math.inf, math.inf)  # that the sum of the terms is held within
+    with_offset = "the offset plus the mean of what it leaves"  # what `baseline` then is
+    ratio = ""  # what a difference in that sum is the logarithm of, under a link
 
     @property
     def transform(self) -> ResponseTransform | None:
@@ -34,6 +38,14 @@ class Response:
     def mean(self, linear: Floats) -> Floats:
         """The prediction, from the sum of the terms."""
         return linear
+
+    def slope(self, linear: Floats) -> Floats:
+        """The derivative of `mean`."""
+        return np.ones(len(linear))
+
+    def losses(self, actual: Floats, predictions: Floats) -> Floats | None:
+        """Each row's log loss, for probabilities. Other predictions go by their squared errors."""
+        return None
 
     def linear(self, predictions: Floats) -> Floats:
         """The inverse of `mean`."""
@@ -62,6 +74,9 @@ class Response:
     def baseline(self, rows: Encoded) -> tuple[Floats, Floats]:
         """Without any term, a prediction is the first plus some level times the second."""
         return rows.with_offset(np.zeros(rows.block.size)), np.ones(rows.block.size)
+
+    def check(self, rows: Encoded) -> None:
+        """Refuse actual values that it cannot have."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +121,12 @@ class Link(Response):
 
     def mean(self, linear: Floats) -> Floats:
         return self.transform.mean(np.clip(linear, *self.limits))
+
+    def slope(self, linear: Floats) -> Floats:
+        inner = np.clip(linear, *self.limits)
+        factor, _ = self.smearing
+        slope = factor * np.exp(inner) if self.function == "log" else 2 * (inner + factor)
+        return np.asarray(slope * (inner == linear))
 
     def linear(self, predictions: Floats) -> Floats:
         factor, added = self.smearing

@@ -12,10 +12,9 @@ from linmod.design import Sample
 from linmod.errors import LinmodError, counted, listing, option
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested
-from linmod.evaluation.verdicts import FAIL, PASS, UNKNOWN, Verdict, figure, undecided
+from linmod.evaluation.verdicts import FAIL, FEWEST_ROWS, PASS, UNKNOWN, Verdict, figure, undecided
 from linmod.io.batch import places
 
-FEWEST_ROWS = 5
 _BIAS_MATTERS, _BIAS_RULED_OUT = 0.1, 0.5  # in residual standard deviations
 _COVERAGE_MATTERS, _COVERAGE_RULED_OUT = 0.93, 0.85
 _BALANCED, _OVERFIT, _RULED_OUT = 1.1, 1.25, 1.5  # ratios of test to training RMSE

@@ -44,6 +44,7 @@ class ModelFigures:
     n: int
     df_residual: int
     sigma: float
+    deviance: float  # of a family
     r_squared: float
     adj_r_squared: float
     within_r_squared: float
@@ -62,8 +63,8 @@ class NestedTest:
     smaller: str
     larger: str
     df: int
-    df_residual: int
-    sum_sq: float
+    df_residual: float
+    sum_sq: float  # for a family, the fall in deviance
     f_value: float
     p_value: float
 
@@ -96,6 +97,8 @@ def check_comparable(fits: Mapping[str, Fit]) -> None:
         responses = [one.design.terms.response.text for one in (first, fit)]
         if responses[0].casefold() != responses[1].casefold():
             cause = f"have different responses, {responses[0]} and {responses[1]}"
+        elif first.response.is_probability != fit.response.is_probability:
+            cause = "give a probability and a density"
         elif a.n != b.n:
             cause = f"were fitted on different rows, {a.n:,} and {b.n:,} of them"
         elif not math.isclose(first.log_weight, fit.log_weight, rel_tol=1e-9, abs_tol=1e-9):
@@ -139,6 +142,10 @@ def compare(
     shows_tests = tests and (layout.figures is None or "f_tests" in layout.figures)
     if shows_tests and any(fits[one.larger].robust and one.p_value >= 0 for one in tests):
         caveats.append("Where the larger model has robust errors, F is Wald's, for whole terms.")
+    if shows_tests and any(
+        fits[one.larger].response.has_link and not fits[one.larger].robust for one in tests
+    ):
+        caveats.append("F is the fall in deviance for each degree of freedom, over the dispersion.")
     if len({fit.design.intercept for fit in fits.values()}) > 1:
         caveats.append("R-squared is uncentred without an intercept, so cannot be compared here.")
     if tested and (skipped := sum(tested[0].skipped.values())):
@@ -179,7 +186,8 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
         lags=robust.lags if robust else None,
         n=fit.n,
         df_residual=fit.df_residual,
-        sigma=fit.sigma,
+        sigma=fit.residual_error,
+        deviance=fit.method.deviance,
         r_squared=fit.r_squared,
         adj_r_squared=fit.adj_r_squared,
         within_r_squared=fit.within_r_squared,
@@ -206,7 +214,7 @@ def _of_each(fits: Mapping[str, Fit], layout: TableLayout) -> Iterator[str]:
             yield f"{name} is penalised, so has no standard errors, AIC, BIC or F test.{unlisted}"
             if fit.design.factors and not unlisted and any(f.has_inference for f in fits.values()):
                 yield f"Each level has a coefficient in {name}, with no baseline: compare gaps."
-        if not fit.response.is_linear:
+        if not (fit.response.is_linear or fit.response.has_link):
             response = fit.design.terms.response.text
             yield f"The errors and R-squared of {name} are those of {response} itself."
 
@@ -237,10 +245,9 @@ def _same_choice_of_rows(a: Provenance, b: Provenance) -> bool:
 def _nested(small: Fit, large: Fit) -> bool:
     # Whatever the formulas say, a model within another has fewer parameters and no better fit.
     possible = (
-        small.has_sums_of_squares
-        and large.has_sums_of_squares
+        small.method.name == large.method.name
         and small.parameters < large.parameters
-        and small.rss >= large.rss * (1 - 1e-9)
+        and small.deviance >= large.deviance * (1 - 1e-9)
     )
     return possible and lies_within(small, large)
 
@@ -248,7 +255,7 @@ def _nested(small: Fit, large: Fit) -> bool:
 def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
     small, large = fits[smaller], fits[larger]
     df = large.parameters - small.parameters
-    squares = max(small.rss - large.rss, 0.0)
+    squares = max(small.deviance - large.deviance, 0.0)
     f = math.nan if large.robust else squares / df / (large.sigma**2 or math.nan)
     p_value = distributions.f_p_value(f, df, large.df_tests)
     if large.robust:  # Wald's test needs the smaller model to be the larger less some terms
@@ -257,7 +264,10 @@ def _f_test(fits: Mapping[str, Fit], smaller: str, larger: str) -> NestedTest:
         extra = [column for term, span in pairs if frozenset(term) not in shared for column in span]
         effects = large.inference.partial_effects(extra)
         explained, test = effects.sum_of_squares, f_test(large, effects)
-        if test.df == df and math.isclose(explained, squares, abs_tol=1e-9 * small.rss):
+        whole = math.isclose(explained, squares, abs_tol=1e-9 * small.rss)
+        if large.response.has_link:  # whose Wald's statistic is no fall in deviance
+            whole = shared <= set(map(frozenset, large.design.terms.terms))
+        if test.df == df and whole:
             f, p_value = test.statistic, test.p_value
     return NestedTest(smaller, larger, df, large.df_tests, squares, f, p_value)
 

@@ -15,8 +15,8 @@ from linmod.inference.coefficients import Coefficient
 
 FIGURES = (
     *("response", "fixed_effects", "se", "n"),
-    *("sigma", "r_squared", "adj_r_squared", "within_r_squared", "aic", "bic"),
-    *("rmse", "test_rmse", "test_mae", "test_r_squared", "f_tests"),
+    *("sigma", "r_squared", "adj_r_squared", "within_r_squared", "deviance", "aic", "bic"),
+    *("rmse", "test_rmse", "test_mae", "test_r_squared", "test_log_loss", "test_auc", "f_tests"),
 )
 _MOST_DIGITS = 15
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats
-from linmod.design import Design
+from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError, quoted
+from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import Input, by_term, inputs_in_summary
 from linmod.formula.nodes import Name
-from linmod.io import Batch
 from linmod.transforms import Evaluator
 from linmod.transforms.levels import MISSING, ordered
 
@@ -119,12 +119,18 @@ class Segment:
     mae: float
     bias: float
     coverage: float
+    # Means in the response's own units, where a transform can be undone
+    actual: float
+    predicted: float
+    actual_over_predicted: float
+    log_loss: float  # of probabilities, which have no RMSE or MAE
 
 
 @dataclass(frozen=True)
 class SegmentSums:
     by: str | None
-    # Per label: rows, rows covered, weight, and the weighted errors, their sizes and squares.
+    # Per label: rows, rows covered and weight; and weighted, the errors, their sizes and squares,
+    # the actual and predicted values, and the log losses.
     table: dict[str, Floats]
 
     def __post_init__(self) -> None:
@@ -138,19 +144,22 @@ class SegmentSums:
     def of(
         cls,
         by: str | None,
-        design: Design,
-        batch: Batch,
-        errors: Floats,
-        weights: Floats,
+        rows: Encoded,
+        response: Response,
+        pair: tuple[Floats, Floats],
+        own: tuple[Floats, Floats],
         covered: Floats,
     ) -> SegmentSums:
+        """`pair` has the actual and predicted values, and `own` those in the response's units."""
         if by is None:
             return cls(None, {})
-        rows = Evaluator(batch, {by: "text", **design.kinds}, {})
-        labels = rows.label(Name(by)).fill_null(MISSING)
+        cells = Evaluator(rows.batch, {by: "text", **rows.design.kinds}, {})
+        labels = cells.label(Name(by)).fill_null(MISSING)
         codes = labels.rank("dense").to_numpy().astype(np.intp) - 1
-        weighted = weights * errors
-        figures = (None, covered, weights, weighted, np.abs(weighted), weighted * errors)
+        errors, weights, losses = pair[1] - pair[0], rows.root_weights**2, response.losses(*pair)
+        sizes = np.abs(errors) if losses is None else errors * np.nan
+        means = (errors, sizes, sizes**2, *own, errors * np.nan if losses is None else losses)
+        figures = (None, covered, weights, *(weights * one for one in means))
         sums = np.array([np.bincount(codes, values) for values in figures]).T
         return cls(by, dict(zip(labels.unique().sort(), sums, strict=True)))
 
@@ -161,7 +170,9 @@ class SegmentSums:
     def segments(self) -> tuple[Segment, ...]:
         found = []
         for label in ordered(self.table):
-            n, covered, weight, errors, sizes, squares = self.table[label].tolist()
-            figures = math.sqrt(squares / weight), sizes / weight, errors / weight, covered / n
-            found.append(Segment(label, round(n), *figures))
+            (n, covered, weight), sums = self.table[label][:3].tolist(), self.table[label][3:]
+            bias, mae, mse, actual, predicted, loss = (sums / weight).tolist()
+            ratio = actual / predicted if predicted > 0 and actual >= 0 else math.nan
+            errors = math.sqrt(mse), mae, bias, covered / n
+            found.append(Segment(label, round(n), *errors, actual, predicted, ratio, loss))
         return tuple(found)

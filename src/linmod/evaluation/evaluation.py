@@ -14,7 +14,7 @@ from linmod.arrays import Floats
 from linmod.design.encoding import not_finite
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.caveats import within_note
-from linmod.evaluation import calibration, verdicts
+from linmod.evaluation import calibration, probabilities, verdicts
 from linmod.evaluation.calibration import balance, completeness
 from linmod.evaluation.drift import Drift, Segment
 from linmod.evaluation.fit import Fit
@@ -31,6 +31,7 @@ from linmod.evaluation.metrics import (
     pearson_p_value,
     sampled,
 )
+from linmod.evaluation.probabilities import RiskGroup
 from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.formula.nodes import Name
@@ -89,9 +90,11 @@ class Evaluation(Result):
     beside_full: BesideFull | None = None  # after a search
     _own_units: bool = True  # on another scale, a percentage of the response means nothing
     within_levels: WithinLevels | None = None
+    calibration: tuple[RiskGroup, ...] = ()  # of probabilities, on the test rows
+    _probabilities: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Score(Metrics, Result):
     """The error figures of any predictions, with verdicts."""
 
@@ -102,7 +105,7 @@ class Score(Metrics, Result):
 
 
 def training_verdicts(fit: Fit, standards: Standards) -> list[Verdict]:
-    found = [verdicts.significance(fit, standards)] if fit.has_sums_of_squares else []
+    found = [verdicts.significance(fit, standards)] if fit.has_inference else []
     validation = verdicts.validation_with_doubt(fit, standards)
     return [*found, *([verdicts.validation(validation)] if validation else [])]
 
@@ -110,14 +113,23 @@ def training_verdicts(fit: Fit, standards: Standards) -> list[Verdict]:
 def _test_verdicts(fit: Fit, tested: Tested, standards: Standards, held_out: bool) -> list[Verdict]:
     own, mean = _plain(tested.own), _plain(tested.original_baseline or tested.baseline)
     bias = calibration.bias(fit, tested, standards.alpha)
-    found = [
-        verdicts.ranking(metrics_on_test(tested), standards, tested.independent_rows),
-        verdicts.error_size(own, _obstacle(fit, tested), standards),
-        verdicts.baseline(own.rmse, mean.rmse),
-        balance(fit, tested, standards.alpha),
-        bias,
-        calibration.coverage(fit, tested, standards.alpha, biased=bias.status == verdicts.FAIL),
-    ]
+    if reliability := tested.reliability:
+        worth = min(tested.independent_rows / own.n, 1.0)
+        found = [
+            probabilities.ranking(tested.ranks.auc, reliability, worth, standards.alpha),
+            verdicts.baseline(own.log_loss, mean.log_loss, measure="log loss"),
+            bias,
+            probabilities.calibration(reliability, worth, standards.alpha),
+        ]
+    else:
+        found = [
+            verdicts.ranking(metrics_on_test(tested), standards, tested.independent_rows),
+            verdicts.error_size(own, _obstacle(fit, tested), standards),
+            verdicts.baseline(own.rmse, mean.rmse),
+            balance(fit, tested, standards.alpha),
+            bias,
+            calibration.coverage(fit, tested, standards.alpha, biased=bias.status == verdicts.FAIL),
+        ]
     holdout = fit.provenance.holdout
     among = held_out and holdout and holdout.by != "time" and fit.training.dependence
     if among and verdicts.doubt_of(fit, standards.alpha):
@@ -158,7 +170,15 @@ def evaluate(
     )
     figures = (response, train, test, mean, original, skipped, *details)
     own_units = in_own_units(fit.design.terms.response)
-    return Evaluation(*figures, tuple(found), notes, _own_units=own_units, within_levels=within)
+    return Evaluation(
+        *figures,
+        tuple(found),
+        notes,
+        _own_units=own_units,
+        within_levels=within,
+        calibration=tested.reliability.groups if tested and tested.reliability else (),
+        _probabilities=fit.response.is_probability,
+    )
 
 
 def original_units(fit: Fit, tested: Tested | None) -> OriginalUnits | None:
@@ -190,6 +210,8 @@ def metrics_on_test(tested: Tested) -> Metrics:
     found = replace(
         metrics_of(tested.accuracy, tested.ranks, tested=True), coverage=tested.coverage
     )
+    if tested.reliability:
+        return replace(found, calibration_slope=tested.reliability.slope)
     if tested.independent_rows >= found.n - 1:
         return found
     rows = max(round(tested.independent_rows), 3)
@@ -202,10 +224,11 @@ def metrics_on_test(tested: Tested) -> Metrics:
 
 def beside_full(selected: Tested, full: Tested) -> BesideFull:
     own, other = metrics_on_test(selected), metrics_on_test(full)
-    change = own.rmse / other.rmse - 1 if other.rmse else 0.0
-    effect = f"{'raised' if change > 0 else 'lowered'} test RMSE by {abs(change):.1%}"
+    field, name = ("log_loss", "log loss") if selected.reliability else ("rmse", "RMSE")
+    change = getattr(own, field) / size - 1 if (size := getattr(other, field)) else 0.0
+    effect = f"{'raised' if change > 0 else 'lowered'} test {name} by {abs(change):.1%}"
     sentence = (
-        f"Selecting {effect if abs(change) >= 5e-4 else 'left test RMSE as it was'}, on the "
+        f"Selecting {effect if abs(change) >= 5e-4 else f'left test {name} as it was'}, on the "
         f"{counted(own.n, 'row')} that both models predict."
     )
     return BesideFull(own, other, sentence)
@@ -233,14 +256,15 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
             f"The figures in units of {scale.column} undo the transform, corrected by "
             "smearing. The verdicts on error, baseline, balance and bias go by those."
         )
-    elif not in_own_units(response):
+    elif not (in_own_units(response) or fit.response.is_probability):
         yield f"The figures are on the scale of {response.text}."
     if fit.design.weights:
         sides = "Training errors" if tested and not tested.accuracy.weighted else "Errors"
-        yield f"{sides} are weighted by {fit.design.weights}; correlations are not."
-    if not fit.design.intercept:
+        others = "" if fit.response.is_probability else "; correlations are not"
+        yield f"{sides} are weighted by {fit.design.weights}{others}."
+    if not (fit.design.intercept or fit.response.has_link):
         yield "R-squared here compares with the mean, unlike the summary's."
-    if math.isnan(shown.spearman):
+    if math.isnan(shown.spearman) and not fit.response.is_probability:
         yield "The predictions or the actual values are constant, so correlations are undefined."
     if fit.training.sampled or (tested and tested.ranks.n < tested.accuracy.n):
         yield SAMPLED

@@ -36,10 +36,11 @@ from linmod.evaluation.metrics import (
     Pairs,
     Tally,
     joined,
+    pairs_of,
     sampled,
 )
 from linmod.inference.covariance import Covariance, with_covariance
-from linmod.inference.f_test import f_test
+from linmod.inference.f_test import deviance_test, f_test
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
 from linmod.io import Batch, Table
 from linmod.merging import merged
@@ -86,6 +87,7 @@ class _Residuals:
     sums: Floats  # of one over the weights; and of the rows left out, their weights and errors
     ends: list[float]  # the least and the greatest of each batch
     actual: list[Floats]  # for the first model only: the others share it
+    weights: list[Floats]  # likewise, and only beside probabilities
     fitted: list[Floats]
     residuals: list[Floats]
     inputs: InputTally
@@ -102,17 +104,18 @@ def training_figures(
     found = table.reduce(partial(_residuals, models, known, table.height), merged, "Residuals")
     quartiles = [_quartiles(joined(one.residuals)) for one in found]
     actual = joined(found[0].actual)
+    weights = joined(found[0].weights) if found[0].weights else None
     figures = [
         Training(
             residual_quantiles=(min(one.ends) + 0.0, *middle, max(one.ends) + 0.0),
             sampled=table.height > ALL_ROWS_UP_TO,
             accuracy=one.tally.accuracy(),
-            pairs=Pairs(actual, joined(one.fitted)),
+            pairs=pairs_of(model.response, actual, joined(one.fitted), weights),
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
             loo_mse=float(one.sums[2] / one.sums[1]) if one.sums[1] else None,
             level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
-            sketch=sketch_of(model, one.binned),
+            sketch=sketch_of(model, one.binned) if model.has_sums_of_squares else None,
         )
         for model, inputs, one, middle in zip(models, known, found, quartiles, strict=True)
     ]
@@ -137,6 +140,7 @@ def _measured(model: LinearModel, accuracy: Accuracy) -> LinearModel:
     if not (moments := model.moments):
         return model
     rss, total = (moments.weight * one for one in (accuracy.mse, accuracy.variance))
+    rss *= bool(model.method.deviance)  # a perfect fit's are rounding noise
     total = moments.total_squares if model.response.is_linear else total
     return replace(model, moments=replace(moments, rss=rss, total_squares=total))
 
@@ -214,7 +218,7 @@ def _residuals(
         fitted, residuals = model.fitted_and_residuals(encoded)
         if not model.rss:
             residuals = np.zeros(batch.size)
-        tally = Tally.of(actual, fitted, weights, residuals)
+        tally = Tally.of(actual, fitted, weights, residuals, model.response)
         smear, level_smear = np.zeros(2), {}
         if scale:
             by_row, row_weights = scale.smear(residuals), encoded.root_weights**2
@@ -235,11 +239,16 @@ def _residuals(
                 ),
                 ends=[float(residuals.min()), float(residuals.max())],
                 actual=[] if found else [np.array(actual[kept])],
+                weights=[weights[kept]]
+                if weights is not None and model.response.is_probability and not found
+                else [],
                 fitted=[fitted[kept]],
                 residuals=[residuals[kept]],
                 inputs=InputTally.of(model.design, unknown, batch),
                 term_sums=np.zeros(0) if model.design.intercept else term_sums(model, encoded),
-                binned=binned(model, encoded, fitted, batch.start),
+                binned=binned(model, encoded, fitted, batch.start)
+                if model.has_sums_of_squares
+                else np.zeros(0),
                 first=[np.array([residuals[first], fitted[first], actual[first]])],
             )
         )
@@ -268,6 +277,8 @@ class Fit(LinearModel):
     def overall(self) -> FTest:
         if not self.has_inference:
             return FTest(math.nan, 0, self.df_tests, math.nan)
+        if self.response.has_link and not self.robust:
+            return deviance_test(self.method.null_deviance, self.df_model, self)
         return f_test(self, self.inference.slope_effects)
 
     @property

@@ -5,14 +5,18 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from linmod import distributions, seeded
 from linmod.arrays import Floats, Ints
+from linmod.estimators.response import LINEAR, Response
 from linmod.linalg import Block, Summary, summarize
+from linmod.merging import merged
+from linmod.validation.auc import auc
 
 PLOTTED_ROWS = 100_000
 ALL_ROWS_UP_TO = 10_000_000
@@ -45,6 +49,8 @@ class Accuracy:
     pearson: float
     mse_variance: float  # the squared standard error of `mse`
     slope: float = math.nan  # of the actual values on the predictions; a model file omits it
+    log_loss: float = math.nan
+    of_probabilities: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,16 @@ class Tally:
     bounds: Floats  # the least of actual, predicted and their negatives
     plain: Summary
     weighted: Summary | None
+    loss: float | None  # the total log loss, of probabilities
 
     @classmethod
     def of(
-        cls, actual: Floats, predicted: Floats, weights: Floats | None, errors: Floats | None = None
+        cls,
+        actual: Floats,
+        predicted: Floats,
+        weights: Floats | None,
+        errors: Floats | None = None,
+        response: Response = LINEAR,
     ) -> Tally:
         """`errors` are actual less predicted, where the caller knows them to more digits."""
         errors = actual - predicted if errors is None else errors
@@ -67,7 +79,9 @@ class Tally:
         sums += [w @ w, w @ squares, squares @ squares]
         bounds = [actual.min(), predicted.min(), -actual.max(), -predicted.max()]
         weighted = None if weights is None else summarize(block, actual, weights)
-        return cls(np.array(sums), np.array(bounds), summarize(block, actual, None), weighted)
+        losses, plain = response.losses(actual, predicted), summarize(block, actual, None)
+        loss = None if losses is None else float(losses @ w)
+        return cls(np.array(sums), np.array(bounds), plain, weighted, loss)
 
     def merge(self, other: Tally) -> Tally:
         return Tally(
@@ -75,6 +89,7 @@ class Tally:
             np.minimum(self.bounds, other.bounds),
             self.plain.merge(other.plain),
             self.weighted and other.weighted and self.weighted.merge(other.weighted),
+            merged(self.loss, other.loss),
         )
 
     def accuracy(self) -> Accuracy:
@@ -99,6 +114,8 @@ class Tally:
             else math.nan,
             mse_variance=max(fourths - 2 * mse * cross + mse * mse * ww, 0.0) / weight / weight,
             slope=float(slope) if varies[1] else math.nan,
+            log_loss=math.nan if self.loss is None else self.loss / weight,
+            of_probabilities=self.loss is not None,
         )
 
 
@@ -107,6 +124,7 @@ class Ranks:
     spearman: float
     n: int
     ties: bool
+    auc: float = math.nan  # for probabilities, in place of Spearman's correlation
 
 
 class Pairs:
@@ -126,6 +144,27 @@ class Pairs:
         (a, a_ties), (b, b_ties) = (_centred_ranks(values) for values in self._values)
         scale = math.sqrt(float(a @ a) * float(b @ b))
         return Ranks(float(a @ b) / scale if scale else math.nan, len(a), a_ties or b_ties)
+
+
+class Probabilities(Pairs):
+    def __init__(self, actual: Floats, predicted: Floats, weights: Floats | None) -> None:
+        super().__init__(actual, predicted)
+        self._weights = weights
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        actual, predicted = self._values
+        return Ranks(math.nan, len(actual), True, auc(actual, predicted, self._weights))
+
+
+def pairs_of(
+    response: Response, actual: Floats, predicted: Floats, weights: Floats | None
+) -> Pairs:
+    return (
+        Probabilities(actual, predicted, weights)
+        if response.is_probability
+        else Pairs(actual, predicted)
+    )
 
 
 def _centred_ranks(values: Floats) -> tuple[Floats, bool]:
@@ -217,6 +256,10 @@ class Metrics:
     calibration_slope: float
     coverage: float
     weighted: bool
+    actual_over_predicted: float  # of their totals, where both are positive
+    # Of probabilities, whose mse is the Brier score
+    log_loss: float = math.nan
+    auc: float = math.nan
 
 
 def metrics_of(
@@ -226,7 +269,22 @@ def metrics_of(
     n, rmse, size = accuracy.n, math.sqrt(accuracy.mse), accuracy.mean_size or math.nan
     unexplained = accuracy.mse / (accuracy.variance or math.nan)
     df = 0 if predictors is None else n - predictors - 1
+    predicted = accuracy.mean + accuracy.bias
+    ratio = accuracy.mean / predicted if predicted > 0 and not accuracy.both_signs else math.nan
+    if accuracy.of_probabilities:
+        undefined: dict[str, Any] = dict.fromkeys((one.name for one in fields(Metrics)), math.nan)
+        return replace(
+            Metrics(**undefined),
+            n=n,
+            mse=accuracy.mse,
+            bias=accuracy.bias,
+            weighted=accuracy.weighted,
+            actual_over_predicted=ratio,
+            log_loss=accuracy.log_loss,
+            auc=ranks.auc if ranks else math.nan,
+        )
     return Metrics(
+        actual_over_predicted=ratio,
         n=n,
         mse=accuracy.mse,
         mae=accuracy.mae,

@@ -34,7 +34,8 @@ from linmod.evaluation.dependence import design_effect
 from linmod.evaluation.drift import Drift, Segment, drift_of
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import InputTally, term_sums
-from linmod.evaluation.metrics import Accuracy, Pairs, Ranks, Tally, joined, sampled
+from linmod.evaluation.metrics import Accuracy, Ranks, Tally, joined, pairs_of, sampled
+from linmod.evaluation.probabilities import Reliability
 from linmod.formula.nodes import Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Table
 from linmod.merging import merged
@@ -79,6 +80,7 @@ class Tested:
     notes: tuple[str, ...]
     within: tuple[str, ...] = ()  # the absorbed effects that were taken from the test rows
     has_training_rows: bool = False
+    reliability: Reliability | None = None  # of probabilities
 
     @property
     def own(self) -> Accuracy:
@@ -109,6 +111,7 @@ class _Scored:
     tallies: tuple[Tally, ...]
     actual: list[Floats]
     predicted: list[Floats]
+    weights: list[Floats]  # beside probabilities
     first_rows: list[Floats]  # their weighted errors, units and times
     margins: list[Floats]  # each end of the interval less the actual value, for some rows
     worst: list[BadRow]
@@ -184,7 +187,7 @@ def score_together(fits: Sequence[Fit], tables: Sequence[Table]) -> list[Tested]
 
 def _for_rows(fit: Fit, table: Table) -> LinearModel:
     """With only new levels of an absorbed effect, the rows are judged within those levels."""
-    design = for_held_out(fit.design, table)
+    design = fit.design if fit.response.has_link else for_held_out(fit.design, table)
     if design is fit.design:
         return fit.portable
     return replace(fit.portable, design=design, response=LINEAR)
@@ -239,6 +242,7 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
     encoded = prediction.encoded if same_rows else encode(design, batch)
     actual, predicted = encoded.actual, prediction.values[scorable]
     assert actual is not None
+    model.response.check(encoded)
     errors, weights = predicted - actual, encoded.root_weights**2
 
     pairs = [(actual, predicted), (actual, np.full(batch.size, job.means[0]))]
@@ -252,17 +256,20 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         ends = bounds(model, prediction, Interval("prediction", defaults.LEVEL))
         margins = np.array(ends)[:, scorable] - actual
         covered = ((margins[0] <= 0) & (margins[1] >= 0)).astype(float)
-    hat_sums = np.zeros(model.rank * model.has_sums_of_squares)
-    for rows, white in model.inference.hat_rows(encoded) if model.has_sums_of_squares else ():
-        hat_sums += encoded.root_weights[rows] @ white
-
+    hat_sums = np.zeros(0)
+    if model.has_inference:
+        slopes = weights * model.response.slope(model.linear(encoded))
+        hat_sums = sum(
+            slopes[rows] @ white for rows, white in model.inference.bread.whitened(encoded.block)
+        ) + np.zeros(model.rank)
     ranked = np.zeros(whole.size, dtype=bool)
     ranked[sampled(whole.start, whole.size, job.total)] = True
     outside = outside_range(design, batch)
     return _Scored(
-        tallies=tuple(Tally.of(a, b, encoded.weights) for a, b in pairs),
+        tallies=tuple(Tally.of(a, b, encoded.weights, None, model.response) for a, b in pairs),
         actual=[actual[ranked[scorable]]],
         predicted=[predicted[ranked[scorable]]],
+        weights=[weights[ranked[scorable]]] * model.response.is_probability,
         first_rows=_first_rows(job, whole, scorable, errors * encoded.root_weights),
         margins=[margins[:, :: job.total // FIRST_ROWS + 1].copy()],
         worst=_worst(batch, weights * np.subtract(*pairs[-2]) ** 2, outside),
@@ -271,7 +278,9 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         hat_sums=hat_sums,
         inputs=InputTally.of(design, design.inputs, batch),
         outside=Counter({name: int(rows.sum()) for name, rows in outside.items()}),
-        segments=drift.SegmentSums.of(job.by, design, batch, errors, weights, covered),
+        segments=drift.SegmentSums.of(
+            job.by, encoded, model.response, pairs[0], pairs[-2], covered
+        ),
     )
 
 
@@ -313,6 +322,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     mean_row = found.hat_sums / total
     spread = mean_row @ fit.robust.root if fit.robust else mean_row * fit.sigma
     actual, predicted = joined(found.actual), joined(found.predicted)
+    weights = joined(found.weights) if found.weights else None
     plotted = np.arange(0, len(actual), len(actual) // _PLOTTED_ROWS + 1)
     worst = min(WORST_ROWS, len(actual))
     plotted = np.union1d(plotted, np.argpartition(np.abs(actual - predicted), -worst)[-worst:])
@@ -321,7 +331,10 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     within = job.model.design.absorbed.found_anew
     return Tested(
         accuracy=own,
-        ranks=Pairs(actual, predicted).ranks,
+        ranks=pairs_of(fit.response, actual, predicted, weights).ranks,
+        reliability=Reliability.of(actual, predicted, weights)
+        if fit.response.is_probability
+        else None,
         baseline=baseline,
         original=original[0] if original else None,
         original_baseline=original[1] if original else None,
@@ -329,7 +342,7 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         centred_coverage=float(np.mean((low <= own.bias) & (own.bias <= high))),
         effective_rows=effective,
         independent_rows=effective if job.unit or job.time else math.inf,
-        mean_fit_variance=float(spread @ spread) if fit.has_sums_of_squares else own.mse / fit.n,
+        mean_fit_variance=float(spread @ spread) if fit.has_inference else own.mse / fit.n,
         drift=drift_of(fit, inputs, found.term_sums / total, found.outside, own.n, effective),
         by=job.by,
         segments=found.segments.segments(),

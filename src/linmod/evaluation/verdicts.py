@@ -15,6 +15,7 @@ from linmod.inference.f_test import why_untested
 from linmod.inference.sign_flips import DRAWS
 from linmod.validation.loop import Validation
 
+FEWEST_ROWS = 5  # to judge by
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
 
 
@@ -81,7 +82,7 @@ def validation_with_doubt(fit: Fit, standards: Standards) -> Validation | None:
     note = (
         f"Time makes the folds, so these errors are for later rows of a {source.unit} already seen."
     )
-    sound = not fit.has_sums_of_squares or fit.significance.p_value < standards.alpha
+    sound = not fit.has_inference or fit.significance.p_value < standards.alpha
     doubt = f"each {source.unit} stands on both sides of a fold, and the model is not significant."
     return replace(found, notes=(*found.notes, note), doubt=None if sound else doubt)
 
@@ -101,7 +102,7 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
     if math.isnan(test.p_value):
         if not test.df:
             why = "it has no predictors"
-        elif not fit.rss:
+        elif not fit.has_error_variance:
             why = "its residuals are zero"
         else:
             why = (
@@ -112,15 +113,13 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
         return undecided("significance", f"{subject} has no F test: {why}.")
     if fit.provenance.has_copies and not (test.over or fit.provenance.unit):
         return undecided("significance", "This file has no test that allows for its copied rows.")
-    order_p, df = (
-        fit.training.order_p_value,
-        f"{test.df:,} and {test.df_residual:,} degrees of freedom",
-    )
+    name, value, degrees = test.as_told
+    order_p, df = fit.training.order_p_value, f"{degrees} degrees of freedom"
     p, told = test.p_value, _p_of_draws(test.p_value) if test.over else p_text(test.p_value)
     if p >= alpha:
         how = f" by a wild bootstrap over {test.over}" * bool(test.over)
         sentence = (
-            f"{subject} is not significant at {alpha:g}: F = {figure(test.statistic)} on {df}, "
+            f"{subject} is not significant at {alpha:g}: {name} = {figure(value)} on {df}, "
             f"{told}{how}."
         )
         if test.over and p == 1 / (DRAWS + 1):
@@ -145,7 +144,7 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
     elif test.over:
         sentence = f"Significant on {df}, by bootstrap: {told}."
     else:
-        sentence = f"{subject} is significant: F = {figure(test.statistic)}, {told}."
+        sentence = f"{subject} is significant: {name} = {figure(value)}, {told}."
     plain = order_p is None and in_summary
     return doubted(
         Verdict("significance", PASS, "significant", p, sentence, plain), doubt_of(fit, alpha)
@@ -158,18 +157,19 @@ def _p_of_draws(p: float) -> str:
 
 def validation(result: Validation) -> Verdict:
     answer = result.against_mean.answer
-    unclear = "Not clearly better" if result.rmse < result.mean_rmse else "No better"
+    error, of_mean = result._error(), result._error("mean_")
+    unclear = "Not clearly better" if error < of_mean else "No better"
     claim = unclear if answer == "cannot tell" else answer.capitalize()
     scale = f" of {result.scale}" * bool(result.scale)
     sentence = (
-        f"{claim} than {result.baseline}: validated {result.name}{scale} {figure(result.rmse)} "
-        f"against {figure(result.mean_rmse)}."
+        f"{claim} than {result.baseline}: validated {result.name}{scale} {figure(error)} "
+        f"against {figure(of_mean)}."
     )
     status = {"better": PASS, "worse": FAIL}.get(answer, UNKNOWN)
     if status == PASS and (recent := result.against_recent) and recent.answer != "better":
         sentence += " But it is not clearly better than the mean of the period just before."
-        return undecided("validation", sentence, result.rmse)
-    return doubted(Verdict("validation", status, answer, result.rmse, sentence), result.doubt)
+        return undecided("validation", sentence, error)
+    return doubted(Verdict("validation", status, answer, error, sentence), result.doubt)
 
 
 def ranking(metrics: Metrics, standards: Standards, independent_rows: float = math.inf) -> Verdict:
@@ -208,12 +208,14 @@ def error_size(metrics: Metrics, obstacle: str | None, standards: Standards) -> 
     return Verdict("error", PASS if passed else FAIL, answer, relative, sentence)
 
 
-def baseline(rmse: float, mean_rmse: float, mean: str = "the training mean") -> Verdict:
+def baseline(
+    rmse: float, mean_rmse: float, mean: str = "the training mean", measure: str = "RMSE"
+) -> Verdict:
     if not mean_rmse:
         return undecided("baseline", f"Every actual value equals {mean}, which nothing can beat.")
     passed = rmse < mean_rmse * (1 - 1e-12)
     sentence = (
-        f"{'Better' if passed else 'No better'} than {mean}: RMSE {figure(rmse)} against "
+        f"{'Better' if passed else 'No better'} than {mean}: {measure} {figure(rmse)} against "
         f"{figure(mean_rmse)}."
     )
     answer = "better" if passed else "no better"

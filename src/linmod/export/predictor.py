@@ -72,9 +72,14 @@ def predictions(fit: Fit) -> dict[str, Expr]:
     value, response = _Predictor(fit).linear(), fit.response
     if response.original:
         return {"fit": value, "fit_original": _mean(response.original, value)}
+    if response.is_probability:
+        against = arithmetic.exp(Number(arithmetic.lesser(-value, constant(700.0)))).value
+        return {"fit": ONE / (against + 1)}
     if response.transform:
-        low, high = map(constant, response.limits)
-        value = _mean(response.transform, arithmetic.lesser(arithmetic.greater(value, low), high))
+        if not response.has_link:
+            low, high = map(constant, response.limits)
+            value = arithmetic.lesser(arithmetic.greater(value, low), high)
+        value = _mean(response.transform, value)
     return {"fit": value}
 
 

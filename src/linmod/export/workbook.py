@@ -20,7 +20,7 @@ from linmod.export.predictor import labels_of, predictions
 from linmod.export.translator import durations
 from linmod.formula.nodes import Name
 from linmod.formula.terms import crossed_parts
-from linmod.inference.coefficients import coefficients
+from linmod.inference.coefficients import coefficients, statistic_of
 from linmod.io import Batch
 from linmod.io.writing import StrPath, put, workbook
 from linmod.transforms.factor import AsFactor, wrappers
@@ -75,7 +75,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "figures": {"bold": True, "bottom": 1, "align": "right"},
     "hint": {"font_color": "#595959", "font_size": 9, "text_wrap": True, "align": "right"},
     "p": {"num_format": "[<0.0001]0.0E+00;0.0000"},
-    "t": {"num_format": "0.00"},
+    **{name: {"num_format": "0.00"} for name in "tz"},
 }
 _RESULT = {"bold": True, "bg_color": "#E2EFDA", "border": 1, "border_color": "#BFBFBF"}
 _INPUT = {"bg_color": "#FFF9DB", "border": 1, "border_color": "#BFBFBF", "align": "right"}
@@ -339,7 +339,7 @@ def _coefficients(
 ) -> None:
     columns = {"estimate": "Estimate"}
     if fit.has_inference:
-        columns |= {"std_error": "Std. error", "t_value": "t", "p_value": "p"}
+        columns |= {"std_error": "Std. error", "t_value": statistic_of(fit), "p_value": "p"}
         columns |= {"conf_low": "95% from", "conf_high": "95% to"}
     sheet, table = book.add_worksheet("Coefficients"), coefficients(fit)
     put(sheet, 0, 0, formula[:1000], styles["title"])
@@ -355,7 +355,10 @@ def _coefficients(
         if one.name in idle:
             put(sheet, row, len(columns) + 1, "not identified")
     figures: dict[str, tuple[object, Any]] = {"Rows": (fit.n, None)}
-    for name, value in (("R-squared", fit.r_squared), ("Residual standard error", fit.sigma)):
+    for name, value in (
+        ("R-squared", fit.r_squared),
+        ("Residual standard error", fit.residual_error),
+    ):
         if math.isfinite(value):
             figures[name] = value, book.add_format(_rounded(value))
     if fit.has_inference:

@@ -37,6 +37,8 @@ class TermTest:
     p_value: float
     aic: float  # of the model without the term; only in drop1
     partial_eta_squared: float  # its sum of squares, as a share of that plus the residual one
+    _strength: float = 0.0  # that sum; for another method, in its last step of least squares
+    _testable: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Anova(Result):
     notes: tuple[str, ...]
     aliased: tuple[str, ...] = ()  # the terms that add no rank
     _order: tuple[str, ...] = ()  # of all the terms
+    _has_squares: bool = True
 
 
 def anova(model: LinearModel, kind: int | str = 1) -> Anova:
@@ -98,7 +101,7 @@ def _type_three(model: LinearModel) -> Anova:
         row = _row(model, label, terms.effects(index)[0])
         if terms.holders(index) and row.df < len(design.spans[index]):
             untestable.append(label)
-            row = TermTest(label, 0, *[math.nan] * 6)
+            row = TermTest(label, 0, *(math.nan,) * 6, 0.0, False)
         tests.append(row)
     notes = []
     if untestable:
@@ -175,20 +178,32 @@ def _row(
     effects: OrthogonalEffects,
     tested: OrthogonalEffects | None = None,
 ) -> TermTest:
-    test, squares = f_test(model, tested or effects), effects.sum_of_squares
+    test, strength = f_test(model, tested or effects), effects.sum_of_squares
+    squares = strength if model.has_sums_of_squares else math.nan
     mean = squares / test.df if test.df else math.nan
     share = squares / (squares + model.rss) if test.df and model.rss else math.nan
-    return TermTest(label, test.df, squares, mean, test.statistic, test.p_value, math.nan, share)
+    return TermTest(
+        label, test.df, squares, mean, test.statistic, test.p_value, math.nan, share, strength
+    )
 
 
 def _table(
     kind: str, model: LinearModel, tests: Sequence[TermTest], notes: Sequence[str] = ()
 ) -> Anova:
     terms = model.design.terms
-    aliased = tuple(row.term for row in tests if not row.df and not math.isnan(row.sum_sq))
+    aliased = tuple(row.term for row in tests if not row.df and row._testable)
     notes = (*notes, *_notes(model, tests))
-    figures = (model.df_residual, model.rss)
-    return Anova(kind, terms.response.text, tuple(tests), *figures, notes, aliased, terms.labels)
+    figures = (model.df_residual, model.rss if model.has_sums_of_squares else math.nan)
+    return Anova(
+        kind,
+        terms.response.text,
+        tuple(tests),
+        *figures,
+        notes,
+        aliased,
+        terms.labels,
+        model.has_sums_of_squares,
+    )
 
 
 def _notes(model: LinearModel, tests: Sequence[TermTest]) -> Iterator[str]:
@@ -201,7 +216,7 @@ def _notes(model: LinearModel, tests: Sequence[TermTest]) -> Iterator[str]:
         untested := [row.term for row in tests if row.df and math.isnan(row.p_value)]
     ):
         yield f"There is no p-value for {listing(untested)}: {why_untested(model)}."
-    if not model.rss:
+    if not model.has_error_variance:
         yield "The fit is perfect, so there is no error variance and no F test."
 
 

@@ -48,7 +48,13 @@ class GroupFigures(NamedTuple):
         ]
         idle = np.isin([row.name for row in rows], list(not_identified(model)))
         figures = [np.where(idle, np.nan, one) for one in figures]
-        own = (model.n, model.df_residual, model.sigma, model.r_squared, model.adj_r_squared)
+        own = (
+            model.n,
+            model.df_residual,
+            model.residual_error,
+            model.r_squared,
+            model.adj_r_squared,
+        )
         return cls._of(
             np.array([group]), [np.array([one]) for one in own], [row.name for row in rows], figures
         )

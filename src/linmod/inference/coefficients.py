@@ -14,6 +14,7 @@ from linmod.arrays import Floats, Ints
 from linmod.errors import check_share
 from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
+from linmod.estimators.response import Response
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Estimates(NamedTuple):
     conf_high: Floats
 
     @classmethod
-    def of(cls, estimates: Floats, errors: Floats, df: int | Ints, level: float) -> Estimates:
+    def of(cls, estimates: Floats, errors: Floats, df: float | Ints, level: float) -> Estimates:
         with np.errstate(all="ignore"):
             t = np.where(errors > 0, estimates / errors, np.nan)
         distinct, places = np.unique(df, return_inverse=True)
@@ -55,11 +56,22 @@ class Estimates(NamedTuple):
         found = contrasts(model, functions)
         return cls.of(found.estimates, found.std_errors, model.df_tests, level)
 
+    def through(self, response: Response) -> Estimates:
+        """Sums of terms as means. The errors follow by the delta method, and the tests stay."""
+        estimate, low, high = map(response.mean, (self.estimate, self.conf_low, self.conf_high))
+        errors = self.std_error * response.slope(self.estimate)
+        return Estimates(estimate, errors, self.t_value, self.p_value, low, high)
+
     def rows(self, *columns: str) -> list[list[float]]:
         """Of some columns, or of all."""
         return list(
             np.transpose([getattr(self, name) for name in columns or self._fields]).tolist()
         )
+
+
+def statistic_of(model: LinearModel) -> str:
+    """The name of an estimate over its standard error."""
+    return "z" if model.df_tests == math.inf else "t"
 
 
 def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coefficient]:
@@ -83,7 +95,8 @@ def standardized(model: LinearModel) -> Floats:
     """The estimates and their errors, had each main effect's column and the response unit variance.
 
     An interaction is then a product of such columns, and a main effect is that at its partners'
-    means. A penalty scales every column by itself, and so does this for a penalised model.
+    means. A penalty scales every column by itself, and so does this for a penalised model. Under a
+    link, the response keeps its scale.
     """
     design, means = model.design, model.means
     figures, sds = np.array([model.estimates, model.std_errors]), model.column_lengths.copy()
@@ -107,7 +120,8 @@ def standardized(model: LinearModel) -> Floats:
         found = contrasts(model, functions)
         figures[:, list(changes)] = found.estimates, found.std_errors
     figures[:, model.aliased] = figures[:, 0 if design.intercept else slice(None)] = np.nan
-    return np.asarray(figures * sds / math.sqrt(model.total_squares or math.nan))
+    unit = model.total_weight if model.response.has_link else model.total_squares
+    return np.asarray(figures * sds / math.sqrt(unit or math.nan))
 
 
 def _with_zeros(table: list[Coefficient], candidates: tuple[str, ...]) -> list[Coefficient]:

@@ -16,7 +16,7 @@ from linmod.linalg.factor import invert_upper
 def f_test(model: LinearModel, effects: OrthogonalEffects) -> FTest:
     """Undefined for a perfect fit, and where robust errors cannot bear it."""
     df, statistic = len(effects.values), math.nan
-    if df and model.df_residual and model.rss:
+    if df and model.has_error_variance:
         if effects.root is None:
             statistic = effects.sum_of_squares / df / model.sigma**2
         else:
@@ -28,6 +28,16 @@ def f_test(model: LinearModel, effects: OrthogonalEffects) -> FTest:
     if robust and robust.cluster and too_few_clusters(df, robust.df, bool(robust.second_cluster)):
         p_value = math.nan
     return FTest(statistic, df, model.df_tests, p_value)
+
+
+def deviance_test(smaller: float, df: int, model: LinearModel) -> FTest:
+    """The likelihood-ratio test against a model that has the deviance `smaller`."""
+    statistic = math.nan
+    if df and model.has_error_variance:
+        statistic = max(smaller - model.method.deviance, 0.0) / df / model.sigma**2
+    return FTest(
+        statistic, df, model.df_tests, distributions.f_p_value(statistic, df, model.df_tests)
+    )
 
 
 def too_few_clusters(df: int, df_tests: int, two_way: bool) -> bool:

@@ -208,6 +208,11 @@ def is_fixed(predictors: Predictors, predictor: Predictor) -> bool:
     return bool(fixed) and fixed >= set(predictor.inputs) and not _effect_of(predictors, predictor)
 
 
+def moves_effects(predictors: Predictors, predictor: Predictor) -> bool:
+    """Whether it cannot change unless an absorbed effect does."""
+    return is_fixed(predictors, predictor) or bool(_effect_of(predictors, predictor))
+
+
 def _effect_of(predictors: Predictors, predictor: Predictor) -> FixedEffect | None:
     """The one that has the same levels."""
     absorbed = predictors.design.absorbed

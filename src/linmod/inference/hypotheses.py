@@ -170,7 +170,7 @@ class HypothesisTest(Result):
 
     hypotheses: tuple[str, ...]
     df: int
-    df_residual: int
+    df_residual: float
     f_value: float
     p_value: float
     estimate: float

@@ -15,6 +15,7 @@ from linmod import distributions
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, check_share, listing, option, quoted
 from linmod.estimators.caveats import averaged_effects, caveats
+from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
@@ -66,10 +67,11 @@ class Means(Result):
     factor: str
     by: str | None
     level: float  # of the intervals
-    df: int
+    df: float
     means: tuple[AdjustedMean, ...]
     pairs: tuple[Pair, ...]
     notes: tuple[str, ...]
+    _ratio: str = "ratio"
 
 
 def means(
@@ -95,6 +97,8 @@ def means(
     functions = with_effects(predictors, ReferenceGrid(predictors).rows(at), at, equally=True)
 
     found = Estimates.of_functions(model, functions, level)
+    if model.response.has_link:
+        found = found.through(model.response)
     rows = []
     table = found.rows("estimate", "std_error", "conf_low", "conf_high")
     for group, index, one in zip(outer, inner, table, strict=True):
@@ -119,8 +123,17 @@ def means(
         *_reading(model, rows, pairs, len(own.levels), own.variable in smearing),
         *caveats(model),
     ]
-    names = (model.scale_text, own.name, other.name if other else None)
-    return Means(*names, level, model.df_tests, tuple(rows), tuple(pairs), tuple(notes))
+    response = model.design.terms.response.text if model.response.has_link else model.scale_text
+    names = (response, own.name, other.name if other else None)
+    return Means(
+        *names,
+        level,
+        model.df_tests,
+        tuple(rows),
+        tuple(pairs),
+        tuple(notes),
+        model.response.ratio or "ratio",
+    )
 
 
 def _original(model: LinearModel, mean: Sequence[float], levels: Sequence[Floats]) -> Floats | None:
@@ -179,8 +192,24 @@ def _pairs(
     if scale and scale.log_base and not scale.shift:
         with np.errstate(over="ignore"):
             columns += [np.exp(scale.log_base * one) for one in (estimates, *columns[-2:])]
+    if model.response.has_link:
+        estimates, errors = _differences(model, functions)
+        reach = tukey_quantile(level, family, model.df_tests) * errors
+        columns[:2], columns[4:6] = (estimates, errors), (estimates - reach, estimates + reach)
     for name, row in zip(names, np.array(columns).T.tolist(), strict=True):
         yield Pair(name, by, *row)
+
+
+def _differences(model: LinearModel, functions: Floats) -> tuple[Floats, Floats]:
+    """Of each pair of means under a link, with their errors by the delta method."""
+    linear = contrasts(model, functions).estimates
+    values, gradients = (
+        model.response.mean(linear),
+        model.response.slope(linear)[:, None] * functions,
+    )
+    firsts = range(len(functions) - 1)
+    errors = [contrasts(model, gradients[at] - gradients[at + 1 :]).std_errors for at in firsts]
+    return np.concatenate([values[at] - values[at + 1 :] for at in firsts]), np.concatenate(errors)
 
 
 def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
@@ -225,7 +254,12 @@ def _reading(
     if any(math.isfinite(row.estimate_original) for row in rows):
         own = "its own level's residuals" if by_level else "all the residuals"
         yield f"A mean in original units is corrected by smearing, with {own}."
-    if any(math.isfinite(pair.ratio) for pair in pairs):
+    if ratio := model.response.ratio:
+        yield (
+            f"Levels are averaged on the scale of {model.scale_text}. A pair's p-value is that of "
+            f"its {ratio}."
+        )
+    elif any(math.isfinite(pair.ratio) for pair in pairs):
         yield "A ratio is that of the geometric means."
 
 
@@ -249,6 +283,10 @@ def tukey_quantile(level: float, means: int, df: float) -> float:
 
 def _tail(t: float, means: int, df: float) -> float:
     """The range's tail, averaged over the logarithm of the estimated standard deviation."""
+    if df == math.inf:
+        return (
+            float(np.exp(_log_tail(means)(width))) if (width := math.sqrt(2) * t) < _WIDEST else 0.0
+        )
     peak, spread = -math.log1p(t * t / df) / 2, 1 / math.sqrt(2 * df)
     logs = np.linspace(peak - 10 * spread - 30 / df, min(peak + 2, 0) + 10 * spread, _POINTS)
     # The density of log s is exp(df (log s - (s^2 - 1) / 2)), over its own integral.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -149,6 +149,10 @@ class Predictors:
             return found
         hint = suggestion(str(name), known, "variables")
         raise LinmodError(f"The model has no variable {quoted(name)}. {hint}")
+
+    def chosen(self, names: Iterable[object]) -> list[Predictor]:
+        """With no names, all."""
+        return list(map(self.named, names)) or list(self.terms)
 
     def _of_variable(self, text: str) -> list[Predictor]:
         inputs = self.design.variables[text].node.inputs

@@ -74,7 +74,7 @@ def bootstrap_test(model: LinearModel, table: Table, cluster_of: FoldOf, cluster
 
 def _cross_products(model: LinearModel, cluster_of: FoldOf, clusters: int, batch: Batch) -> Floats:
     """Per cluster, in orthonormal coordinates: its columns times themselves and the residuals."""
-    (encoded, _, residuals), codes = model.working(batch), cluster_of(batch)
+    (encoded, _, residuals, _), codes = model.working(batch), cluster_of(batch)
     products = np.zeros((clusters, model.rank, model.rank + 1))
     for rows, white in model.inference.hat_rows(encoded):
         order, counts = np.argsort(codes[rows]), np.bincount(codes[rows])

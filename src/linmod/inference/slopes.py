@@ -17,11 +17,12 @@ import polars as pl
 
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.design import encode
+from linmod.design.encoding import Encoded
 from linmod.errors import check_share, listing
 from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
 from linmod.inference.coefficients import Estimates
-from linmod.inference.grid import Part, columns_of, with_effects
+from linmod.inference.grid import Part, columns_of, moves_effects, with_effects
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch, Table
 from linmod.linalg import Block
@@ -54,34 +55,32 @@ class Slopes(Result):
     response: str
     n: int
     level: float  # of the intervals
-    df: int
+    df: float
     slopes: tuple[Slope, ...]
     notes: tuple[str, ...]
 
 
-def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
+def slopes(
+    predictors: Predictors, chosen: Sequence[Predictor], rows: Table, level: float
+) -> Slopes:
     """`rows` are those that the model was fitted on."""
     check_share("level", level)
     model, found, steep = predictors.model, [], []
     bent = not model.response.is_linear
-    movers = [_Mover.of(predictors, one) for one in predictors.terms]
+    movers = [_Mover.of(predictors, one) for one in chosen]
     totals = rows.reduce(partial(_sums, model.portable, movers), merged, "Slopes")
     for mover, total in zip(movers, totals, strict=True):
         if not (mover.predictor.levels or bent or total[:, :-1].any()):
             total = total * np.nan  # a staircase, whose flat treads say nothing of its rise
         one, functions = mover.predictor, np.zeros((len(total), model.design.width + 1))
         averages = total[:, :-1] / np.maximum(total[:, -1:], 1)
-        functions[:, model.design.width if bent else mover.columns] = (
-            averages[:, 0] if bent else averages
-        )
+        functions[:, slice(None) if bent else mover.columns] = averages
         names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
         kind = "duration" if one.name in model.design.durations else one.kind
         names = names if one.levels else [_PER.get(kind, "per unit")]
-        figured = Estimates.of_functions(model, _with_levels(predictors, one, functions), level)
-        if bent:  # a change of the prediction is no linear function of the coefficients
-            figured = Estimates.of(
-                figured.estimate, figured.estimate * np.nan, model.df_tests, level
-            )
+        figured = Estimates.of_functions(
+            model, _with_levels(predictors, one, functions, bent), level
+        )
         found += [
             Slope(one.name, name, *row) for name, row in zip(names, figured.rows(), strict=True)
         ]
@@ -91,8 +90,10 @@ def slopes(predictors: Predictors, rows: Table, level: float) -> Slopes:
     return Slopes(response, model.n, level, model.df_tests, tuple(found), notes)
 
 
-def _with_levels(predictors: Predictors, one: Predictor, changes: Floats) -> Floats:
-    """With what the absorbed effects add to each change."""
+def _with_levels(predictors: Predictors, one: Predictor, changes: Floats, bent: bool) -> Floats:
+    """With what the absorbed effects add to each change. Under a link that is no constant."""
+    if bent:
+        return changes * (np.nan if moves_effects(predictors, one) else 1.0)
     values = one.values if one.levels else pl.Series([0.0, 1.0])
     functions = np.vstack([np.zeros(changes.shape[1]), changes])
     functions = with_effects(predictors, functions, {one: values}, equally=False)
@@ -102,6 +103,8 @@ def _with_levels(predictors: Predictors, one: Predictor, changes: Floats) -> Flo
 def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str]) -> Iterator[str]:
     design = predictors.design
     numbers = {one.name for one in predictors.terms if not one.levels}
+    if predictors.model.response.is_probability:
+        yield "An effect is a change in the probability."
     if mixed := [one.name for one in predictors.terms if predictors.partners(one)]:
         yield f"The effects of {listing(mixed)} share a term with others, so can vary by row."
     tied = (text for text in design.factors if text not in predictors.given)
@@ -126,16 +129,17 @@ def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str])
 def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[Floats, ...]:
     """Per predictor and contrast: the sum of each column's change, and the count of rows.
 
-    Under a link, the change of the prediction stands in for the columns'.
+    Under a link, the change of the prediction is made linear in all the coefficients, about their
+    estimates. That is the delta method.
     """
     design, rows = model.design, model.design.evaluator(batch)
     levels = [
         pl.Series(level_column(text), factor.levels).gather(factor.codes(rows))
         for text, factor in design.factors.items()
     ]
-    linear = None if model.response.is_linear else model.linear(encode(design, batch))
+    whole = None if model.response.is_linear else encode(design, batch)
     batch = replace(batch, frame=batch.frame.with_columns(levels))
-    return tuple(_Moved(model, mover, batch, linear).sums() for mover in movers)
+    return tuple(_Moved(model, mover, batch, whole).sums() for mover in movers)
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,7 @@ class _Moved:
     model: LinearModel
     mover: _Mover
     batch: Batch
-    linear: Floats | None  # under a link, each row's sum of the terms
+    whole: Encoded | None  # under a link, the rows in all the columns
 
     def sums(self) -> Floats:
         return self._differences() if self.mover.predictor.levels else self._derivative()
@@ -178,23 +182,37 @@ class _Moved:
         """What these terms add to each row's prediction."""
         return block.combine(self._coefficients, np.zeros(block.width))
 
-    def _predicted(self, block: Block) -> Floats:
-        """Under a link: the whole prediction, once these terms are as in `block`."""
-        return self.model.response.mean(self._rest + self._added_by(block))
+    def _tangent(self, block: Block, weights: Floats) -> Floats:
+        """Under a link: the predictions' weighted sum, once these terms are as in `block`.
+
+        It is given as a linear function of all the coefficients, with its constant last.
+        """
+        assert self.whole is not None
+        model, (now, rest) = self.model, self._as_they_are
+        linear = rest + self._added_by(block)
+        slopes = model.response.slope(linear) * weights
+        function = np.append(self.whole.block.sums(slopes), 0.0)
+        function[self.mover.columns] += block.sums(slopes)[1:] - now.sums(slopes)[1:]
+        function[-1] = model.response.mean(linear) @ weights - function[:-1] @ model.estimates
+        return function
 
     @cached_property
-    def _rest(self) -> Floats:
-        assert self.linear is not None
-        return self.linear - self._added_by(self.mover.part.block(self.batch))
+    def _as_they_are(self) -> tuple[Block, Floats]:
+        """These terms' columns, and the sum of all the others."""
+        assert self.whole is not None
+        block = self.mover.part.block(self.batch)
+        return block, self.model.linear(self.whole) - self._added_by(block)
 
     def _differences(self) -> Floats:
         size, values = self.batch.size, self.mover.predictor.values
-        batch = self.batch.filter(np.arange(size) < (1 if self.mover.alone else size))
+        batch = self.batch.filter(
+            np.arange(size) < (1 if self.mover.alone and not self.whole else size)
+        )
         sums = []
         for index in range(len(values)):
             block = self._block(batch, values.gather(np.full(batch.size, index)))
-            if self.linear is not None:
-                sums.append(self._predicted(block).sum(keepdims=True))
+            if self.whole:
+                sums.append(self._tangent(block, np.ones(size)))
             else:
                 sums.append(block.sums(np.full(batch.size, size / batch.size))[1:])
         changes = np.array(sums)[1:] - sums[0]
@@ -206,13 +224,12 @@ class _Moved:
         low, high = x.copy(), x.copy()
         low[present], high[present] = self._ends(self.batch.filter(present), x[present])
         if np.isnan(low[present]).any():
-            return np.full(
-                (1, 2 if self.linear is not None else len(self.mover.columns) + 1), np.nan
-            )
+            width = self.model.design.width + 1 if self.whole else len(self.mover.columns)
+            return np.full((1, width + 1), np.nan)
         weights = np.where(present, 1 / (high - low), 0.0)
         below, above = self._block(self.batch, low), self._block(self.batch, high)
-        if self.linear is not None:
-            sums = np.array([(self._predicted(above) - self._predicted(below)) @ weights])
+        if self.whole:
+            sums: Floats = self._tangent(above, weights) - self._tangent(below, weights)
         else:
             sums = above.less(below).sums(weights)[1:]
         return np.append(sums, present.sum())[None]
@@ -227,7 +244,7 @@ class _Moved:
         span = (most - least) or max(abs(most), 1.0)
         limits = (least, most) if least < most else (-np.inf, np.inf)
         typical = math.sqrt(self.model.total_squares / self.model.total_weight) / span
-        typical = 0.0 if self.linear is not None else typical
+        typical = 0.0 if self.whole else typical
         block = self._block(batch, x)
         centre, noise = self._added_by(block), 16 * EPS * _sizes(block, self._coefficients)
         ends, before = np.full((2, len(x)), np.nan), np.full((2, len(x)), np.nan)

@@ -162,6 +162,7 @@ def _values(design: Design) -> dict[str, Any]:
             {"name": name, "type": kind, "range": design.ranges.get(name)}
             for name, kind in design.kinds.items()
         ],
+        "outcomes": design.outcomes,
         "durations": design.durations,
         "local_times": design.local_times,
         "weights": design.weights,
@@ -195,6 +196,7 @@ def _design(saved: dict[str, Any]) -> Design:
         ranges={column["name"]: column["range"] for column in saved["columns"] if column["range"]},
         response_eps=saved["response_rounding"],
         all_levels=saved["all_levels"],
+        outcomes=saved["outcomes"],
         durations=saved["durations"],
         local_times=saved["local_times"],
         weights=saved["weights"],
@@ -217,6 +219,7 @@ DESIGN = record(
     variables=list_of(_VARIABLE),
     learned=entries("expression", "values", OBJECT),
     columns=list_of(_COLUMN),
+    outcomes=Field(list_of(TEXT), default=()),
     durations=Field(list_of(TEXT), default=()),
     local_times=Field(list_of(TEXT), default=()),
     weights=optional(TEXT),
@@ -244,6 +247,8 @@ def conditions(design: Design) -> Iterator[tuple[str, object]]:
     needed = (name for node in terms.nodes for name in required_columns(node))
     numeric = {name for name in needed if design.kinds[name] != "text"}
     yield "the ranges", numeric <= set(design.ranges)
+    two = len(set(design.outcomes)) == len(design.outcomes) == 2
+    yield "the outcomes", not design.outcomes or (two and isinstance(terms.response, Name))
     yield "the weights", not design.weights or design.kinds[design.weights] != "text"
     for node in (terms.response, *terms.offsets):
         whole = isinstance(node, Transform) and not node.nests and node.function != "offset"

@@ -172,6 +172,8 @@ def _penalized(fit: Fit) -> Conditions:
 def _solution(fit: Fit) -> Conditions:
     yield "the penalty", isinstance(fit.solution, Solution)
     yield "the link", fit.response.is_linear or not fit.has_sums_of_squares
+    yield "the method", fit.moments or fit.has_sums_of_squares
+    yield "the method", not abs(fit.sigma) > 1e150 and not fit.sigma < 0
     solution, width, rank = fit.inference.bread, fit.design.width, fit.solution.rank
     shapes = [
         (solution.origin, (width + 1,)),
@@ -205,6 +207,7 @@ def _solution(fit: Fit) -> Conditions:
 def _figures(fit: Fit) -> Conditions:
     training, holdout = fit.training, fit.provenance.holdout
     yield "the smearing", bool(fit.response.original) == bool(training.original)
+    yield "the errors", fit.response.is_probability == training.accuracy.of_probabilities
     if errors := fit.out_of_fold:
         steps = np.diff([0, *errors.levels, 1])
         yield "the errors", 0 < len(errors.levels) == len(errors.sizes) and (steps > 0).all()

@@ -7,6 +7,8 @@ raises FORMAT_VERSION and adds a migration.
 
 from typing import Any
 
+from linmod.estimators.families import FAMILIES, name_of
+from linmod.estimators.glm import MaximumLikelihood
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.parts import (
     LEAST_SQUARES,
@@ -84,7 +86,20 @@ _PROFILE = record(
     predictions=VECTOR,
     acts_with=Field(list_of(TEXT), "partners"),
 )
+_FAMILY = record(
+    lambda name, counts: FAMILIES[name](counts), name=one_of(*FAMILIES), counts=FLAG
+).via(lambda family: {"name": name_of(family), "counts": family.counts}, lambda family: family)
+_LIKELIHOOD = record(
+    MaximumLikelihood,
+    family=_FAMILY,
+    deviance=NUMBER,
+    null_deviance=NUMBER,
+    sigma=NUMBER,
+    log_likelihood=NUMBER,
+    steps=COUNT,
+)
 _METHOD = variants(
+    family=(MaximumLikelihood, _LIKELIHOOD),
     least_squares=(OrdinaryLeastSquares, record(lambda: LEAST_SQUARES)),
     reweighting=(Reweighting, record(Reweighting, name=TEXT, sigma=NUMBER)),
     penalty=(Penalty, record(Penalty, strength=NUMBER, l1_ratio=NUMBER, candidates=list_of(TEXT))),
@@ -133,12 +148,13 @@ def _values(fit: Fit) -> dict[str, Any]:
     response = fit.response
     return vars(fit) | {
         "smearing": response.original and response.original.smearing,
-        "link": None if response.is_linear else response,
+        "link": response if isinstance(response, Link) else None,
     }
 
 
 def _fit(saved: dict[str, Any]) -> Fit:
-    smearing, response = saved.pop("smearing"), saved.pop("link") or LINEAR
+    smearing, response = saved.pop("smearing"), saved.pop("link")
+    response = saved["method"].response or response or LINEAR
     if smearing:
         scale = ResponseTransform.of(saved["design"].terms.response)
         if not (scale and response.is_linear):

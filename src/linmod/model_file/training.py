@@ -1,5 +1,6 @@
 """The keys `data`, `training` and `validation`: what the rows were, and what they said."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -89,8 +90,10 @@ _ACCURACY = record(
     response_mean_size=Field(NUMBER, "mean_size"),
     response_variance=Field(NUMBER, "variance"),
     response_has_both_signs=Field(FLAG, "both_signs"),
+    log_loss=Field(NUMBER, default=math.nan),
+    of_probabilities=Field(FLAG, default=False),
 )
-_RANKS = record(Ranks, spearman=NUMBER, n=COUNT, ties=FLAG)
+_RANKS = record(Ranks, spearman=NUMBER, n=COUNT, ties=FLAG, auc=Field(NUMBER, default=math.nan))
 _INPUT = record(Input, n=COUNT, mean=NUMBER, sd=NUMBER, shares=entries("level", "share", NUMBER))
 _ROWS = list_of(VECTOR, 4).via(list, _stacked)
 _DEPENDENCE = record(
@@ -104,7 +107,7 @@ F_TEST = record(
     FTest,
     statistic=NUMBER,
     df=COUNT,
-    df_residual=COUNT,
+    df_residual=NUMBER.via(float, lambda df: int(df) if math.isfinite(df) else df),
     p_value=NUMBER,
     bootstrap_over=Field(TEXT, "over", ""),
 )
@@ -154,6 +157,19 @@ VALIDATION = record(
     full_mse=NUMBER,
     full_rmse=NUMBER,
     against_full=optional(_DIFFERENCE),
+    loss=Field(one_of("rmse", "log_loss"), default="rmse"),
+    **{
+        name: Field(NUMBER, default=math.nan)
+        for name in (
+            "log_loss",
+            "log_loss_std_error",
+            "auc",
+            "train_log_loss",
+            "mean_log_loss",
+            "naive_log_loss",
+            "full_log_loss",
+        )
+    },
     stability=list_of(record(Stability, term=TEXT, share=NUMBER, chosen=FLAG)),
     by_fold=list_of(record(FoldError, fold=TEXT, n=COUNT, mse=NUMBER)),
     notes=list_of(TEXT),

@@ -50,8 +50,9 @@ def notes(model: LinearModel) -> Iterator[str]:
         return
     chosen = f"These terms were chosen on these rows, by {search.description}."
     if not search.p_values:
+        fit = "deviance" if model.response.has_link else "R-squared"
         yield (
-            f"{chosen} The p-values, confidence intervals and R-squared do not allow for that "
+            f"{chosen} The p-values, confidence intervals and {fit} do not allow for that "
             "search, and flatter the model."
         )
         yield from reasons(model)

@@ -8,7 +8,7 @@ from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import Verdict
 from linmod.render import evaluation_view
 from linmod.render.blocks import Block, Heading, Items, Paragraph
-from linmod.render.numbers import number
+from linmod.render.numbers import fixed, number
 from linmod.result import in_render
 from linmod.selection.trace import Trace
 from linmod.transforms.response import in_own_units
@@ -48,10 +48,14 @@ def terms(chosen: Sequence[str], candidates: int, *, details: bool) -> Paragraph
 
 def _error(fit: Fit, evaluation: Evaluation | None) -> list[Block]:
     response, parts = fit.design.terms.response, []
-    scale = "" if in_own_units(response) else f" on the scale of {response.text}"
+    plain = in_own_units(response) or fit.response.is_probability
+    scale = "" if plain else f" on the scale of {response.text}"
     if (validation := fit.validation) and validation.n:
-        parts.append(f"Validated {validation.name}{scale}: {number(validation.rmse)}.")
-    if evaluation and evaluation.test:
+        parts.append(f"Validated {validation.name}{scale}: {number(validation._error())}.")
+    if evaluation and evaluation.test and fit.response.is_probability:
+        test = evaluation.test
+        parts.append(f"Test log loss: {number(test.log_loss)}. Test AUC: {fixed(test.auc, 3)}.")
+    elif evaluation and evaluation.test:
         own = evaluation.original_units
         units = f", or {number(own.test.rmse)} in {own.response}" if own and own.test else ""
         parts.append(f"Test RMSE{'' if parts else scale}: {number(evaluation.test.rmse)}{units}.")

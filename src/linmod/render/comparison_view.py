@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from linmod.errors import counted
-from linmod.evaluation.comparison import Comparison, ModelFigures, NestedTest
+from linmod.evaluation.comparison import Comparison, ModelFigures
 from linmod.evaluation.comparison_layout import FIGURES, TableLayout
 from linmod.inference.coefficients import Coefficient
 from linmod.io.writing import StrPath
@@ -34,7 +34,7 @@ def comparison(result: Comparison) -> list[Block]:
         Items([f"{model.name}: {model.formula}" for model in result.models]),
         markup.as_grid(table, aligned=True),
         *map(Paragraph, _legend(result)),
-        *([_f_tests(result.f_tests)] if "f_tests" in _chosen(result) and result.f_tests else []),
+        *([_f_tests(result)] if "f_tests" in _chosen(result) and result.f_tests else []),
         Items(result.notes),
     ]
     return [Typeset(to_text(printed).splitlines(), [_table(result)])]
@@ -143,6 +143,7 @@ _FIT = {
     "r_squared": ("R-squared", 4),
     "adj_r_squared": ("Adjusted R-squared", 4),
     "within_r_squared": ("Within R-squared", 4),
+    "deviance": ("Deviance", 2),
     "aic": ("AIC", 2),
     "bic": ("BIC", 2),
 }
@@ -151,6 +152,8 @@ _ERRORS = {
     "test_rmse": ("Test RMSE", None),
     "test_mae": ("Test MAE", None),
     "test_r_squared": ("Test R-squared", 4),
+    "test_log_loss": ("Test log loss", None),
+    "test_auc": ("Test AUC", 4),
 }
 
 
@@ -202,9 +205,10 @@ def _units(result: Comparison) -> str:
     return "" if result.one_scale or len(units) != 1 else f" of {result._layout.label(*units)}"
 
 
-def _f_tests(tests: Sequence[NestedTest]) -> Grid:
+def _f_tests(result: Comparison) -> Grid:
+    fall = "Deviance" if any(model.deviance >= 0 for model in result.models) else "Sum Sq"
     rows = [
         (t.smaller, t.larger, f"{t.df:,}", number(t.sum_sq), number(t.f_value), p_value(t.p_value))
-        for t in tests
+        for t in result.f_tests
     ]
-    return Grid(("Nested", "Within", "Df", "Sum Sq", "F value", "Pr(>F)"), rows, (0, 1))
+    return Grid(("Nested", "Within", "Df", fall, "F value", "Pr(>F)"), rows, (0, 1))

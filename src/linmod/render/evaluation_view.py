@@ -1,7 +1,9 @@
 """Error figures on training rows, test rows and folds; and verdicts."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from linmod.errors import counted, listing
 from linmod.evaluation.drift import Drift
@@ -20,12 +22,15 @@ def _ratio(value: float) -> str:
 
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "n": ("Rows", "{:,}".format),
+    "auc": ("AUC", _ratio),
+    "log_loss": ("Log loss", number),
     "rmse": ("RMSE", number),
     "mae": ("MAE", number),
     "mse": ("MSE", number),
     "relative_rmse": ("Relative RMSE", percent),
     "relative_mae": ("Relative MAE", percent),
     "bias": ("Bias (predicted - actual)", number),
+    "actual_over_predicted": ("Actual over predicted", _ratio),
     "r_squared": ("R-squared", _ratio),
     "adj_r_squared": ("Adjusted R-squared", _ratio),
     "pearson": ("Pearson", _ratio),
@@ -35,7 +40,7 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "calibration_slope": ("Calibration slope", _ratio),
     "coverage": ("Within the 95% intervals", percent),
 }
-_BRIEF = ("rmse", "mae", "relative_rmse", "r_squared")
+_BRIEF = ("auc", "log_loss", "rmse", "mae", "relative_rmse", "r_squared")
 
 
 def metrics_grid(
@@ -48,7 +53,9 @@ def metrics_grid(
         values = [getattr(metrics, field) for metrics in present.values()]
         if field == "bias":  # on training rows it is rounding noise
             pairs = zip(values, present.values(), strict=True)
-            values = [bias if abs(bias) > 1e-9 * metrics.rmse else 0.0 for bias, metrics in pairs]
+            values = [
+                bias if abs(bias) > 1e-9 * metrics.mse**0.5 else 0.0 for bias, metrics in pairs
+            ]
         if not all(map(math.isnan, values)):
             rows.append([label, *("" if math.isnan(value) else show(value) for value in values)])
     return Grid([corner, *present], rows)
@@ -64,11 +71,22 @@ def verdicts(found: Sequence[Verdict]) -> list[Block]:
 
 def errors(result: Evaluation) -> list[Block]:
     sides = {"Train": result.train, "Test": result.test, "Test, by the mean": result.baseline}
-    fields = [name for name in _METRICS if result._own_units or not name.startswith("relative")]
+    shares = () if result._own_units else ("relative_rmse", "relative_mae", "actual_over_predicted")
+    fields = [name for name in _METRICS if name not in shares]
+    if result._probabilities:
+        fields = [name for name in _METRICS if name != "mse"]
     blocks: list[Block] = [metrics_grid(result.response, sides, fields)]
+    if result.calibration:
+        rows = [
+            (str(at), f"{one.n:,}", percent(one.predicted), percent(one.actual))
+            for at, one in enumerate(result.calibration, 1)
+        ]
+        blocks.append(Grid(("Test rows by risk", "Rows", "Predicted", "Actual"), rows))
     if units := result.original_units:
         sides = dict(zip(sides, (units.train, units.test, units.baseline), strict=True))
-        blocks.append(metrics_grid(f"In units of {units.response}", sides, _BRIEF))
+        blocks.append(
+            metrics_grid(f"In units of {units.response}", sides, (*_BRIEF, "actual_over_predicted"))
+        )
     if pair := result.beside_full:
         models = {"Selected model": pair.selected, "Full model": pair.full}
         brief = [name for name in _BRIEF if name in fields]
@@ -87,16 +105,37 @@ def changes(result: Evaluation) -> list[Block]:
     """The segments, worst first, and the inputs that have moved."""
     blocks: list[Block] = []
     if result.segments:
-        rows = [
-            (s.segment, f"{s.n:,}", *map(number, (s.rmse, s.mae, s.bias)), percent(s.coverage))
-            for s in sorted(result.segments, key=lambda segment: -segment.rmse)
-        ]
-        header = (str(result.by), "Rows", "RMSE", "MAE", "Bias", "Covered")
-        blocks += [Heading(f"Test errors by {result.by}, worst first"), Grid(header, rows)]
+        blocks += [Heading(f"Test errors by {result.by}, worst first"), _segments(result)]
     if moved := [_drift_row(one) for one in result.drift if one.moved]:
         columns = ("Input", "Train", "Test", "Shift", "Spread", "Outside", "Moves the fit by")
         blocks += [Heading("Inputs that have moved since training"), Grid(columns, moved)]
     return blocks
+
+
+def _segments(result: Evaluation) -> Grid:
+    shown: dict[str, tuple[str, Callable[[float], str]]] = {
+        **{name: _METRICS[name] for name in ("rmse", "mae")},
+        "bias": ("Bias", number),
+        "coverage": ("Covered", percent),
+    }
+    if result._probabilities:
+        shown = {
+            "log_loss": _METRICS["log_loss"],
+            "actual": ("Actual", percent),
+            "predicted": ("Predicted", percent),
+        }
+    if any(one.actual_over_predicted >= 0 for one in result.segments):
+        shown["actual_over_predicted"] = ("Actual / predicted", partial(fixed, decimals=3))
+    worst = sorted(result.segments, key=operator.attrgetter(next(iter(shown))), reverse=True)
+    rows = [
+        (
+            one.segment,
+            f"{one.n:,}",
+            *(show(getattr(one, name)) for name, (_, show) in shown.items()),
+        )
+        for one in worst
+    ]
+    return Grid((str(result.by), "Rows", *(label for label, _ in shown.values())), rows)
 
 
 def _drift_row(one: Drift) -> tuple[str, ...]:
@@ -120,15 +159,16 @@ def _briefly(result: Evaluation) -> list[Block]:
     if units := result.original_units:
         sides |= {f"Train, in {units.response}": units.train}
         sides |= {f"Test, in {units.response}": units.test}
+    shown = ("n", "log_loss", "auc") if result._probabilities else ("n", "rmse", "mae", "r_squared")
     rows = [
-        (side, f"{one.n:,}", number(one.rmse), number(one.mae), _ratio(one.r_squared))
+        (side, *(_METRICS[name][1](getattr(one, name)) for name in shown))
         for side, one in sides.items()
         if one
     ]
     notes = [result.beside_full.sentence] if result.beside_full else []
     if moved := dict.fromkeys(one.input for one in result.drift if one.moved):
         notes.append(f"Inputs that have moved since training: {listing(moved)}.")
-    header = (result.response, "Rows", "RMSE", "MAE", "R-squared")
+    header = (result.response, *(_METRICS[name][0] for name in shown))
     return [Grid(header, rows), *_within_levels(result), Items([*notes, *result.notes])]
 
 
@@ -146,34 +186,47 @@ def score(result: Score) -> list[Block]:
 
 
 def validated(result: Validation, *, penalized: bool = False) -> list[Block]:
-    own = number(result.std_error)
     if result.searched:
         heading, last = f"Error on unseen rows ({result.method})", "Std. error"
         held = "Penalty" if penalized else "Chosen terms"
-        rows = [
-            ("Search repeated in each fold", result.mse, own),
-            (f"{held} held fixed (flattering)", result.naive_mse, ""),
-            ("Full model", result.full_mse, ""),
-        ]
+        labels = {
+            "": "Search repeated in each fold",
+            "naive_": f"{held} held fixed (flattering)",
+            "full_": "Full model",
+        }
     else:
         heading = f"Cross-validation ({result.method}) on {counted(result.n, 'row')}"
-        last = "Std. error of MSE"
-        rows = [("Validated", result.mse, own), ("On the training rows", result.train_rmse**2, "")]
+        labels, last = {"": "Validated", "train_": "On the training rows"}, "Std. error of MSE"
     by = "" if result.baseline == "the mean" else "by "
-    rows.append((f"Predicting {by}{result.baseline}", result.mean_mse, ""))
-    rows = [row for row in rows if not math.isnan(row[1])]
-    cells = [(label, number(math.sqrt(mse)), number(mse), error) for label, mse, error in rows]
-    grid = Grid(("", "RMSE", "MSE", last), cells)
-    return [Heading(heading), grid, *_against_full(result), Items(result.notes)]
+    labels["mean_"] = f"Predicting {by}{result.baseline}"
+    errors = {label: result._error(of) for of, label in labels.items()}
+    if result.loss == "rmse":
+        header, own = ("RMSE", "MSE", last), [number(result.std_error)]
+        cells = {label: [number(one), number(one**2)] for label, one in errors.items() if one >= 0}
+    else:
+        header = ("Log loss", "Std. error", "AUC")
+        own = [number(result.log_loss_std_error), _ratio(result.auc)]
+        cells = {label: [number(one)] for label, one in errors.items() if one >= 0}
+    rows = [
+        (label, *row, *([""] * len(own) if at else own))
+        for at, (label, row) in enumerate(cells.items())
+    ]
+    return [
+        Heading(heading),
+        Grid(("", *header), rows),
+        *_against_full(result),
+        Items(result.notes),
+    ]
 
 
 def _against_full(result: Validation) -> list[Block]:
     if not (against := result.against_full):
         return []
+    measure = "MSE" if result.loss == "rmse" else result.name
     claims = {"better": "Selecting helped", "worse": "Selecting did harm"}
     claim = claims.get(against.answer, "The folds cannot tell whether selecting helped")
     sentence = (
-        f"{claim}: against the full model, MSE changed by {number(against.difference, 3)} "
+        f"{claim}: against the full model, {measure} changed by {number(against.difference, 3)} "
         f"(95% interval {number(against.lower, 3)} to {number(against.upper, 3)})."
     )
     return [Paragraph(sentence)]

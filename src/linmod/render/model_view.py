@@ -8,8 +8,9 @@ from typing import Any
 from linmod.errors import printable
 from linmod.estimators.aliasing import aliases, not_identified
 from linmod.estimators.parts import FTest
+from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.inference.coefficients import Coefficient, coefficients
+from linmod.inference.coefficients import Coefficient, coefficients, statistic_of
 from linmod.render import after_search_view
 from linmod.render.blocks import Block, Grid, Items, Paragraph, Typeset, padded, width_of, wrapped
 from linmod.render.notes import notes_of
@@ -23,7 +24,7 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 class View:
     """That of least squares. Each method names its own, which changes what differs."""
 
-    heading = "Coefficients"
+    title, heading = "Linear model", "Coefficients"
     effects_heading = "What each variable does"
 
     def __init__(self, fit: Fit) -> None:
@@ -52,11 +53,14 @@ class View:
                 f"Adjusted R-squared:  {short(fit.adj_r_squared)}",
                 test_line("F-statistic", test),
             ]
-        criteria = (
+        return [*lines, "", self.criteria_line()]
+
+    def criteria_line(self) -> str:
+        fit = self.fit
+        return (
             f"Log-likelihood: {fixed(fit.log_likelihood, 2)},  AIC: {fixed(fit.aic, 2)},  "
             f"BIC: {fixed(fit.bic, 2)}"
         )
-        return [*lines, "", criteria]
 
     def sigma_line(self) -> str:
         sigma = r_column([float(f"{self.fit.sigma:.4g}")], 7)[0]
@@ -72,8 +76,7 @@ class View:
             "Residual std. error": number(fit.sigma),
             "R-squared": fixed(fit.r_squared, 4),
             "Adjusted R-squared": fixed(fit.adj_r_squared, 4),
-            f"F on {test.df:,} and {test.df_residual:,} df": number(test.statistic),
-            "p of F": p_value(test.p_value),
+            **test_figures(test),
             "AIC": fixed(fit.aic, 1),
             "BIC": fixed(fit.bic, 1),
         }
@@ -84,11 +87,19 @@ class View:
         rows = [row for row in shown if row[1] != UNDEFINED or self.fit.has_sums_of_squares]
         return Grid(("Fit", ""), [("Rows", f"{self.fit.n:,}"), *rows])
 
-    def headline(self) -> tuple[str, str]:
+    def headline(self, evaluation: Evaluation) -> tuple[str, str]:
         """One figure for the top of a report."""
         if self.fit.has_sums_of_squares:
             return "Adjusted R²", fixed(self.fit.adj_r_squared, 3)
         return "Train R²", fixed(self.fit.r_squared, 3)
+
+    def in_brief(self) -> str:
+        fit = self.fit
+        return f"R-squared {fixed(fit.r_squared, 4)}, adjusted {fixed(fit.adj_r_squared, 4)}"
+
+    def beside(self, table: Sequence[Coefficient]) -> dict[str, list[float]]:
+        """Further columns for the table of coefficients, by their headers."""
+        return {}
 
     def values(self) -> dict[str, Any]:
         """The keys that it adds to `to_dict()`."""
@@ -100,11 +111,18 @@ def view_of(fit: Fit) -> View:
     return view
 
 
-def test_line(name: str, test: FTest) -> str:
-    return (
-        f"{name}: {short(test.statistic)} on {test.df} and {test.df_residual} DF,  "
-        f"p-value: {r_p_values([test.p_value], 4)[0]}"
-    )
+def test_line(title: str, test: FTest) -> str:
+    _, value, degrees = test.as_told
+    p = r_p_values([test.p_value], 4)[0]
+    return f"{title}: {short(value)} on {degrees.replace(',', '')} DF,  p-value: {p}"
+
+
+def test_figures(test: FTest) -> dict[str, str]:
+    name, value, degrees = test.as_told
+    return {
+        f"{name.capitalize()} on {degrees} df": number(value),
+        f"p of {name}": p_value(test.p_value),
+    }
 
 
 def _call(fit: Fit, function: str, arguments: str) -> list[str]:
@@ -136,18 +154,23 @@ def _coefficients(fit: Fit) -> list[str]:
     sizes = r_column([round(value, decimals) for value in both], 4)
     after = after_search_view.beside(fit.search, table)
     marks = _marks(fit, table, after)
+    t, more = statistic_of(fit), view_of(fit).beside(table)
     columns = [
         ["", *(printable(row.name) for row in table)],
         ["Estimate", *sizes[:count]],
         ["Std. Error", *sizes[count:]],
-        ["t value", *r_column([round(row.t_value, 3) for row in table], 4)],
-        ["Pr(>|t|)", *r_p_values([row.p_value for row in table], 3)],
+        *(
+            [title, *("" if math.isnan(one) else number(one) for one in own)]
+            for title, own in more.items()
+        ),
+        [f"{t} value", *r_column([round(row.t_value, 3) for row in table], 4)],
+        [f"Pr(>|{t}|)", *r_p_values([row.p_value for row in table], 3)],
         *([after_search_view.r_column(after)] if after else []),
         *([["", *marks]] if any(marks) else []),
     ]
     widths = [max(map(width_of, column)) for column in columns]
     widths[1] = max(widths[1], *map(len, sizes))
-    left = (0, 6 if after else 5)
+    left = (0, len(more) + (6 if after else 5))
     rows = [
         " ".join(padded(cell, widths[at], left=at in left) for at, cell in enumerate(row))
         for row in zip(*columns, strict=True)
@@ -175,8 +198,11 @@ def coefficient_grid(fit: Fit) -> Grid:
     table = coefficients(fit)
     after = after_search_view.beside(fit.search, table)
     marks = _marks(fit, table, after)
-    tests = ("t", "p", after_search_view.HEADER) if after else ("t", "p")
-    header = ("Coefficient", "Estimate", "Std. error", *tests, "", "2.5%", "97.5%")
+    tests, more = (
+        (statistic_of(fit), "p", *[after_search_view.HEADER] * bool(after)),
+        view_of(fit).beside(table),
+    )
+    header = ("Coefficient", "Estimate", "Std. error", *tests, "", "2.5%", "97.5%", *more)
     rows = [
         (
             row.name,
@@ -186,6 +212,7 @@ def coefficient_grid(fit: Fit) -> Grid:
             *(["" if (p := after[at]) is None else p_value(p)] if after else []),
             marks[at],
             *map(number, (row.conf_low, row.conf_high)),
+            *("" if math.isnan(own[at]) else number(own[at]) for own in more.values()),
         )
         for at, row in enumerate(table)
     ]
@@ -213,7 +240,7 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "coefficients": coefficients(fit),
         "residual_quantiles": fit.training.residual_quantiles,
         "quantiles_sampled": fit.training.sampled,
-        "sigma": fit.sigma,
+        "sigma": fit.residual_error,
         "r_squared": fit.r_squared,
         "within_r_squared": fit.within_r_squared,
         "adj_r_squared": fit.adj_r_squared,

@@ -100,6 +100,13 @@ def _coding(fit: Fit) -> Iterator[str]:
 
 def _undefined(fit: Fit) -> Iterator[str]:
     design = fit.design
+    if design.outcomes:
+        other, event = design.outcomes
+        yield f"The event is {design.terms.response.text} = {event}, as against {other}."
+    if design.weights and fit.response.is_probability:
+        yield f"{design.weights} counts each row's trials."
+    if fit.method.known_scale:
+        return
     if not fit.total_squares and fit.n > 1:
         yield "The response is constant, so R-squared and the tests are undefined."
     elif not fit.df_residual:
@@ -114,6 +121,8 @@ def _undefined(fit: Fit) -> Iterator[str]:
             "The fit is perfect: the residuals are rounding noise, so t, F and the likelihood are "
             "undefined."
         )
+    if fit.response.has_link:
+        return
     if not design.intercept:
         yield "There is no intercept, so R-squared and F are uncentred: they compare with zero."
     if design.terms.offsets:
@@ -141,7 +150,8 @@ def _errors(fit: Fit) -> Iterator[str]:
                 f"(HAC: {robust.description} of {fit.provenance.time})."
             )
         else:
-            yield f"Standard errors and F are robust to unequal variance ({robust.kind})."
+            test = fit.overall.as_told[0]
+            yield f"Standard errors and {test} are robust to unequal variance ({robust.kind})."
         if fit.df_model and fit.rss and math.isnan(fit.overall.p_value):
             yield f"F has no p-value: {why_untested(fit)}."
         if fit.rss and np.isnan(fit.std_errors).any():
@@ -191,10 +201,13 @@ def _absorbed(fit: Fit) -> Iterator[str]:
     if not (absorbed := fit.design.absorbed):
         return
     counts = listing(f"{name} ({counted(n, 'level')})" for name, n in absorbed.counts.items())
-    yield (
-        f"Absorbed effects: {counts}. R-squared counts them, and F does not. Within R-squared, of "
-        f"what they leave, is {fixed(fit.within_r_squared, 4)}."
-    )
+    if fit.response.has_link:
+        yield f"Absorbed effects: {counts}. The null deviance is that of the effects alone."
+    else:
+        yield (
+            f"Absorbed effects: {counts}. R-squared counts them, and F does not. Within R-squared, "
+            f"of what they leave, is {fixed(fit.within_r_squared, 4)}."
+        )
     if absorbed.n_alone:
         yield (
             f"Alone in a level: {counted(absorbed.n_alone, 'row')}, which the effects fit exactly. "

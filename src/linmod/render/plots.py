@@ -19,6 +19,7 @@ from linmod.arrays import Floats
 from linmod.diagnostics.residuals import Scan
 from linmod.errors import printable
 from linmod.evaluation.fit import Fit
+from linmod.evaluation.probabilities import Reliability
 from linmod.evaluation.testing import Tested
 from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Estimates, standardized
@@ -63,12 +64,18 @@ def _installed() -> dict[str, frozenset[int]]:
 
 
 def figures(fit: Fit, scan: Scan | None, tested: Tested | None) -> dict[str, Figure]:
-    made = {"actual_predicted": _actual_predicted(fit, scan, tested)} if scan or tested else {}
+    made, probabilities = {}, fit.response.is_probability
+    if (scan or tested) and probabilities:
+        made = _of_probabilities(scan, tested)
+    elif scan or tested:
+        made = {"actual_predicted": _actual_predicted(fit, scan, tested)}
     if fit.df_model and fit.method.lists_coefficients:
         made["coefficients"] = _coefficients(fit)
     if scan and fit.rss:
         made["residuals_fitted"] = _residuals(fit, scan)
+    if scan and fit.rss and not fit.response.has_link:
         made["qq"] = _qq(fit, scan)
+    if scan and fit.rss and not probabilities:
         made["scale_location"] = _scale_location(fit, scan)
     if scan and fit.rss and fit.method.has_leverages:
         made["leverage"] = _leverage(fit, scan)
@@ -172,6 +179,25 @@ def _actual_predicted(fit: Fit, scan: Scan | None, tested: Tested | None) -> Fig
     return figure
 
 
+def _of_probabilities(scan: Scan | None, tested: Tested | None) -> dict[str, Figure]:
+    sides = []
+    if scan:
+        columns = (scan.sample[name].to_numpy() for name in ("actual", "fitted", "weight"))
+        sides.append((Reliability.of(*columns), BLUE, "Train"))
+    if tested and tested.reliability:
+        sides.append((tested.reliability, ORANGE, "Test"))
+    calibration, points = new_axes("Predicted probability", "Share of events")
+    roc, curves = new_axes("Non-events flagged", "Events found")
+    for found, color, label in sides:
+        x, y = np.array([(one.predicted, one.actual) for one in found.groups]).T
+        points.plot(x, y, "o-", color=color, ms=4, lw=1.2, label=label)
+        curves.plot(*found.roc, color=color, lw=1.8, label=label)
+    for axes, middle in ((points, float(x.mean())), (curves, 0.5)):
+        axes.axline((middle, middle), slope=1, color=GREY, lw=1, ls="--")
+        axes.legend(frameon=False, fontsize=9, loc="lower right")
+    return {"calibration": calibration, "roc": roc}
+
+
 def _coefficients(fit: Fit) -> Figure:
     figures, shown = standardized(fit), fit.estimated[fit.estimated > 0]
     scaled = np.isfinite(figures[0, shown]).all()
@@ -193,9 +219,10 @@ def _coefficients(fit: Fit) -> Figure:
 
 def _residuals(fit: Fit, scan: Scan) -> Figure:
     label = "Weighted residual" if fit.design.weights else "Residual"
+    label = "Pearson residual" if fit.response.has_link else label  # which average zero
     figure, axes = new_axes(f"Fitted {title_of(fit)}", label)
-    _rows(axes, scan, "fitted", lambda rows: rows["residual"].to_numpy())
-    _trend(axes, scan.sample["fitted"].to_numpy(), scan.sample["residual"].to_numpy())
+    _rows(axes, scan, "fitted", lambda rows: rows["pearson"].to_numpy())
+    _trend(axes, scan.sample["fitted"].to_numpy(), scan.sample["pearson"].to_numpy())
     axes.axhline(0, color=GREY, lw=1, ls="--")
     return figure
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from linmod.diagnostics.diagnosis import Diagnosis
 from linmod.errors import counted
+from linmod.estimators.parts import FTest
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.numbers import fixed, number, p_value, percent, stars
 
@@ -74,7 +75,10 @@ def anova(table: Anova) -> list[Block]:
     rows.append(["Residuals", f"{table.df_residual:,}", number(table.rss, 5), mean, "", "", ""])
     header = ("Term", "Df", "Sum Sq", title or "Partial eta sq.", "F value", "Pr(>F)", "")
     heading = Heading(f"F tests for {table.response}: {_HOW[table.kind]}")
-    return [heading, Grid(header, rows, left=(0, 6)), Items(table.notes)]
+    grid = Grid(header, rows, left=(0, 6))
+    if not table._has_squares:
+        grid = Grid((*header[:2], *header[4:]), [[*row[:2], *row[4:]] for row in rows[:-1]], (0, 4))
+    return [heading, grid, Items(table.notes)]
 
 
 def hypothesis_test(test: HypothesisTest) -> list[Block]:
@@ -86,14 +90,19 @@ def hypothesis_test(test: HypothesisTest) -> list[Block]:
         Paragraph("; ".join(one if "=" in one else f"{one} = 0" for one in test.hypotheses))
     )
     if not math.isnan(test.estimate):
-        header = ("", "Estimate", "Std. error", "t", *_ends(test.level))
+        header = (
+            "",
+            "Estimate",
+            "Std. error",
+            "z" if test.df_residual == math.inf else "t",
+            *_ends(test.level),
+        )
         row = ["Left side less right", number(test.estimate), number(test.std_error)]
         row += [fixed(test.t_value, 2), number(test.conf_low), number(test.conf_high)]
         blocks.append(Grid(header, [row]))
-    verdict = (
-        f"F = {number(test.f_value)} on {test.df:,} and {test.df_residual:,} degrees of freedom, "
-        f"p: {p_value(test.p_value)}"
-    )
+    name, value, degrees = FTest(test.f_value, test.df, test.df_residual, test.p_value).as_told
+    verdict = f"{name.capitalize()} = {number(value)} on {degrees} degrees of freedom"
+    verdict += f", p: {p_value(test.p_value)}"
     return [*blocks, Paragraph(verdict), Items(test.notes)]
 
 
@@ -121,7 +130,16 @@ def means(result: Means) -> list[Block]:
         )
     rows = [[row.by or "", row.contrast, *_tested(row), number(row.ratio)] for row in pairs]
     if rows:
-        header = (by, "Difference", "Estimate", "Std. error", "p", "", *ends, "Ratio")
+        header = (
+            by,
+            "Difference",
+            "Estimate",
+            "Std. error",
+            "p",
+            "",
+            *ends,
+            result._ratio.capitalize(),
+        )
         blocks.append(_grid(header, rows, (0, 1, 5)))
     return [*blocks, Items(notes)]
 
@@ -199,6 +217,7 @@ def checks(result: Diagnosis) -> list[Block]:
     rows = [
         (*names, number(vars(test)["statistic"]), p_value(vars(test)["p_value"]))
         for names, test in tests.items()
+        if names[1] not in result._idle
     ]
     blocks: list[Block] = [Grid(("Check", "Test", "Statistic", "p"), rows, left=(0, 1))]
     if result.vif:

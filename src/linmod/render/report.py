@@ -42,6 +42,15 @@ _PLOTS = {
         "Actual against predicted",
         "Points near the dashed line are predicted well; a bend or a fan shows where they are not.",
     ),
+    "calibration": (
+        "Calibration",
+        "Each point is a group of rows with like predictions. On the dashed line, the event "
+        "happens as often as predicted.",
+    ),
+    "roc": (
+        "ROC curve",
+        "The events found against the false alarms, at each threshold. The dashed line is chance.",
+    ),
     "coefficients": (
         "Coefficients",
         "The further from the dashed line, the larger the effect. A line through a point is its "
@@ -110,12 +119,13 @@ def _svg(name: str, title: str, figure: Figure) -> Markup:
 
 def _headline(contents: Contents) -> list[tuple[str, str]]:
     fit, evaluation = contents.fit, contents.evaluation
-    figures = [("Train RMSE", number(evaluation.train.rmse))]
+    field, name = ("log_loss", "log loss") if fit.response.is_probability else ("rmse", "RMSE")
+    figures = [(f"Train {name}", number(getattr(evaluation.train, field)))]
     if fit.validation:
-        figures.append((f"Validated {fit.validation.name}", number(fit.validation.rmse)))
+        figures.append((f"Validated {fit.validation.name}", number(fit.validation._error())))
     if evaluation.test:
-        figures.append(("Test RMSE", number(evaluation.test.rmse)))
-    return [*figures, view_of(fit).headline()]
+        figures.append((f"Test {name}", number(getattr(evaluation.test, field))))
+    return [*figures, view_of(fit).headline(evaluation)]
 
 
 def page(contents: Contents) -> str:
@@ -151,6 +161,7 @@ def page(contents: Contents) -> str:
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     return environment.from_string(template).render(
+        title=view.title,
         response=printable(title_of(fit)),
         formula=printable(fit.provenance.formula),
         source=printable(f"{counted(fit.n, 'row')} of {source}"),

@@ -25,17 +25,25 @@ def title(trace: SearchTrace) -> str:
 
 
 def steps_grid(steps: Sequence[Step], *, bic: bool = False) -> Grid:
-    rows = []
+    rows, squares = [], all(step.rss == step.deviance for step in steps)
     first = 0 if steps and steps[0].action == "start" else 1
     for index, step in enumerate(steps, first):
         test = (
             [f"{step.df:,}", p_value(step.p_value) if step.df else "aliased"] if index else ["", ""]
         )
         criteria = [fixed(step.aic, 2), *[fixed(step.bic, 2)] * bic]
-        rows.append(
-            [str(index), step.action, step.term, *test, fixed(step.adj_r_squared, 4), *criteria]
-        )
-    header = ["Step", "Decision", "Term", "Df", "p", "Adj. R-sq.", "AIC", *["BIC"] * bic]
+        fit = fixed(step.adj_r_squared, 4) if squares else number(step.deviance, 5)
+        rows.append([str(index), step.action, step.term, *test, fit, *criteria])
+    header = [
+        "Step",
+        "Decision",
+        "Term",
+        "Df",
+        "p",
+        "Adj. R-sq." if squares else "Deviance",
+        "AIC",
+        *["BIC"] * bic,
+    ]
     return Grid(header, rows, left=(1, 2))
 
 
@@ -124,7 +132,7 @@ def model(fit: Fit, *, details: bool) -> list[Block]:
     header += [after_search_view.HEADER] * bool(after) + ["Chosen in"] * bool(shares)
     size = (
         f"{counted(fit.rank - fit.first_shown * fit.design.intercept, 'coefficient')}, "
-        f"R-squared {fixed(fit.r_squared, 4)}, adjusted {fixed(fit.adj_r_squared, 4)}."
+        f"{view_of(fit).in_brief()}."
     )
     if unsteady := [term for term in spans if shares.get(term, 1) <= 0.5]:
         size += f" At most half of the folds chose {listing(unsteady, 4)}."
@@ -136,7 +144,7 @@ def _is_long(fit: Fit) -> bool:
 
 
 def _by_strength(fit: Fit) -> list[TermTest]:
-    return sorted((row for row in drop1(fit).terms if row.df), key=lambda row: -row.sum_sq)
+    return sorted((row for row in drop1(fit).terms if row.df), key=lambda row: -row._strength)
 
 
 def story(trace: SearchTrace) -> list[Block]:

@@ -93,6 +93,9 @@ class Scope:
     def rank(self, chosen: Mask, subset: Subset) -> int:
         return subset.rank if self.plain else subset.rank + int(self.hidden @ chosen)
 
+    def start_of(self, settings: Settings) -> Mask:
+        return np.ones_like(self.kept) if settings.method == "backward" else self.kept
+
     @property
     def kept_labels(self) -> tuple[str, ...]:
         return tuple(itertools.compress(self.labels, self.kept))

@@ -155,7 +155,7 @@ class Searching(Selector):
             variance = _validated_variance(fits[0], fits[1], fits[0].validation)
             allowed_for = Search(searched.description, searched.full_test, *after, variance)
             return SearchTrace(
-                fit=_labelled(fits[0], allowed_for),
+                fit=labelled(fits[0], allowed_for),
                 notes=(*notes, *more),
                 stopped=outcome.stopped,
                 full=fits[1],
@@ -164,7 +164,7 @@ class Searching(Selector):
                 best_by_size=by_size,
                 settings=settings,
                 start=outcome.start,
-                history=tuple(_labelled(one, searched) for one in fits[2:]),
+                history=tuple(labelled(one, searched) for one in fits[2:]),
             )
 
         return Selected(models, estimator, problem, full.design, choice, trace)
@@ -179,7 +179,7 @@ class Searching(Selector):
             return after_search(search, train, terms, full.portable, train.table, asked)
 
 
-def _labelled(fit: Fit, search: Search) -> Fit:
+def labelled(fit: Fit, search: Search) -> Fit:
     source = replace(fit.provenance, formula=fit.design.terms.text)
     return replace(fit, provenance=source, search=search)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,10 @@ class Criteria:
     def adjr2(self, rss: float, rank: int) -> float:
         return adj_r_squared(rss, self.total, self.n, rank + self.absorbed, self.intercept)
 
+    def figures(self, rss: float, rank: int) -> tuple[float, ...]:
+        """As a `Step` ends with them."""
+        return rss, self.adjr2(rss, rank), self.aic(rss, rank), self.bic(rss, rank), rss
+
     def loss(self, by: str, rss: float, rank: int) -> float:
         """Lower is better. Adjusted R-squared ranks as the residual variance does."""
         if by == "adjr2":
@@ -70,10 +75,13 @@ class Position:
     def __init__(
         self, scope: Scope, root: Root, n: int, chosen: Mask, *, growing: bool = True
     ) -> None:
-        self.scope, self.root, self.n, self.chosen = scope, root, n, chosen.copy()
-        self._growing = growing
+        self._start(scope, n, chosen)
+        self.root, self._growing = root, growing
         self.subset = Subset(root, scope.columns(chosen), growing=growing)
         self.rss, self.rank = self.subset.rss, scope.rank(chosen, self.subset)
+
+    def _start(self, scope: Scope, n: int, chosen: Mask) -> None:
+        self.scope, self.n, self.chosen = scope, n, chosen.copy()
         # A term stays while an interaction holds it, and waits until its margins are in.
         self._holders = np.array([chosen[t].sum() if t else 0 for t in scope.within], dtype=int)
         self._lacking = np.array([(~chosen[t]).sum() if t else 0 for t in scope.margins], dtype=int)
@@ -98,8 +106,11 @@ class Position:
             self.subset.add(span)
         else:
             self.subset.remove(span)
-        self.chosen, self.rss = self.after(term), self.subset.rss
-        self.rank = self.scope.rank(self.chosen, self.subset)
+        self._note(move)
+        self.rss, self.rank = self.subset.rss, self.scope.rank(self.chosen, self.subset)
+
+    def _note(self, move: Move) -> None:
+        term, self.chosen = move.term, self.after(move.term)
         if margins := self.scope.margins[term]:
             self._holders[margins] += 1 if move.adding else -1
         if holders := self.scope.within[term]:
@@ -234,10 +245,25 @@ def search(
     recording: bool = True,
 ) -> SearchEnd:
     """Unless `recording`, the outcome has no steps."""
-    backward = settings.method == "backward"
-    start = np.ones(len(scope.terms), dtype=bool) if backward else scope.kept
-    position = position_of(scope, root, criteria.n_left, start, growing=not backward)
+    start, growing = scope.start_of(settings), settings.method != "backward"
+    position = position_of(scope, root, criteria.n_left, start, growing=growing)
+    path = walk(position, criteria, settings, recording=recording)
+    return SearchEnd(position.chosen, position.subset.coefficients, position.rank, *path)
+
+
+class SearchPath(NamedTuple):
+    stopped: Stop
+    start: Step
+    steps: tuple[Step, ...]
+    visited: tuple[Mask, ...]
+
+
+def walk(
+    position: Position, criteria: Criteria, settings: Settings, *, recording: bool
+) -> SearchPath:
+    """Takes the position to where the search ends."""
     check_room(position, settings.method)
+    scope, start = position.scope, position.chosen
     first, steps, visited = _step(position, criteria, None), [], {start.tobytes(): start}
     while isinstance(move := _next(position, criteria, settings), Move):
         following = position.after(move.term)
@@ -249,15 +275,11 @@ def search(
         visited[following.tobytes()] = following
         if recording:
             steps.append(_step(position, criteria, move))
-    path = tuple(steps), tuple(visited.values())
-    return SearchEnd(
-        position.chosen, position.subset.coefficients, position.rank, move, first, *path
-    )
+    return SearchPath(move, first, tuple(steps), tuple(visited.values()))
 
 
 def _step(position: Position, criteria: Criteria, move: Move | None) -> Step:
-    rss, rank = position.rss, position.rank
-    after = rss, criteria.adjr2(rss, rank), criteria.aic(rss, rank), criteria.bic(rss, rank)
+    rss, after = position.rss, criteria.figures(position.rss, position.rank)
     if move is None:
         return Step("start", "", 0, math.nan, math.nan, *after)
     test = (

@@ -33,6 +33,7 @@ class Step:
     adj_r_squared: float
     aic: float
     bic: float
+    deviance: float  # for least squares, the rss
 
 
 class Steps(Result, tuple[Step, ...]):

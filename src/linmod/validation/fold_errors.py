@@ -126,7 +126,8 @@ class RowErrors:
 
     sizes: dict[int, Floats]
     squares: dict[int, Floats]
-    sample: list[Floats]  # errors of single rows, on the scale of the final model's terms
+    losses: dict[int, Floats]  # where the response has a loss of its own
+    sample: list[Floats]  # of some rows: the actual values, the predictions and the weights
 
 
 def baseline_sums(problem: Problem, response: Response) -> Floats:
@@ -168,7 +169,7 @@ def _row_errors(
 ) -> RowErrors:
     """Where `screened`, a fold may have rows whose absorbed effects its model lacks."""
     folds, sampled = splitter.folds(batch), seeded_share(batch, share)
-    found = RowErrors({}, {}, [])
+    found = RowErrors({}, {}, {}, [])
     for fold in filter(contenders.__contains__, np.unique(folds).tolist()):
         models, own = contenders[fold].models, folds == fold
         if screened:
@@ -182,8 +183,9 @@ def _row_errors(
         weights = rows.root_weights**2
         found.sizes[fold] = np.array([len(weights), weights.sum()])
         found.squares[fold] = (rows.observed - np.array(predicted)) ** 2 @ weights
-        errors = final.errors(rows.observed, predicted[0]) * rows.root_weights
-        found.sample.append(errors[sampled[own]])
+        if (losses := final.losses(rows.observed, np.array(predicted))) is not None:
+            found.losses[fold] = losses @ weights
+        found.sample.append(np.array([rows.observed, predicted[0], weights])[:, sampled[own]])
     return found
 
 

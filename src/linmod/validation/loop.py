@@ -3,6 +3,7 @@
 import copy
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,11 +22,13 @@ from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes
 from linmod.estimators.problem import Problem, Split
+from linmod.estimators.response import Response
 from linmod.formula.nodes import Name
 from linmod.linalg.doubled import Doubled, rounded
 from linmod.resampling.splitters import ForwardInTime
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
+from linmod.validation.auc import auc
 from linmod.validation.fold_errors import (
     Contenders,
     baseline_sums,
@@ -45,7 +48,7 @@ ACTUAL_LAGS = (
 
 @dataclass(frozen=True)
 class Difference:
-    """A paired difference in squared error over folds, with its 95% interval."""
+    """A paired difference in squared error or log loss over folds, with its 95% interval."""
 
     difference: float
     lower: float
@@ -98,12 +101,26 @@ class Validation(Result):
     stability: tuple[Stability, ...] = ()
     by_fold: tuple[FoldError, ...] = ()
     notes: tuple[str, ...] = ()
+    # Probabilities are compared by their log loss, and their mse is the Brier score.
+    loss: str = "rmse"  # or "log_loss"
+    log_loss: float = math.nan
+    log_loss_std_error: float = math.nan
+    train_log_loss: float = math.nan
+    mean_log_loss: float = math.nan
+    naive_log_loss: float = math.nan
+    full_log_loss: float = math.nan
+    auc: float = math.nan  # of all the folds' predictions together
     doubt: str | None = None  # why the folds flatter the model, if the rows show that they do
 
     @property
     def name(self) -> str:
-        """What its RMSE is called."""
-        return "RMSE" + f" within each new {listing(self.within)}" * bool(self.within)
+        """What its error is called."""
+        measure = {"rmse": "RMSE", "log_loss": "log loss"}[self.loss]
+        return measure + f" within each new {listing(self.within)}" * bool(self.within)
+
+    def _error(self, of: str = "") -> float:
+        """By its own loss. `of` may be "train_", "mean_", "naive_" or "full_"."""
+        return float(getattr(self, of + self.loss))
 
     @property
     def shows_optimism(self) -> bool:
@@ -142,21 +159,18 @@ def validate(
     """`model` is that of all the rows. Its intervals get the sizes of errors, if they need them."""
     assert problem.splitter is not None
     if not isinstance(estimator, FromSummary):
-        folds, sizes = _by_rows(estimator, problem, model, choice)
-        return _validation(
-            problem, folds, choice
-        ), sizes if model.method.intervals_from_folds else None
+        return _by_rows(estimator, problem, model, choice)
     folds = _by_summaries(estimator, problem, choice)
     estimates = {one.fold: one.estimate for one in folds if one.estimate}
     sizes = None
     if model.method.intervals_from_folds:
         sizes = error_sizes(problem.design, problem.table, problem.splitter, estimates)
-    return _validation(problem, folds, choice), sizes
+    return _validation(problem, folds, choice, model.response), sizes
 
 
 def _by_rows(
     estimator: Estimator, problem: Problem, model: LinearModel, choice: Choice | None
-) -> tuple[list[_Fold], ErrorSizes | None]:
+) -> tuple[Validation, ErrorSizes | None]:
     sums, levels = baseline_sums(problem, model.response), level_weights(problem)
     contenders, unseen, start = {}, set(), model.portable
     for fold, folds in problem.trainings().items():
@@ -179,7 +193,37 @@ def _by_rows(
         kept = np.array([term in terms for term in labels], dtype=bool)
         own = _in_order(weight, found.squares[fold])
         results.append(_Fold(fold, round(n), own, kept, None, fold in unseen))
-    return results, ErrorSizes.of(np.concatenate(found.sample))
+    actual, predicted, weights = np.hstack(found.sample)
+    result = _validation(problem, results, choice, model.response)
+    remarks = Counter(one for fold in contenders.values() for one in fold.models[0].method.remarks)
+    notes = (f"{count:,} of the folds {remark}." for remark, count in remarks.items())
+    result = replace(result, notes=(*result.notes, *notes))
+    if found.losses:
+        losses = [
+            one._replace(sums=_in_order(one.sums[0], found.losses[one.fold])) for one in results
+        ]
+        result = _by_log_loss(result, _validation(problem, losses, choice, model.response))
+        result = replace(result, auc=auc(actual, predicted, weights))
+    if not model.method.intervals_from_folds:
+        return result, None
+    return result, ErrorSizes.of(model.response.errors(actual, predicted) * np.sqrt(weights))
+
+
+def _by_log_loss(squares: Validation, losses: Validation) -> Validation:
+    """`losses` is the same validation, with log losses for squared errors."""
+    return replace(
+        squares,
+        loss="log_loss",
+        log_loss=losses.mse,
+        log_loss_std_error=losses.std_error,
+        mean_log_loss=losses.mean_mse,
+        naive_log_loss=losses.naive_mse,
+        full_log_loss=losses.full_mse,
+        against_mean=losses.against_mean,
+        scale="",
+        against_recent=losses.against_recent,
+        against_full=losses.against_full,
+    )
 
 
 def _in_order(weight: float, errors: Floats) -> list[float]:
@@ -229,12 +273,15 @@ def _one_fold(
     )
 
 
-def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None) -> Validation:
+def _validation(
+    problem: Problem, folds: Sequence[_Fold], choice: Choice | None, response: Response
+) -> Validation:
     design, splitter, n = problem.design, problem.splitter, sum(fold.n for fold in folds)
     assert splitter is not None
     weights, errors, mean, recent, fixed, full = np.array([fold.sums for fold in folds]).T
     within = tuple(dict.fromkeys(name for fold in folds for name in fold.within))
     baseline, notes = problem.about_splits(n, within)
+    baseline = baseline if folds[0].estimate else "the mean"
     if unseen := sum(fold.has_unseen_level for fold in folds):
         notes.append(
             f"{unseen:,} of the folds held a level that their training rows lack. Its rows were "
@@ -247,7 +294,7 @@ def _validation(problem: Problem, folds: Sequence[_Fold], choice: Choice | None)
         pooled(errors, weights),
         pooled(mean, weights)[0],
         in_proportion(errors, mean, weights),
-        notes,
+        [*_scale_notes(design, response), *notes],
     )
     pairs = zip(folds, (errors / weights).tolist(), strict=True)
     by_fold = tuple(FoldError(splitter.labels[fold.fold], fold.n, mse) for fold, mse in pairs)
@@ -300,7 +347,7 @@ def _built(
         mean_mse=mean_mse,
         mean_rmse=math.sqrt(mean_mse),
         against_mean=against_mean,
-        notes=(*_scale_notes(design), *notes),
+        notes=tuple(notes),
     )
 
 
@@ -339,13 +386,13 @@ def in_proportion(errors: Floats, others: Floats, weights: Floats) -> Difference
     return paired(difference, spread, len(errors) - 1, scale)
 
 
-def _scale_notes(design: Design) -> list[str]:
+def _scale_notes(design: Design, response: Response) -> list[str]:
     notes = [f"Errors are weighted by {design.weights}."] if design.weights else []
-    if design.terms.offsets:
-        notes.append("Here, predicting the mean is the offset plus the mean of what it leaves.")
+    if design.terms.offsets and response.with_offset:
+        notes.append(f"Here, predicting the mean is {response.with_offset}.")
     if design.lags.keys() & set(design.inputs):
         notes.append(ACTUAL_LAGS)
-    if not isinstance(design.terms.response, Name):
+    if not (isinstance(design.terms.response, Name) or response.is_probability):
         notes.append(f"Errors are on the scale of {design.terms.response.text}.")
     return notes
 
@@ -370,7 +417,7 @@ def leave_one_out(problem: Problem, model: LinearModel) -> Validation:
         squares = max(float(about @ products[1:, 1:] @ about), 0.0)
         return mean, math.sqrt(squares * n / (n - 1)) / weight
 
-    notes, mean_mse = [], mean_of(0, 1)[0]
+    notes, mean_mse = _scale_notes(design, model.response), mean_of(0, 1)[0]
     if n < table.height:
         notes.append(
             f"Left out {counted(table.height - n, 'row')} of leverage 1, such as a level's only "

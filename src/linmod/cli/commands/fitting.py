@@ -2,7 +2,7 @@
 
 from argparse import ArgumentTypeError
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import linmod
 from linmod import defaults
@@ -16,6 +16,7 @@ from linmod.cli.parser import (
     names,
     reading_options,
 )
+from linmod.combinations import FamilyName
 from linmod.errors import LinmodError, quoted
 
 
@@ -66,6 +67,7 @@ def _searching(parser: Parser) -> None:
 
 def _fitting(parser: Parser) -> None:
     add = Group(parser, "model").add
+    add("--family", "NAME", f"{', '.join(get_args(FamilyName))}; by default, least squares")
     add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
     add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=fold_scheme)

@@ -93,6 +93,11 @@ def _variables(parser: Parser) -> None:
     parser.add_argument("each", metavar="VARIABLE", nargs="*", help="by default, all")
 
 
+def _sloped(parser: Parser) -> None:
+    text = "show only these, as in a,b"
+    Group(parser, "slopes").add("--variables", "NAMES", text, type=names, action="extend")
+
+
 def _ask(method: str, options: Options, typed: str) -> Any:
     model = linmod.load(options.pop("model"))
     given = [options.pop("files")] if "files" in options else options.pop("each", ())
@@ -117,7 +122,11 @@ ANOVA = _question("anova", "Test each term of a saved model.", "MODEL", _anova)
 TEST = _question("test", "Test hypotheses on its coefficients.", "MODEL", _hypotheses, _level)
 MEANS = _question("means", "Compare the adjusted means of a factor.", "MODEL", _factor, _level)
 SLOPES = _question(
-    "slopes", "Give each variable's average effect on the training rows.", "MODEL FILE...", _level
+    "slopes",
+    "Give each variable's average effect on the training rows.",
+    "MODEL FILE...",
+    _sloped,
+    _level,
 )
 IMPORTANCE = _question("importance", "Share R-squared out among the terms.", "MODEL")
 EFFECTS = _question(

@@ -46,7 +46,10 @@ def _predict(options: Options, typed: str) -> None:
     model = _model_for_predicting(options)
     written = model.write_predictions(options.pop("files"), output, **options)
     values, notes = model.to_dict(), list(written.notes)
-    if not isinstance(parse_term(values["response"]), Name):
+    if values.get("family") == "binomial":
+        event = f" = {values['event']}" * bool(values["event"])
+        notes.append(f"fit is the probability of {values['response']}{event}.")
+    elif not isinstance(parse_term(values["response"]), Name):
         notes.append(f"fit is on the scale of {values['response']}.")
     if options.get("interval") == "prediction" and values["weights"]:
         notes.append(

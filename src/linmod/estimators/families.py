@@ -1,0 +1,155 @@
+"""The distributions that a generalised linear model can assume, each with its link."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from linmod import combinations
+from linmod.arrays import Floats, Mask
+from linmod.design.encoding import Encoded
+from linmod.errors import LinmodError
+from linmod.estimators.response import Response
+from linmod.formula.nodes import Node
+from linmod.transforms.response import ResponseTransform
+
+_SUREST = 1e-15  # a probability nearer to 0 or 1 costs no more log loss than this one
+
+
+class RowTerms(NamedTuple):
+    """Of each row's log-likelihood at a dispersion of 1, by the sum of its terms."""
+
+    scores: Floats  # the first derivative
+    information: Floats  # the expected second derivative, negated
+    curvature: Floats  # the second derivative itself, negated
+    deviances: Floats
+
+
+@dataclass(frozen=True)
+class Family(Response, ABC):
+    """To add one, write a subclass, list it in `FAMILIES`, and give it a row in `combinations`."""
+
+    counts: bool = False  # whether every training response is a whole number
+
+    title: ClassVar[str]  # such as "Logistic regression"
+    in_r: ClassVar[str]  # as `glm` takes it
+    kind: ClassVar[combinations.ModelKind]
+    link: ClassVar[str]
+    known_dispersion: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
+
+    is_linear, has_link = False, True
+
+    @abstractmethod
+    def row_terms(self, actual: Floats, linear: Floats) -> RowTerms: ...
+
+    @abstractmethod
+    def faults(self, actual: Floats) -> tuple[Mask, str]:
+        """The values that it cannot have, and what follows one of those in a refusal."""
+
+    def check(self, rows: Encoded) -> None:
+        faulty, why = self.faults(rows.observed)
+        if faulty.any():
+            at, name = int(faulty.argmax()), rows.design.terms.response.text
+            raise LinmodError(
+                f"{name} is {rows.observed[at]:.7g} in {rows.batch.where(at)}, {why}."
+            )
+
+    @abstractmethod
+    def edges(self, actual: Floats) -> Floats:
+        """1 or -1 for a row that fits ever better as its sum rises or falls, and otherwise 0."""
+
+    @abstractmethod
+    def constants(self, actual: Floats, weights: Floats) -> Floats:
+        """The part of each row's log-likelihood that no model changes."""
+
+    def log_likelihood(self, deviance: float, weight: float, constant: float) -> float:
+        """`weight` and `constant` are sums over the rows."""
+        return constant - deviance / 2
+
+    def quantiles(self, mean: Floats, spread: Floats, unsure: Floats, share: float) -> Floats:
+        """Of a new value. `spread` is its dispersion, and `unsure` the variance of log `mean`."""
+        raise NotImplementedError
+
+    @property
+    def transform(self) -> ResponseTransform:
+        return ResponseTransform("", 1.0, 0.0)
+
+    def text(self, response: Node) -> str:
+        return f"{self.link}({response.text})"
+
+    def apply(self, values: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.clip(self.linear(values), -700, 700))
+
+    def undo(self, linear: Floats) -> Floats:
+        return self.mean(linear)
+
+    def change(self, value: float, shift: float) -> float:
+        return float(self.mean(self.apply(np.array(value)) + shift) - value)
+
+
+class Binomial(Family):
+    """A response of 0 or 1; or a share, whose weight is its count of trials."""
+
+    title, in_r, link, ratio = "Logistic regression", "binomial", "logit", "odds ratio"
+    kind, known_dispersion, is_probability = combinations.BINOMIAL, True, True
+    with_offset = ""
+
+    def mean(self, linear: Floats) -> Floats:
+        return np.asarray(special.expit(linear))
+
+    def linear(self, predictions: Floats) -> Floats:
+        return np.asarray(special.logit(predictions))
+
+    def slope(self, linear: Floats) -> Floats:
+        return self.mean(linear) * self.mean(-linear)
+
+    def row_terms(self, actual: Floats, linear: Floats) -> RowTerms:
+        # By the less likely outcome, whose probability keeps all its digits.
+        size, signs = np.abs(linear), np.copysign(1.0, linear)
+        odds = np.exp(-size)
+        likely = 1 / (1 + odds)
+        unlikely, share = odds * likely, 0.5 - signs * (actual - 0.5)
+        losses = np.log1p(odds) + size * share
+        if (actual * (1 - actual)).any():
+            losses -= _entropy(actual)
+        information = likely * unlikely
+        return RowTerms(signs * (unlikely - share), information, information, 2 * losses)
+
+    def faults(self, actual: Floats) -> tuple[Mask, str]:
+        return (actual < 0) | (actual > 1), (
+            "and a binomial response must lie between 0 and 1. Write a condition such as "
+            "I(y > 0), or factor(y) for two codes. For successes out of trials, write I(y / n) "
+            'and give weights="n"'
+        )
+
+    def edges(self, actual: Floats) -> Floats:
+        return np.asarray(np.trunc(2 * actual - 1))
+
+    def constants(self, actual: Floats, weights: Floats) -> Floats:
+        if not (actual * (1 - actual)).any():
+            return np.zeros(len(actual))
+        events = weights * actual
+        ways = -np.log1p(weights) - special.betaln(events + 1, weights - events + 1)
+        return np.asarray(ways - weights * _entropy(actual))
+
+    def losses(self, actual: Floats, predictions: Floats) -> Floats:
+        held = np.clip(predictions, _SUREST, 1 - _SUREST)
+        return np.asarray(-actual * np.log(held) - (1 - actual) * np.log1p(-held))
+
+    def baseline(self, rows: Encoded) -> tuple[Floats, Floats]:
+        return np.zeros(rows.block.size), np.ones(rows.block.size)
+
+
+def _entropy(shares: Floats) -> Floats:
+    return np.asarray(special.entr(shares) + special.entr(1 - shares))
+
+
+FAMILIES: dict[str, type[Family]] = {"binomial": Binomial}
+
+
+def name_of(family: Family) -> str:
+    return next(name for name, kind in FAMILIES.items() if type(family) is kind)
