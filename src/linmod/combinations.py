@@ -22,7 +22,7 @@ Feature = Literal[
     "confidence intervals",
     "prediction intervals",
 ]
-FamilyName = Literal["binomial"]
+FamilyName = Literal["binomial", "poisson"]
 FEATURES: tuple[Feature, ...] = get_args(Feature)
 
 
@@ -116,4 +116,5 @@ BINOMIAL = ModelKind(
         "prediction intervals",
     ),
 )
-KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL)
+POISSON = ModelKind('family="poisson"', _UNPENALISED | _UNSHARED)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON)

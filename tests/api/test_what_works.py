@@ -19,6 +19,7 @@ CALLS = {
     "a penalty": (linmod.fit, "y ~ x{}", {"penalty": 0.01}),
     "auto": (linmod.auto, "y ~ x{}", {}),
     'family="binomial"': (linmod.fit, "I(y > 1) ~ x{}", {"family": "binomial"}),
+    'family="poisson"': (linmod.fit, "y ~ x{}", {"family": "poisson"}),
 }
 
 

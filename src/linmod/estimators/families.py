@@ -15,6 +15,7 @@ from linmod.estimators.response import Response
 from linmod.formula.nodes import Node
 from linmod.transforms.response import ResponseTransform
 
+_FARTHEST = 300.0  # of a logarithm that a step may try, so that squares of means stay finite
 _SUREST = 1e-15  # a probability nearer to 0 or 1 costs no more log loss than this one
 
 
@@ -148,7 +149,68 @@ def _entropy(shares: Floats) -> Floats:
     return np.asarray(special.entr(shares) + special.entr(1 - shares))
 
 
-FAMILIES: dict[str, type[Family]] = {"binomial": Binomial}
+class _LogLink(Family):
+    link = "log"
+    with_offset = "one rate times the exposure in the offset"
+
+    def mean(self, linear: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(linear))
+
+    def linear(self, predictions: Floats) -> Floats:
+        return np.asarray(np.log(predictions))
+
+    def slope(self, linear: Floats) -> Floats:
+        return self.mean(linear)
+
+    def baseline(self, rows: Encoded) -> tuple[Floats, Floats]:
+        zeros = np.zeros(rows.block.size)
+        return zeros, self.mean(rows.with_offset(zeros))
+
+
+def _gamma_quantiles(mean: Floats, relative_variance: Floats, share: float) -> Floats:
+    spread = np.maximum(relative_variance, 1e-12)
+    return np.asarray(special.gammaincinv(1 / spread, share) * spread * mean)
+
+
+class Poisson(_LogLink):
+    """The variance is the mean times a dispersion, which is always estimated.
+
+    So this is R's quasipoisson. It suits any amount that is not negative, whole or not.
+    """
+
+    title, in_r, ratio = "Poisson regression", "quasipoisson", "rate ratio"
+    kind, has_likelihood = combinations.POISSON, False
+
+    def row_terms(self, actual: Floats, linear: Floats) -> RowTerms:
+        mean = np.exp(np.clip(linear, -_FARTHEST, _FARTHEST))
+        errors = actual - mean
+        return RowTerms(errors, mean, mean, 2 * (special.xlogy(actual, actual / mean) - errors))
+
+    def faults(self, actual: Floats) -> tuple[Mask, str]:
+        return actual < 0, (
+            "and a Poisson response cannot be negative. Correct such rows, or fit by least squares"
+        )
+
+    def edges(self, actual: Floats) -> Floats:
+        return np.where(actual == 0, -1.0, 0.0)
+
+    def constants(self, actual: Floats, weights: Floats) -> Floats:
+        return np.zeros(len(actual))
+
+    def quantiles(self, mean: Floats, spread: Floats, unsure: Floats, share: float) -> Floats:
+        """Of a negative binomial count, or a gamma amount, with that mean and variance."""
+        from scipy.stats import nbinom
+
+        ratio = spread + mean * unsure  # of the variance to the mean
+        smooth = _gamma_quantiles(mean, ratio / mean, share)
+        if not self.counts:  # a Poisson count of amounts of size `ratio` is 0 this often
+            return np.where(np.exp(-mean / ratio) >= share, 0.0, smooth) if share < 0.5 else smooth
+        wide = nbinom.ppf(share, mean / (ratio - 1), 1 / ratio)
+        return np.where(ratio > 1, wide, np.floor(smooth) if share < 0.5 else np.ceil(smooth))
+
+
+FAMILIES: dict[str, type[Family]] = {"binomial": Binomial, "poisson": Poisson}
 
 
 def name_of(family: Family) -> str:
