@@ -22,7 +22,7 @@ Feature = Literal[
     "confidence intervals",
     "prediction intervals",
 ]
-FamilyName = Literal["binomial", "poisson"]
+FamilyName = Literal["binomial", "poisson", "gamma"]
 FEATURES: tuple[Feature, ...] = get_args(Feature)
 
 
@@ -117,4 +117,5 @@ BINOMIAL = ModelKind(
     ),
 )
 POISSON = ModelKind('family="poisson"', _UNPENALISED | _UNSHARED)
-KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON)
+GAMMA = ModelKind('family="gamma"', _AS_TERMS | _UNPENALISED | _UNSHARED)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON, GAMMA)

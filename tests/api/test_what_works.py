@@ -20,6 +20,7 @@ CALLS = {
     "auto": (linmod.auto, "y ~ x{}", {}),
     'family="binomial"': (linmod.fit, "I(y > 1) ~ x{}", {"family": "binomial"}),
     'family="poisson"': (linmod.fit, "y ~ x{}", {"family": "poisson"}),
+    'family="gamma"': (linmod.fit, "y ~ x{}", {"family": "gamma"}),
 }
 
 

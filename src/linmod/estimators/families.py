@@ -1,5 +1,6 @@
 """The distributions that a generalised linear model can assume, each with its link."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -210,7 +211,41 @@ class Poisson(_LogLink):
         return np.where(ratio > 1, wide, np.floor(smooth) if share < 0.5 else np.ceil(smooth))
 
 
-FAMILIES: dict[str, type[Family]] = {"binomial": Binomial, "poisson": Poisson}
+class Gamma(_LogLink):
+    """For positive amounts whose standard deviation grows in step with their mean."""
+
+    title, in_r, ratio = "Gamma regression", 'Gamma(link = "log")', "mean ratio"
+    kind = combinations.GAMMA
+
+    def row_terms(self, actual: Floats, linear: Floats) -> RowTerms:
+        logs = np.clip(np.log(actual) - linear, -_FARTHEST, _FARTHEST / 2)
+        scores = np.expm1(logs)
+        return RowTerms(scores, np.ones(len(actual)), np.exp(logs), 2 * (scores - logs))
+
+    def faults(self, actual: Floats) -> tuple[Mask, str]:
+        return actual <= 0, (
+            "and a gamma response must be positive, neither zero nor negative. For amounts with "
+            'zeros, use family="poisson"'
+        )
+
+    def edges(self, actual: Floats) -> Floats:
+        return np.zeros(len(actual))
+
+    def constants(self, actual: Floats, weights: Floats) -> Floats:
+        return np.asarray(-weights * np.log(actual))
+
+    def log_likelihood(self, deviance: float, weight: float, constant: float) -> float:
+        """As in R, at the dispersion that is the mean deviance."""
+        if not deviance:
+            return math.inf
+        shape = weight / deviance
+        return constant + weight * (shape * math.log(shape) - math.lgamma(shape) - shape - 0.5)
+
+    def quantiles(self, mean: Floats, spread: Floats, unsure: Floats, share: float) -> Floats:
+        return _gamma_quantiles(mean, spread + unsure * (1 + spread), share)
+
+
+FAMILIES: dict[str, type[Family]] = {"binomial": Binomial, "poisson": Poisson, "gamma": Gamma}
 
 
 def name_of(family: Family) -> str:
