@@ -19,6 +19,7 @@ Feature = Literal[
     "anova",
     "importance",
     "diagnose",
+    "influence",
     "confidence intervals",
     "prediction intervals",
 ]
@@ -82,7 +83,12 @@ PENALTY = ModelKind(
     | _NO_ERRORS
     | _BIASED
     | _lacking(
-        f"{_SHRUNK}the formula without a penalty.", "tests", "anova", "importance", "diagnose"
+        f"{_SHRUNK}the formula without a penalty.",
+        "tests",
+        "anova",
+        "importance",
+        "diagnose",
+        "influence",
     ),
 )
 AUTO = ModelKind(
@@ -96,6 +102,7 @@ AUTO = ModelKind(
         "tests",
         "anova",
         "diagnose",
+        "influence",
     ),
 )
 # What an estimator has that repeats least squares with working weights, and claims no more.
@@ -104,7 +111,9 @@ REWEIGHTED = ModelKind(
     _UNSEARCHED
     | _AS_TERMS
     | _NO_ERRORS
-    | _lacking("Fit the formula by least squares for that.", "anova", "importance", "diagnose"),
+    | _lacking(
+        "Fit the formula by least squares for that.", "anova", "importance", "diagnose", "influence"
+    ),
 )
 BINOMIAL = ModelKind(
     'family="binomial"',
@@ -118,4 +127,14 @@ BINOMIAL = ModelKind(
 )
 POISSON = ModelKind('family="poisson"', _UNPENALISED | _UNSHARED)
 GAMMA = ModelKind('family="gamma"', _AS_TERMS | _UNPENALISED | _UNSHARED)
-KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON, GAMMA)
+HUBER = ModelKind(
+    'loss="huber"',
+    _UNSEARCHED
+    | _AS_TERMS
+    | _NO_ERRORS
+    | _UNSHARED
+    | _lacking(
+        "Diagnose the fit by least squares, or see this one's weights with influence.", "diagnose"
+    ),
+)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON, GAMMA, HUBER)

@@ -21,6 +21,7 @@ CALLS = {
     'family="binomial"': (linmod.fit, "I(y > 1) ~ x{}", {"family": "binomial"}),
     'family="poisson"': (linmod.fit, "y ~ x{}", {"family": "poisson"}),
     'family="gamma"': (linmod.fit, "y ~ x{}", {"family": "gamma"}),
+    'loss="huber"': (linmod.fit, "y ~ x{}", {"loss": "huber"}),
 }
 
 
@@ -46,6 +47,7 @@ TRIALS = {
     "anova": lambda kind: made(kind).anova().terms[0].p_value < 0.05,
     "importance": lambda kind: made(kind).importance().terms[0].share,
     "diagnose": lambda kind: made(kind).diagnose(ROWS).n,
+    "influence": lambda kind: made(kind).influence(ROWS)["residual"].std(),
     "confidence intervals": lambda kind: made(kind).predict_interval(ROWS, "confidence")[0, 2],
     "prediction intervals": lambda kind: made(kind).predict_interval(ROWS)[0, 2],
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import polars as pl
 
@@ -101,6 +101,7 @@ def fit_each(
     *,
     by: str,
     family: FamilyName | None = None,
+    loss: Literal["huber"] | None = None,
     weights: str | None = None,
     se: defaults.StandardErrors = defaults.SE,
     lags: int | None = None,

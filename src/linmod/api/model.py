@@ -261,7 +261,7 @@ class Model(Fitted):
         """A row for each row of the training data, with nulls where the fit did not use it."""
         from linmod.diagnostics.residuals import influence
 
-        self._fit.require("diagnose", "influence")
+        self._fit.require("influence", "influence")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             return influence(self._fit, opener(train, self._columns))
 

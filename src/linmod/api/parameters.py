@@ -43,6 +43,7 @@ MEANINGS = {
     "max_relative_rmse": "The largest acceptable RMSE, as a share of the response's mean size.",
     "family": 'The response\'s distribution, where least squares does not suit it: "binomial" for '
     'yes or no, "poisson" for counts and for amounts with zeros, or "gamma" for positive amounts.',
+    "loss": '"huber" gives less weight to the rows that lie far from the fit.',
     "penalty": "Shrinks the coefficients of the standardised columns: the larger, the more. There "
     "are then no p-values.",
     "l1_ratio": "The lasso's share of the penalty, from 0 for ridge to 1 for the lasso. The method "

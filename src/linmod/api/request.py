@@ -51,6 +51,7 @@ class Request:
     lump: int | None = None
     # The method
     family: str | None = None
+    loss: str | None = None
     penalty: float | None = None
     l1_ratio: float | None = None
     method: str = defaults.METHOD
@@ -119,14 +120,23 @@ class Request:
 
     @cached_property
     def unpenalised(self) -> Estimator:
-        """What fits a given set of terms."""
-        if self.family is None:
-            return LeastSquares()
-        from linmod.estimators.families import FAMILIES
-        from linmod.estimators.glm import Glm
+        """What fits a given set of terms. Each is imported by the job that needs it."""
+        asked: list[Estimator] = []
+        if self.family is not None:
+            from linmod.estimators.families import FAMILIES
+            from linmod.estimators.glm import Glm
 
-        check_choice("family", self.family, get_args(FamilyName))
-        return Glm(FAMILIES[self.family]())
+            check_choice("family", self.family, get_args(FamilyName))
+            asked.append(Glm(FAMILIES[self.family]()))
+        if self.loss is not None:
+            from linmod.estimators.huber import Huber
+
+            check_choice("loss", self.loss, ["huber"])
+            asked.append(Huber())
+        if len(asked) > 1:
+            first, second = (one.kind.name for one in asked[:2])
+            raise LinmodError(f"{first} does not work with {second}. Leave one of them out.")
+        return asked[0] if asked else LeastSquares()
 
     def _selector(self) -> Selector:
         from linmod.selection.penalized import Tuning

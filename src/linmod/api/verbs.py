@@ -1,7 +1,7 @@
 """The verbs that take a table. Those that make a model only build a request."""
 
 from collections.abc import Iterable, Sequence
-from typing import Unpack
+from typing import Literal, Unpack
 
 from linmod import defaults
 from linmod.api.model import Model
@@ -21,6 +21,7 @@ def fit(
     data: Data,
     *,
     family: FamilyName | None = None,
+    loss: Literal["huber"] | None = None,
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
@@ -64,6 +65,7 @@ def cross_validate(
     folds: int | str = defaults.FOLDS,
     seed: int = defaults.SEED,
     family: FamilyName | None = None,
+    loss: Literal["huber"] | None = None,
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
@@ -96,6 +98,7 @@ def select(
     method: defaults.SelectionMethod = defaults.METHOD,
     by: defaults.Criterion | None = None,
     family: FamilyName | None = None,
+    loss: Literal["huber"] | None = None,
     enter: float = defaults.ENTER,
     remove: float = defaults.REMOVE,
     penalties: Iterable[float] | None = None,

@@ -144,9 +144,10 @@ def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
 
 
 def _figures(fits: RowFits) -> list[pl.DataFrame]:
-    return [
-        pl.DataFrame(vars(row_figures(fits)), nan_to_null=True).drop("actual", "weight", "pearson")
-    ]
+    method, names = fits.model.method, ["fitted", "residual"]
+    names += ["leverage", "standardized", "studentized", "cooks_distance"] * method.has_leverages
+    figures = {name: values for name, values in vars(row_figures(fits)).items() if name in names}
+    return [pl.DataFrame(figures | method.row_figures(fits.residuals), nan_to_null=True)]
 
 
 def _used(chooser: Chooser, batch: Batch) -> tuple[Ints, Mask]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from linmod.diagnostics.finding import Finding
 from linmod.diagnostics.residuals import Scan, outlier_limit
-from linmod.errors import counted
+from linmod.errors import counted, option
 from linmod.evaluation.fit import Fit
 from linmod.io.batch import places
 
@@ -57,7 +57,10 @@ def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[F
         f"The model misses {counted(scan.outliers, 'row')} by far, in standard errors: "
         f"{named}. That is {share:.1%} of its squared error."
     )
-    return rows, [Finding("outliers", severity, sentence, "", tuple(row.row for row in rows))]
+    remedy = ""
+    if fit.has_sums_of_squares and fit.has_hat_matrix and not (fit.robust or fit.search):
+        remedy = f"For a fit that gives such rows less weight, give {option('loss', 'huber')}."
+    return rows, [Finding("outliers", severity, sentence, remedy, tuple(row.row for row in rows))]
 
 
 def check_influence(scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:

@@ -81,6 +81,7 @@ class Method:
     has_leverages = False  # whether `working` gives the rows that its bread was made of
     intervals_from_folds = True  # otherwise from the distribution that it assumes
 
+    interval_note = "Prediction intervals come from out-of-fold errors."
     known_scale = False  # whether sigma is no estimate, so that tests go by z and chi-squared
     response: Response | None = None  # where the method fixes it
     remarks: tuple[str, ...] = ()  # on the fit of a fold. Each follows "2 of the folds".
@@ -102,6 +103,10 @@ class Method:
         rows = encode(model.design, batch)
         fitted, residuals = model.fitted_and_residuals(rows)
         return WorkingRows(rows, fitted, residuals * rows.root_weights)
+
+    def row_figures(self, residuals: Floats) -> dict[str, Floats]:
+        """Further columns for `influence`, from the weighted residuals."""
+        return {}
 
     def refit(self, problem: Problem) -> LinearModel:
         """Another design by the same method, for a diagnosis to try."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod import defaults
 from linmod.design.design import INTERCEPT
-from linmod.errors import LinmodError, check_share, quoted
+from linmod.errors import LinmodError, check_share, option, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
 from linmod.inference.coefficients import coefficients
@@ -112,7 +112,14 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
             )
         return undecided("significance", f"{subject} has no F test: {why}.")
     if fit.provenance.has_copies and not (test.over or fit.provenance.unit):
-        return undecided("significance", "This file has no test that allows for its copied rows.")
+        return undecided("significance", "This model has no test that allows for its copied rows.")
+    if (unit := fit.provenance.unit) and not (
+        fit.method.has_leverages or (fit.robust and fit.robust.cluster)
+    ):
+        way_out = f" Give {option('cluster', unit)}." * fit.can("robust errors")
+        return undecided(
+            "significance", f"These errors take the rows of one {unit} for independent.{way_out}"
+        )
     name, value, degrees = test.as_told
     order_p, df = fit.training.order_p_value, f"{degrees} degrees of freedom"
     p, told = test.p_value, _p_of_draws(test.p_value) if test.over else p_text(test.p_value)

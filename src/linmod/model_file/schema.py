@@ -9,6 +9,7 @@ from typing import Any
 
 from linmod.estimators.families import FAMILIES, name_of
 from linmod.estimators.glm import MaximumLikelihood
+from linmod.estimators.huber import HuberLoss, Place
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.parts import (
     LEAST_SQUARES,
@@ -100,6 +101,15 @@ _LIKELIHOOD = record(
 )
 _METHOD = variants(
     family=(MaximumLikelihood, _LIKELIHOOD),
+    huber=(
+        HuberLoss,
+        record(
+            HuberLoss,
+            sigma=NUMBER,
+            n_downweighted=COUNT,
+            downweighted=list_of(record(Place, file=TEXT, row=COUNT)),
+        ),
+    ),
     least_squares=(OrdinaryLeastSquares, record(lambda: LEAST_SQUARES)),
     reweighting=(Reweighting, record(Reweighting, name=TEXT, sigma=NUMBER)),
     penalty=(Penalty, record(Penalty, strength=NUMBER, l1_ratio=NUMBER, candidates=list_of(TEXT))),

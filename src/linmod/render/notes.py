@@ -28,7 +28,7 @@ _MANY_LEVELS = 10
 def notes_of(fit: Fit, *, coding: bool = True) -> list[str]:
     """Without `coding`, not those that only explain a table of coefficients."""
     own = [*_undefined(fit), *_errors(fit)] if fit.has_inference else []
-    intervals = ["Prediction intervals come from out-of-fold errors."] * bool(fit.out_of_fold)
+    intervals = [fit.method.interval_note] * bool(fit.out_of_fold)
     own += filter(None, [" ".join([*fit.method.notes, *intervals])])
     columns = [*_left_out(fit), *(_coding(fit) if coding else fit.design.notes)]
     return [*_rows(fit), *_of_panels(fit, coding=coding), *columns, *own]

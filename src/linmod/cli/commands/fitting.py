@@ -68,6 +68,7 @@ def _searching(parser: Parser) -> None:
 def _fitting(parser: Parser) -> None:
     add = Group(parser, "model").add
     add("--family", "NAME", f"{', '.join(get_args(FamilyName))}; by default, least squares")
+    add("--loss", "NAME", "huber, to give outliers less weight")
     add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
     add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=fold_scheme)
