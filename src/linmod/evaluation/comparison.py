@@ -13,6 +13,7 @@ from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.aliasing import absorbed_columns, not_identified
 from linmod.estimators.caveats import caveats_in_table
+from linmod.estimators.f_test import f_test
 from linmod.evaluation import inputs
 from linmod.evaluation.comparison_layout import Row, TableLayout, rows_of
 from linmod.evaluation.evaluation import OriginalUnits, metrics_on_test, original_units
@@ -22,7 +23,6 @@ from linmod.evaluation.testing import Tested
 from linmod.formula import Term
 from linmod.formula.nodes import Chain, Constant, Name, Node
 from linmod.inference.coefficients import Coefficient, coefficients
-from linmod.inference.f_test import f_test
 from linmod.io.writing import StrPath, check_outputs
 from linmod.result import Result, in_render
 from linmod.transforms import Transform

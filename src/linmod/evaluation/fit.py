@@ -16,6 +16,7 @@ from linmod.design import encode
 from linmod.design.design import Design
 from linmod.design.encoding import Encoded
 from linmod.design.sample import Provenance
+from linmod.estimators.f_test import deviance_test, f_test
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest
 from linmod.estimators.response import Transformed
@@ -40,7 +41,6 @@ from linmod.evaluation.metrics import (
     sampled,
 )
 from linmod.inference.covariance import Covariance, with_covariance
-from linmod.inference.f_test import deviance_test, f_test
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
 from linmod.io import Batch, Table
 from linmod.merging import merged

@@ -8,10 +8,10 @@ import numpy as np
 from linmod import defaults
 from linmod.design.design import INTERCEPT
 from linmod.errors import LinmodError, check_share, option, quoted
+from linmod.estimators.f_test import why_untested
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
 from linmod.inference.coefficients import coefficients
-from linmod.inference.f_test import why_untested
 from linmod.inference.sign_flips import DRAWS
 from linmod.validation.loop import Validation
 

@@ -16,9 +16,9 @@ from linmod.design.variables import Containment
 from linmod.errors import LinmodError, listing, option, quoted
 from linmod.estimators.caveats import caveats_of
 from linmod.estimators.contrasts import effects_along, recoded_root
+from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.estimators.model import LinearModel, aic, log_likelihood
-from linmod.inference.f_test import f_test, why_untested
 from linmod.inference.grid import Part, batch_of
 from linmod.inference.predictors import level_column
 from linmod.linalg import Root, Subset

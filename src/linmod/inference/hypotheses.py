@@ -19,9 +19,9 @@ from linmod.design import Design
 from linmod.errors import LinmodError, check_share, listing, nearest, quoted
 from linmod.estimators.caveats import caveats
 from linmod.estimators.contrasts import contrasts, joint_effects
+from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.model import LinearModel
 from linmod.inference.coefficients import Estimates
-from linmod.inference.f_test import f_test, why_untested
 from linmod.result import Result
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])"

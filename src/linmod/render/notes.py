@@ -10,11 +10,11 @@ from linmod.design.variables import Factor
 from linmod.errors import counted, listing
 from linmod.estimators.aliasing import absorbed_columns, aliases, not_identified
 from linmod.estimators.caveats import unadjusted
+from linmod.estimators.f_test import why_untested
 from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import SAMPLED
 from linmod.formula.nodes import Name
-from linmod.inference.f_test import why_untested
 from linmod.io.description import shown
 from linmod.render import after_search_view
 from linmod.render.numbers import fixed

@@ -23,6 +23,7 @@ from linmod.design.design import Design
 from linmod.design.sample import Sample
 from linmod.errors import LinmodError
 from linmod.estimators.estimator import Estimator
+from linmod.estimators.f_test import deviance_test, f_test
 from linmod.estimators.families import Family
 from linmod.estimators.glm import Glm, Totals, working_at
 from linmod.estimators.model import LinearModel
@@ -30,7 +31,6 @@ from linmod.estimators.parts import FTest, Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
 from linmod.formula.terms import Term
-from linmod.inference.f_test import deviance_test, f_test
 from linmod.linalg.subset import Root, Subset, root_of
 from linmod.linalg.summary import Summary
 from linmod.selection.scope import Scope, Settings

@@ -17,11 +17,11 @@ from linmod.backends import Threads
 from linmod.design.design import Design
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, quoted
+from linmod.estimators.f_test import too_few_clusters
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
 from linmod.estimators.model import LinearModel
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
-from linmod.inference.f_test import too_few_clusters
 from linmod.linalg.factor import triangle_of
 
 _MOST_WAITING = 2**24  # cells in pieces that are not yet added up
