@@ -137,4 +137,14 @@ HUBER = ModelKind(
         "Diagnose the fit by least squares, or see this one's weights with influence.", "diagnose"
     ),
 )
-KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON, GAMMA, HUBER)
+INSTRUMENTS = ModelKind(
+    "instruments",
+    _UNSEARCHED
+    | _UNSHARED
+    | _lacking(
+        "Its summary has the tests of the instruments. Diagnose each stage by least squares.",
+        "diagnose",
+        "influence",
+    ),
+)
+KINDS = (LEAST_SQUARES, PENALTY, AUTO, BINOMIAL, POISSON, GAMMA, HUBER, INSTRUMENTS)

@@ -22,6 +22,7 @@ CALLS = {
     'family="poisson"': (linmod.fit, "y ~ x{}", {"family": "poisson"}),
     'family="gamma"': (linmod.fit, "y ~ x{}", {"family": "gamma"}),
     'loss="huber"': (linmod.fit, "y ~ x{}", {"loss": "huber"}),
+    "instruments": (linmod.fit, "y ~ 1{} | x ~ z", {}),
 }
 
 

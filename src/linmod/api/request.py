@@ -102,6 +102,7 @@ class Request:
         if self.verb == "auto":
             from linmod.selection.auto.procedure import Automating
 
+            self.unpenalised.kind.require("penalties", "auto")
             return Automating()
         return self._selector() if self.verb == "select" else self._estimator()
 
@@ -133,6 +134,10 @@ class Request:
 
             check_choice("loss", self.loss, ["huber"])
             asked.append(Huber())
+        if self.parsed.first_stage:
+            from linmod.estimators.instruments import TwoStageLeastSquares
+
+            asked.append(TwoStageLeastSquares())
         if len(asked) > 1:
             first, second = (one.kind.name for one in asked[:2])
             raise LinmodError(f"{first} does not work with {second}. Leave one of them out.")

@@ -117,6 +117,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     levels = {name for node in split_effects(formula.predictors)[1] for name in node.sources}
     # Folds that go forward in time have seen the earlier dates, and every unit's earlier rows.
     seen = {roles.time, roles.unit} if roles.decide and roles.time else set()
+    levels |= {name for side in formula.first_stage for name in side.sources}
     taken = {*formula.response.sources, *({*roles.columns} - seen), *levels}
     names = [spelling.get(position, name) for position, name in enumerate(header.names)]
     dot = [name for name in names if name not in taken] if has_dot(formula) else []
@@ -210,8 +211,8 @@ def with_timeline(plan: Plan) -> Plan:
 def _with_words_settled(formula: Formula, dataset: Dataset) -> Formula:
     """A word such as pi is a column where one has exactly that name, and else a constant."""
     names = WORDS.keys() & {*dataset.header.names, *formula.columns}
-    sides = [with_columns(side, names) for side in (formula.response, formula.predictors)]
-    formula = Formula(*sides)
+    sides = [with_columns(side, names) for side in formula.sides]
+    formula = Formula(sides[0], sides[1], tuple(sides[2:]))
     for word in (node for side in sides for node in side.walk() if isinstance(node, Word)):
         if word.word in names or isinstance(word.value, str) or not math.isfinite(word.value):
             continue
@@ -313,6 +314,8 @@ def _refusal(
 
 def _without(formula: Formula, columns: Collection[str]) -> str | None:
     """None where nothing would be left to fit."""
+    if formula.first_stage:  # or where other terms would make another study
+        return None
     refused = set(columns)
     named = expand(formula, [])
     using = {text for text, node in named.variables.items() if refused & set(node.sources)}

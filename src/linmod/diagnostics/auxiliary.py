@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from linmod.estimators.problem import with_enough_digits
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
-from linmod.linalg import Block, Root, Summary, root_of, summarize
+from linmod.linalg import Root, Summary, root_of, summarize
 from linmod.merging import merged
 from linmod.transforms.dates import DatePart
 
@@ -102,19 +102,10 @@ def _summaries(
     scaled = residuals / encoded.root_weights / model.sigma
     squares, last = (scaled * encoded.root_weights) ** 2, block.width + len(added)
     if weights is not None:
-        wide = _widened(block, added)
+        wide = block.widened(added)
         return (
             summarize(wide, scaled, weights, precise=precise),
             summarize(wide, squares, None, precise=precise),
         )
-    both = summarize(_widened(block, [*added, (scaled,)]), squares, None, precise=precise)
+    both = summarize(block.widened([*added, (scaled,)]), squares, None, precise=precise)
     return tuple(both.take(np.append(np.arange(last), response)) for response in (last, last + 1))
-
-
-def _widened(block: Block, added: Sequence[tuple[Floats, ...]]) -> Block:
-    return replace(
-        block,
-        width=block.width + len(added),
-        positions=np.append(block.positions, block.width + np.arange(len(added))),
-        dense=(*block.dense, *added),
-    )

@@ -134,7 +134,8 @@ def absorb(
 def _level_for_every_row(nodes: Sequence[Node]) -> TooFewRows:
     return TooFewRows(
         f"The effects of {_names(nodes)} have a level for every row, so nothing is left to "
-        "fit. After |, name columns whose values repeat, such as a firm or a year."
+        "fit. After |, name columns whose values repeat, such as a firm or a year. For "
+        "instruments, write y ~ x | educ ~ z."
     )
 
 

@@ -82,6 +82,7 @@ class Method:
     intervals_from_folds = True  # otherwise from the distribution that it assumes
 
     interval_note = "Prediction intervals come from out-of-fold errors."
+    doubt: str | None = None  # why its tests cannot be relied on
     known_scale = False  # whether sigma is no estimate, so that tests go by z and chi-squared
     response: Response | None = None  # where the method fixes it
     remarks: tuple[str, ...] = ()  # on the fit of a fold. Each follows "2 of the folds".

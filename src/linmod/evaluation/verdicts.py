@@ -154,7 +154,8 @@ def significance(fit: Fit, standards: Standards) -> Verdict:
         sentence = f"{subject} is significant: {name} = {figure(value)}, {told}."
     plain = order_p is None and in_summary
     return doubted(
-        Verdict("significance", PASS, "significant", p, sentence, plain), doubt_of(fit, alpha)
+        Verdict("significance", PASS, "significant", p, sentence, plain),
+        fit.method.doubt or doubt_of(fit, alpha),
     )
 
 

@@ -18,7 +18,7 @@ from linmod.formula.nodes import WORDS, Call, Chain, Constant, Dot, Name, Node, 
 Binder = Callable[[str, Sequence[tuple[str | None, Node]]], Node]
 
 _GRAMMAR = r"""
-    formula: either ("~" either)?
+    formula: either ("~" either ("~" either)?)?
     ?either: both (OR both)*
     ?both: negation (AND negation)*
     ?negation: NOT negation -> unary | comparison
@@ -70,6 +70,7 @@ _HABITS = {
     "=": "Write ~ after the response, and == to compare.",
     "%": "Write %% for a remainder, and %/% to divide without one.",
     "/": "Write %/% to divide without a remainder.",
+    "~": "Instruments come last, without brackets, as in y ~ x | educ ~ z1 + z2.",
     "{": "Put arithmetic inside I(), as in I(x^2).",
 }
 _HOW_TO_WRITE = "Write y ~ a + b, and put a name with spaces or signs in backticks: `list price`."
@@ -78,15 +79,21 @@ _HOW_TO_WRITE = "Write y ~ a + b, and put a name with spaces or signs in backtic
 @dataclass(frozen=True)
 class Formula:
     response: Node
-    predictors: Node
+    predictors: Node  # with any effects after |
+    first_stage: tuple[Node, ...] = ()  # what is instrumented, and the instruments
+
+    @property
+    def sides(self) -> tuple[Node, ...]:
+        return self.response, self.predictors, *self.first_stage
 
     @property
     def text(self) -> str:
-        return f"{self.response.text} ~ {self.predictors.text}"
+        stage = " ~ ".join(side.text for side in self.first_stage)
+        return f"{self.response.text} ~ {self.predictors.text}{stage and ' | ' + stage}"
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.response.sources + self.predictors.sources))
+        return tuple(dict.fromkeys(name for side in self.sides for name in side.sources))
 
 
 def _shallow(node: Node) -> Node:
@@ -211,7 +218,26 @@ def parse(text: str, bind: Binder) -> Formula:
         response = _words_as_names(response, in_calls=True)
     if not response.inputs or Dot() in response.walk():
         raise LinmodError(f"The response {quoted(response.text)} must name a column of the data.")
+    if predictors[1:]:
+        return _with_instruments(response, *predictors)
     return Formula(response, predictors[0] if predictors else Dot())
+
+
+def _with_instruments(response: Node, middle: Node, instruments: Node) -> Formula:
+    if not (isinstance(middle, Chain) and middle.operators[0] == "|"):
+        raise LinmodError(
+            "What is instrumented comes after a |. With no other terms, write "
+            f"{response.text} ~ 1 | {middle.text} ~ {instruments.text}."
+        )
+    *parts, instrumented = middle.operands
+    if isinstance(instruments, Chain) and instruments.operators[0] == "|":
+        raise LinmodError("Instruments come last, after any effects: y ~ x | firm | educ ~ z.")
+    if Dot() in (*instrumented.walk(), *instruments.walk()):
+        raise LinmodError(
+            "`.` cannot stand for instruments, or for what they instrument. Name them."
+        )
+    predictors = Chain(tuple(parts), middle.operators[1:]) if parts[1:] else parts[0]
+    return Formula(response, predictors, (instrumented, instruments))
 
 
 def parse_expression(text: str, bind: Binder, *, saved: bool = False) -> Node:

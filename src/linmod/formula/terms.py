@@ -24,6 +24,9 @@ class Terms:
     variables: dict[str, Node]
     offsets: tuple[Node, ...]
     absorbed: tuple[Node, ...] = ()  # the effects after |
+    # Both are among the terms of the rows that are fitted. A fitted model has only the first.
+    instrumented: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -43,11 +46,18 @@ class Terms:
         return tuple(":".join(term) for term in self.terms)
 
     @property
+    def exogenous(self) -> tuple[Term, ...]:
+        staged = {*self.instrumented, *self.instruments}
+        return tuple(term for term in self.terms if term not in staged)
+
+    @property
     def text(self) -> str:
-        parts = [*([] if self.intercept else ["0"]), *self.labels]
+        parts = [*([] if self.intercept else ["0"]), *map(":".join, self.exogenous)]
         parts += [offset.text for offset in self.offsets]
         effects = " + ".join(node.text for node in self.absorbed)
-        return f"{self.response.text} ~ {' + '.join(parts) or '1'}{effects and ' | ' + effects}"
+        sides = (" + ".join(map(":".join, one)) for one in (self.instrumented, self.instruments))
+        after = filter(None, [effects, " ~ ".join(sides) if self.instrumented else ""])
+        return " | ".join([f"{self.response.text} ~ {' + '.join(parts) or '1'}", *after])
 
     def only(self, terms: Iterable[Term]) -> Terms:
         kept = tuple(terms)
@@ -60,13 +70,52 @@ def expand(formula: Formula, dot: Sequence[str]) -> Terms:
     """The terms of a formula in which `.` stands for the columns `dot`."""
     expansion = _Expansion(dot)
     predictors, absorbed = split_effects(formula.predictors)
-    sets = expansion.terms(predictors, adding=True)
-    texts = list(expansion.nodes)
-    terms = (tuple(texts[index] for index in sorted(one)) for one in sorted(sets, key=len))
-    offsets = tuple(expansion.offsets.values())
+    groups = [expansion.terms(predictors, adding=True)]
     intercept = expansion.intercept or bool(absorbed)  # any effect holds a constant
+    groups += [expansion.terms(side, adding=True) for side in formula.first_stage]
+    texts, offsets = list(expansion.nodes), tuple(expansion.offsets.values())
+    ordered = (
+        [tuple(texts[index] for index in sorted(one)) for one in sorted(sets, key=len)]
+        for sets in groups
+    )
+    terms, *stage = ([t for t in own if t != (formula.response.text,)] for own in ordered)
     whole = Terms(formula.response, intercept, (), expansion.nodes, offsets, absorbed)
-    return whole.only(term for term in terms if term != (formula.response.text,))
+    if not stage:
+        _check_not_ivreg(plain := whole.only(terms))
+        return plain
+    instrumented, instruments = tuple(stage[0]), tuple(t for t in stage[1] if t not in terms)
+    if twice := [":".join(term) for term in instrumented if term in (*terms, *instruments)]:
+        raise LinmodError(
+            f"{twice[0]} is instrumented, so it cannot be an instrument or stand before the | too. "
+            "Name it once, as in y ~ x | educ ~ z."
+        )
+    if not (instrumented and instruments):
+        raise LinmodError(
+            "Name a term to instrument, and an instrument that is none of the other terms, as in "
+            "y ~ x | educ ~ z."
+        )
+    whole = replace(whole, instrumented=instrumented, instruments=instruments)
+    return whole.only([*terms, *instrumented, *instruments])
+
+
+def _check_not_ivreg(terms: Terms) -> None:
+    """R's ivreg lists all the exogenous terms after the |, where they would be read as effects.
+
+    A term on both sides shows that, as its own effect would absorb it. One that is there for an
+    interaction does not.
+    """
+    right = [node.text for node in terms.absorbed]
+    crossed = {text for term in terms.terms if term[1:] for text in term}
+    shared = [label for label in terms.labels if label in right]
+    instrumented = [label for label in terms.labels if label not in shared]
+    instruments = [label for label in right if label not in shared]
+    if instrumented and instruments and (alone := [one for one in shared if one not in crossed]):
+        stage = f"{' + '.join(instrumented)} ~ {' + '.join(instruments)}"
+        raise LinmodError(
+            f"{alone[0]} stands on both sides of the |, as with the instruments of R's ivreg. "
+            f"For those, write {terms.response.text} ~ {' + '.join(shared)} | {stage}. To absorb "
+            "an effect for each of its values, take it out of the terms."
+        )
 
 
 def split_effects(side: Node) -> tuple[Node, tuple[Node, ...]]:
@@ -76,8 +125,9 @@ def split_effects(side: Node) -> tuple[Node, tuple[Node, ...]]:
     terms, effects, *more = side.operands
     if more:
         raise LinmodError(
-            "A formula takes one |, before the effects: y ~ x | firm + year. linmod fits no "
-            "instrumental variables."
+            "Effects stand after one |, as in y ~ x | firm + year. For instruments, end with a ~ "
+            f"between them and what they instrument: y ~ {terms.text} | {effects.text} ~ "
+            f"{more[0].text}."
         )
     is_sum = isinstance(effects, Chain) and set(effects.operators) == {"+"}
     found = [_effect(one) for one in (effects.children if is_sum else [effects])]
@@ -101,7 +151,8 @@ def _effect(node: Node) -> Node:
             return node
     raise LinmodError(
         f"{quoted(node.text)} cannot be an effect. After |, name columns and join them with +, as "
-        "in y ~ x | firm + year, or cross two with a colon. Put a condition inside I()."
+        "in y ~ x | firm + year, or cross two with a colon. Put a condition inside I(). For "
+        "instruments, write y ~ x | educ ~ z."
     )
 
 

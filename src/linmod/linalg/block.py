@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -71,6 +71,15 @@ class Block:
                 grouped.append(Grouped(own[own >= 0], codes[group.codes], group.values))
         dense = tuple(self.dense[at] for at in np.flatnonzero(places >= 0).tolist())
         return Block(self.size, len(columns), places[places >= 0], dense, tuple(grouped))
+
+    def widened(self, added: Sequence[tuple[Floats, ...]]) -> Block:
+        """With further dense columns at the end."""
+        return replace(
+            self,
+            width=self.width + len(added),
+            positions=np.append(self.positions, self.width + np.arange(len(added))),
+            dense=(*self.dense, *added),
+        )
 
     def matrix(self, rows: Rows) -> Floats:
         """Rows x columns, with the constant. A slice must give both its ends."""

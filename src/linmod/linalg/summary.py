@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.linalg.doubled import Doubled, Real, rounded
+from linmod.linalg.doubled import Doubled, Real, rounded, zeros_as
 
 
 class Gram(NamedTuple):
@@ -151,6 +151,20 @@ class CrossProducts(Summary):
     def in_float64(self) -> CrossProducts:
         weight, mean, matrix = map(rounded, (self.weight, self.mean, self.matrix))
         return replace(self, weight=weight, mean=mean, matrix=matrix)
+
+    def with_sums(self, sums: Floats) -> CrossProducts:
+        """With a further column for each row of weights on the columns less `origin`."""
+        width, size = len(self.origin), len(self.origin) + len(sums)
+        mean, matrix = zeros_as(self.mean, size), zeros_as(self.matrix, (size, size))
+        mean[:width], matrix[:width, :width] = self.mean, self.matrix
+        for at, own in enumerate(sums, width):
+            weights = np.pad(own[1:], (1, len(sums)))
+            across = (matrix * weights).sum(1)
+            mean[at], across[at] = (mean * weights).sum(0), (across * weights).sum(0)
+            matrix[at], matrix[:, at] = across, across
+        magnitude = np.append(self.magnitude, (np.abs(sums) @ np.sqrt(self.magnitude)) ** 2)
+        origin = np.append(self.origin, sums[:, 0])
+        return replace(self, origin=origin, mean=mean, magnitude=magnitude, matrix=matrix)
 
     @property
     def squares(self) -> Floats:

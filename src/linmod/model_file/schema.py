@@ -11,6 +11,7 @@ from linmod.estimators.families import FAMILIES, name_of
 from linmod.estimators.glm import MaximumLikelihood
 from linmod.estimators.huber import HuberLoss, Place
 from linmod.estimators.inference import RobustErrors
+from linmod.estimators.instruments import FirstStage, TwoStage
 from linmod.estimators.parts import (
     LEAST_SQUARES,
     Automatic,
@@ -99,7 +100,15 @@ _LIKELIHOOD = record(
     log_likelihood=NUMBER,
     steps=COUNT,
 )
+_TWO_STAGE = record(
+    TwoStage,
+    sigma=NUMBER,
+    first_stage=list_of(record(FirstStage, name=TEXT, test=F_TEST, conditional_f=NUMBER)),
+    wu_hausman=optional(F_TEST),
+    sargan=optional(F_TEST),
+)
 _METHOD = variants(
+    instruments=(TwoStage, _TWO_STAGE),
     family=(MaximumLikelihood, _LIKELIHOOD),
     huber=(
         HuberLoss,
