@@ -11,17 +11,24 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from linmod.arrays import EPS, Floats
+from linmod.arrays import EPS, Floats, Mask
 from linmod.combinations import ModelKind
+from linmod.design.absorbed import level_keys
+from linmod.design.design import Design
 from linmod.design.encoding import Encoded, Reweighted, Working, encode
+from linmod.design.sample import Sample
 from linmod.errors import FitError, TooFewRows, counted, listing
+from linmod.estimators.absorbing import rows_where
 from linmod.estimators.estimator import Estimator
 from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, WorkingRows
 from linmod.estimators.problem import Problem, least_squares
+from linmod.formula.terms import Term
 from linmod.io.batch import Batch
+from linmod.merging import merged
 
 _MOST_STEPS = 100
 # A step that moves no row's sum by more than this is followed by one of about its square.
@@ -101,6 +108,26 @@ class Glm(Estimator):
     def takes_labels(self) -> bool:  # type: ignore[override]
         return self.family.is_probability
 
+    def rows_for(self, sample: Sample) -> Sample:
+        """A level of an absorbed effect whose responses are all 0 has an infinite effect."""
+        design, table = sample.design, sample.table
+        if not design.terms.absorbed:
+            return sample
+        inner = table.reduce(
+            partial(_levels_inside, self.family, design), merged, "Checking levels"
+        )
+        kept = rows_where(
+            table, partial(_among, design, [pl.concat(one).unique() for one in inner])
+        )
+        if not 0 < kept.height < table.height:
+            return sample
+        note = (
+            f"Left out {counted(table.height - kept.height, 'row')} of the absorbed levels in which "
+            f"{design.terms.response.text} is always 0. They say nothing of the terms, and get no "
+            "prediction."
+        )
+        return replace(sample, table=replace(kept, notes=(*kept.notes, note)))
+
     def fit(self, problem: Problem) -> LinearModel:
         if problem.only:
             return self.solved(problem)
@@ -157,7 +184,7 @@ class Glm(Estimator):
         exact = sums.pearson <= EPS**1.5 * sums.noise
         pearson, deviance = (0.0, 0.0) if exact else (sums.pearson, max(sums.deviance, 0.0))
         sigma = 1.0 if known else math.sqrt(pearson / df)
-        remarks = ("had outcomes that the terms separate, and so some probabilities of 0 or 1",)
+        remarks = ("had training rows whose outcome the model tells for certain",)
         method = MaximumLikelihood(self.family, steps, deviance, sigma, remarks=remarks * separated)
         return replace(step, method=method, response=self.family)
 
@@ -190,13 +217,14 @@ class Glm(Estimator):
         ranked, blamed = sorted(sizes, key=sizes.__getitem__, reverse=True), list(sizes)
         suspects = ranked[:_MOST_BLAMED]
         growing = [suspects[:count] for count in range(2, len(suspects) + 1)]
-        for tried in [*([one] for one in suspects), *growing]:
+        effects: list[list[Term]] = [] if problem.shares_design else [[]]
+        for tried in [*effects, *([one] for one in suspects), *growing]:
             some = [term for term in sizes if any({*term} <= {*one} for one in tried)]
             with suppress(KeyError):  # those terms alone would have other columns
                 if found := self._separated(problem.of_terms(some), mean):
                     blamed, error = [term for term in sizes if term in tried], found
                     break
-        names = [":".join(term) for term in blamed]
+        names = [":".join(term) for term in blamed] or [one.text for one in design.terms.absorbed]
         factors = any(name in design.factors for term in blamed for name in term)
         way_out = (
             "Pool the levels that have one outcome only, as with lump=, or leave"
@@ -252,6 +280,18 @@ def _totals(family: Family, rows: Encoded) -> Totals:
 def _deviance_at(family: Family, level: float, rows: Encoded) -> float:
     linear = rows.with_offset(np.full(rows.block.size, level))
     return float(family.row_terms(rows.observed, linear).deviances @ rows.root_weights**2)
+
+
+def _levels_inside(family: Family, design: Design, batch: Batch) -> tuple[list[pl.Series], ...]:
+    rows = design.evaluator(batch)
+    inside = family.edges(rows.number(design.terms.response)) == 0
+    return tuple([level_keys(node, rows).filter(inside).unique()] for node in design.terms.absorbed)
+
+
+def _among(design: Design, levels: Sequence[pl.Series], batch: Batch) -> Mask:
+    keys = (level_keys(node, design.evaluator(batch)) for node in design.terms.absorbed)
+    found = [one.is_in(own.implode()).to_numpy() for one, own in zip(keys, levels, strict=True)]
+    return np.asarray(np.logical_and.reduce(found))
 
 
 @dataclass(frozen=True)
