@@ -278,7 +278,7 @@ def test_saved_and_loaded(tmp_path):
     [
         ("y ~ x | firm", {"penalty": 0.1}, "factor(firm)"),
         ("y ~ x | firm + year", {"se": "HC3"}, "HC1"),
-        ("y ~ x | firm | z", {}, "instrumental"),
+        ("y ~ x | firm | z", {}, "y ~ x | firm ~ z"),
         ("y ~ x + (1 | firm)", {}, "random effects"),
         ("y ~ x | firm * year", {}, "cannot be an effect"),
         ("y ~ x | firm:year", {}, "a level for every row"),

@@ -156,11 +156,11 @@ class Fitted(Result):
         **reading: Unpack[ReadArguments],
     ) -> dict[str, Figure]:
         """The report's plots, by name."""
-        from linmod.api import reporting
+        from linmod.api import plotting
 
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
             opened, trial = self._opened(opener, train, test)
-            return reporting.figures(self._subject(trial), opened or opener(train, ()))
+            return plotting.figures(self._subject(trial), opened or opener(train, ()))
 
     @documented
     def report(

@@ -86,6 +86,8 @@ MEANINGS = {
     "century": "Two-digit years lie in the hundred years from this one, such as 1930.",
     "serial_dates": "Columns whose numbers are a spreadsheet's serial numbers for dates.",
     "sheet": "A workbook's sheet, by name or by number from 1.",
+    "table": "The table or view to read from a database.",
+    "query": "In place of table, a query whose result is the table.",
     "header": "The row that holds the column names, as an editor counts; False if none does.",
     "rows": "The first and last row of data, as an editor counts, such as [4, 23]. A last row "
     "of None reads to the end.",

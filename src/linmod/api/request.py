@@ -50,6 +50,7 @@ class Request:
     missing: str | None = None
     lump: int | None = None
     # The method
+    selector: Selector | None = None  # where the verb makes its own
     family: str | None = None
     loss: str | None = None
     penalty: float | None = None
@@ -99,11 +100,9 @@ class Request:
 
     @cached_property
     def procedure(self) -> Estimator | Selector:
-        if self.verb == "auto":
-            from linmod.selection.auto.procedure import Automating
-
-            self.unpenalised.kind.require("penalties", "auto")
-            return Automating()
+        if self.selector:
+            self.unpenalised.kind.require("penalties", self.verb)
+            return self.selector
         return self._selector() if self.verb == "select" else self._estimator()
 
     def _estimator(self) -> Estimator:

@@ -134,6 +134,8 @@ def add_reading(parser: Parser) -> None:
     add("--sep", "CHAR", "the separator, such as ; or tab")
     add("--encoding", "NAME", "such as cp1252")
     add("--sheet", "NAME", "a workbook's sheet, by name or number")
+    add("--table", "NAME", "a database's table or view")
+    add("--query", "SQL", "or a query that gives the table")
     add("--header", "ROW", "the row that holds the column names", type=int)
     add("--no-header", None, "name the columns V1, V2, ...", dest="header", action="store_false")
     add("--rows", "FIRST,LAST", "the rows that hold the observations", type=row_range)

@@ -122,9 +122,9 @@ class Glm(Estimator):
         if not 0 < kept.height < table.height:
             return sample
         note = (
-            f"Left out {counted(table.height - kept.height, 'row')} of the absorbed levels in which "
-            f"{design.terms.response.text} is always 0. They say nothing of the terms, and get no "
-            "prediction."
+            f"Left out {counted(table.height - kept.height, 'row')} of the absorbed levels in "
+            f"which {design.terms.response.text} is always 0. They say nothing of the terms, and "
+            "get no prediction."
         )
         return replace(sample, table=replace(kept, notes=(*kept.notes, note)))
 

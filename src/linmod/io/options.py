@@ -43,6 +43,8 @@ class ReadArguments(TypedDict, total=False):
     sep: str | None
     encoding: str | None
     sheet: str | int | None
+    table: str | None
+    query: str | None
     header: int | bool | None
     rows: Sequence[int | None] | None
 
@@ -69,6 +71,8 @@ class ReadOptions:
     sep: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    table: str | None = None
+    query: str | None = None
     header: int | None = None  # or False, or True for the row that is found
     rows: tuple[int, int | None] | None = None
     had_decimal_comma: bool = False  # in training, so that 2.500 in new data is in doubt
@@ -131,6 +135,7 @@ class ReadOptions:
     def lasting(self, *, decimal_comma: bool, units: Sequence[Unit] = ()) -> ReadOptions:
         """What a model keeps for new data: the meaning of -999 outlives one file's layout."""
         kept = replace(self, decimal=None, sep=None, encoding=None, sheet=None, header=None)
+        kept = replace(kept, table=None, query=None)
         return replace(kept, rows=None, had_decimal_comma=decimal_comma, units=tuple(units))
 
     def adding(self, name: str, value: str) -> str:

@@ -1,13 +1,13 @@
 """The commands. None of these modules loads a numeric library until its command runs."""
 
-from linmod.cli.commands import fitting, judging, predicting
+from linmod.cli.commands import auto, fitting, judging, predicting
 
 COMMANDS = {
     command.name: command
     for command in (
         fitting.FIT,
         fitting.SELECT,
-        fitting.AUTO,
+        auto.AUTO,
         judging.EVALUATE,
         predicting.PREDICT,
         predicting.EXPORT,

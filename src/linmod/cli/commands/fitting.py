@@ -132,28 +132,3 @@ SELECT = Command(
     (_searching, _fitting, add_verdicts),
     partial(train, "select"),
 )
-
-
-def _flags(parser: Parser) -> None:
-    add = Group(parser, "model").add
-    add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
-    add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
-    add("--folds", "FOLDS", f"a count ({defaults.AUTO_FOLDS}), a column, or none", type=fold_scheme)
-    add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
-    add("--weights", "COLUMN", "precision weights")
-    add("--unit", "COLUMN", "keep the rows of each patient, firm or the like in one fold")
-    add("--time", "COLUMN", "validate and hold out forward in time")
-    add("--missing", "HOW", "indicate the gaps (the default), or drop rows with gaps")
-    add("--lump", "N", f"pool levels with fewer rows than this ({defaults.AUTO_LUMP})", type=int)
-    add("--details", None, "print every row and figure")
-    add("--save", "FILE", "write the model, as JSON")
-    add("--report", "FILE", "write a report, as HTML")
-
-
-AUTO = Command(
-    "auto",
-    "Make a readable model, with curves and interactions where they help.",
-    "FORMULA FILE...",
-    (_flags, add_verdicts),
-    partial(train, "auto"),
-)

@@ -25,7 +25,15 @@ FORMATS = {
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "statistical": (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"),
 }
-LAYOUT_OPTIONS = ("sep", "encoding", "sheet", "header", "rows")  # each applies to some formats
+LAYOUT_OPTIONS = (
+    "table",
+    "query",
+    "sep",
+    "encoding",
+    "sheet",
+    "header",
+    "rows",
+)  # each applies to some formats
 
 # A command sets this, since it may open one pipe twice: to fit, and then to report.
 pipe_copies: ContextVar[dict[str, IO[bytes]]] = ContextVar("pipe_copies")
