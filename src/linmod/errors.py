@@ -15,6 +15,7 @@ _MOST_CHOICES = 20
 _MOST_PROBLEMS = 6
 _NO_SLIPS = {"aicc"}  # look like one, and are the name of something else
 _PLAIN_NAME = re.compile(r"(?:[^\W\d_]|\.(?!\d))[\w.]*")
+_PASSWORD = re.compile(r"(?is)(\w://[^/:]*:).*(?=@)|(\w?password=)\S*[^\s'\",.)\]]")
 _RESERVED = {"TRUE", "FALSE", "."}
 
 
@@ -22,7 +23,7 @@ class LinmodError(ValueError):
     """A refusal. Its message is one line that names the cause and the way out."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(printable(message))
+        super().__init__(printable(without_password(message)))
 
 
 class FitError(LinmodError):
@@ -65,8 +66,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def without_password(text: str) -> str:
+    """With stars for the password of any database's URL in it."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
+
+
 def quoted(value: object) -> str:
-    text = str(value)
+    text = without_password(str(value))
     return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
 
 

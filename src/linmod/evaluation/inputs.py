@@ -110,6 +110,15 @@ def term_sums(model: LinearModel, encoded: Encoded) -> Floats:
     return by_term(model, encoded.block.sums(encoded.root_weights**2))
 
 
+def unweighted_term_sums(model: LinearModel, encoded: Encoded) -> Floats:
+    """The same without weights or absorbed effects. Empty where the model's means are those."""
+    design = model.design
+    if encoded.weights is None or not design.intercept:
+        return np.zeros(0)
+    block = encoded.coded_for(design.without_effects if design.absorbed else design).block
+    return by_term(model, block.sums(np.ones(block.size)))
+
+
 def by_term(model: LinearModel, columns: Floats) -> Floats:
     products = columns[: model.design.width] * model.estimates
     return np.array([products[span.start : span.stop].sum() for span in model.design.spans])
