@@ -17,6 +17,8 @@ def chunk(kind, rows, columns, seed):
         x, effects = (x + random.normal(size=rows)) / np.sqrt(2), effects / 10
     data = {"y": effects @ x + random.normal(size=rows)}
     data |= {f"x{index}": column for index, column in enumerate(x)}
+    if kind == "events":
+        data["y"] = 1.0 * (random.logistic(size=rows) < effects @ x / 2)
     if kind == "curved":  # bends and interactions, on a log scale
         data["y"] += np.sin(2 * x[1]) + x[0] * x[2] + np.abs(x[3]) + x[4] * np.tanh(x[5])
         data["y"] = np.exp(data["y"] / 5)

@@ -1,7 +1,9 @@
 """Seeded trials of intervals and p-values where a search, clusters or noise strain them.
 
-The docs' figures:  python tests/rate_trials.py
+The docs' figures:  python tests/rate_trials.py [WORDS OF A TITLE]
 """
+
+import sys
 
 import numpy as np
 from helpers import gaussian
@@ -78,7 +80,71 @@ def short_panel(named):
 
 
 # Each trial, with the least and the greatest share that is right.
+def slope_covered(make, formula="y ~ x", **options):
+    """`make` gives rows in which x has a coefficient of 0.5."""
+
+    def trial(seed):
+        model = linmod.fit(formula, make(np.random.default_rng(seed)), **options)
+        _, _, low, high = model.confint().row(-1)
+        return [low <= 0.5 <= high]
+
+    return trial
+
+
+def overdispersed(random, rows=300):
+    """Counts whose variance is four times their mean."""
+    x = random.normal(size=rows)
+    return {"x": x, "y": random.negative_binomial(np.exp(1 + x / 2) / 3, 1 / 4)}
+
+
+def events(random, rows=300):
+    x = random.normal(size=rows)
+    return {"x": x, "y": random.logistic(size=rows) < x / 2 - 0.5}
+
+
+def confounded(random, rows=300):
+    z, hidden, noise = random.normal(size=(3, rows))
+    return {"z": z, "x": z + hidden + noise, "y": (z + hidden + noise) / 2 + hidden}
+
+
+def fresh_covered(make, **options):
+    def trial(seed):
+        random = np.random.default_rng(seed)
+        model, fresh = linmod.fit("y ~ x", make(random), **options), make(random)
+        return [model.evaluate(fresh).test.coverage]
+
+    return trial
+
+
+def amounts(random, rows=300):
+    x = random.normal(size=rows)
+    return {"x": x, "y": random.gamma(2, np.exp(x / 2))}
+
+
+def heavy_tailed(random, rows=300):
+    x = random.normal(size=rows)
+    return {"x": x, "y": x / 2 + random.standard_t(2, rows)}
+
+
 TRIALS = {
+    **{
+        f"intervals of a slope cover, for {title}": (trial, 0.93, 0.97)
+        for title, trial in {
+            "overdispersed counts": slope_covered(overdispersed, family="poisson"),
+            "logistic data": slope_covered(events, family="binomial"),
+            "gamma amounts": slope_covered(amounts, family="gamma"),
+            "heavy tails under Huber's loss": slope_covered(heavy_tailed, loss="huber"),
+            "a strong instrument": slope_covered(confounded, "y ~ 1 | x ~ z"),
+        }.items()
+    },
+    # A count cannot be split, so its intervals cover more.
+    "prediction intervals cover counts": (
+        fresh_covered(overdispersed, family="poisson"),
+        0.95,
+        0.99,
+    ),
+    "the same for gamma amounts": (fresh_covered(amounts, family="gamma"), 0.94, 0.96),
+    "the same under Huber's loss": (fresh_covered(heavy_tailed, loss="huber"), 0.94, 0.96),
     "intervals cover after backward selection on 50 x 25": (covered(50, 25), 0.93, 0.97),
     "the same on 100 x 50": (covered(100, 50), 0.93, 0.97),
     "the same on 100 x 50, with no folds": (covered(100, 50, folds=None), 0.93, 1),
@@ -108,6 +174,6 @@ def outcomes(name, runs=200):
 
 
 if __name__ == "__main__":
-    for title in TRIALS:
-        found = outcomes(title)
+    for title in filter(lambda name: "".join(sys.argv[1:]) in name, TRIALS):
+        found = outcomes(title, 500)
         print(f"{np.mean(found):6.1%} of {len(found):4}  {title}", flush=True)

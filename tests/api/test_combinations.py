@@ -25,6 +25,7 @@ ROWS = pl.DataFrame(
         "firm": [f"f{number}" for number in UNIT],
         "t": TIME,
         "fold": UNIT % 3,
+        "shift": (UNIT + TIME) % 4,
     }
 )
 ROWS = ROWS.with_columns(
@@ -50,6 +51,13 @@ KINDS = {
         method: ("y ~ x * g + z + open", {"method": method})
         for method in ("backward", "forward", "stepwise", "best", "lasso", "ridge")
     },
+    "poisson": ("y ~ x * g + z + open", {"family": "poisson"}),
+    "absorbed poisson": ("y ~ x * g + z + open | shift", {"family": "poisson"}),
+    "gamma": ("y ~ x * g + z + open", {"family": "gamma"}),
+    "logistic": ("I(y > 28) ~ t + g + z + open", {"family": "binomial"}),
+    "searched gamma": ("y ~ x * g + z + open", {"family": "gamma", "method": "backward"}),
+    "huber": ("y ~ x * g + z + open", {"loss": "huber"}),
+    "instruments": ("y ~ g + z + open | x ~ I(x^2) + sqrt(x)", {}),
     "auto": ("y ~ x + g + z + open", {"method": "auto"}),
 }
 OPTIONS = {
@@ -60,11 +68,11 @@ OPTIONS = {
     "cluster": {"cluster": "firm", "weights": "w"},
     "HAC": {"se": "HAC", "time": "t", "unit": "firm"},
 }
-SHRUNK = ("penalised", "lasso", "ridge", "auto")
+CLASSICAL = ("penalised", "lasso", "ridge", "auto", "huber")
 CELLS = [
     (kind, option)
     for kind, option in itertools.product(KINDS, OPTIONS)
-    if kind not in SHRUNK or option in ("nothing", "weights", "gaps")
+    if kind not in CLASSICAL or option in ("nothing", "weights", "gaps")
 ]
 
 
@@ -82,9 +90,10 @@ def made(kind, option, rows, formula=None):
 
 def answers(model, rows, training=None):
     """To every question, without the names that it was asked in."""
+    interval = "confidence" if model.to_dict().get("family") == "binomial" else "prediction"
     found = {
-        "predictions": np.nan_to_num(model.predict_interval(rows).to_numpy()).tolist(),
-        "rmse": model.evaluate(rows[::2]).test.rmse if "lag" not in model.formula else 0,
+        "predictions": np.nan_to_num(model.predict_interval(rows, interval).to_numpy()).tolist(),
+        "mse": model.evaluate(rows[::2]).test.mse if "lag" not in model.formula else 0,
     }
     questions = {
         "means": lambda: model.means("g").to_dict()["means"],
@@ -113,7 +122,8 @@ def test_order_units_names_sources_and_saving_change_nothing(kind, option, tmp_p
     model.save(tmp_path / "m.json")
     assert answers(linmod.load(tmp_path / "m.json"), ROWS) == want
 
-    changed = ROWS.with_columns(pl.col("x") * 1024, pl.col("w") * 4).rename({"z": "z 2"})
+    heavier = 1 if kind == "logistic" else 4  # whose weights count trials
+    changed = ROWS.with_columns(pl.col("x") * 1024, pl.col("w") * heavier).rename({"z": "z 2"})
     shuffled = changed.sample(fraction=1, shuffle=True, seed=1)
     other = made(kind, option, shuffled, KINDS[kind][0].replace("z", "`z 2`"))
     assert_matches(answers(other, changed, shuffled) | {"anova": want["anova"]}, want, 1e-6)

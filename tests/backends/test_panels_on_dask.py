@@ -55,3 +55,20 @@ def test_groups_match_one_machine_to_ten_digits(client, data):
     want = linmod.fit_each("y ~ x + z", PANEL, by="region")
     assert_matches(got.to_dict(), want.to_dict(), 1e-10)
     assert_matches(figures(got.groups[3]["model"]), figures(want.groups[3]["model"]), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("I(y > 0) ~ x + kind", {"family": "binomial", "cluster": "firm", "folds": 2}),
+        ("exp(y / 9) ~ x + z | firm", {"family": "poisson"}),
+        ("y ~ x + kind", {"loss": "huber", "weights": "w"}),
+        ("y ~ kind | year | x ~ z + founded", {"se": "HC1"}),
+    ],
+)
+def test_other_estimators_match_one_machine(client, data, formula, options):
+    got, want = (
+        linmod.fit(formula, data, **options, scheduler=client),
+        linmod.fit(formula, PANEL, **options),
+    )
+    assert_matches(figures(got), figures(want), 1e-8)

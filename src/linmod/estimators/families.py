@@ -186,7 +186,10 @@ class Poisson(_LogLink):
     def row_terms(self, actual: Floats, linear: Floats) -> RowTerms:
         mean = np.exp(np.clip(linear, -_FARTHEST, _FARTHEST))
         errors = actual - mean
-        return RowTerms(errors, mean, mean, 2 * (special.xlogy(actual, actual / mean) - errors))
+        losses = special.xlogy(actual, actual / mean) - errors
+        if linear.min(initial=0.0) < -_FARTHEST:
+            losses += actual * np.maximum(-_FARTHEST - linear, 0.0)
+        return RowTerms(errors, mean, mean, 2 * losses)
 
     def faults(self, actual: Floats) -> tuple[Mask, str]:
         return actual < 0, (
@@ -218,7 +221,7 @@ class Gamma(_LogLink):
     kind = combinations.GAMMA
 
     def row_terms(self, actual: Floats, linear: Floats) -> RowTerms:
-        logs = np.clip(np.log(actual) - linear, -_FARTHEST, _FARTHEST / 2)
+        logs = np.minimum(np.log(actual) - linear, _FARTHEST / 2)
         scores = np.expm1(logs)
         return RowTerms(scores, np.ones(len(actual)), np.exp(logs), 2 * (scores - logs))
 

@@ -231,8 +231,7 @@ class Problem:
         if folds < 2 and not self.shares_design:
             raise TooFewRows(
                 "Fewer than two folds have rows whose absorbed effects the other folds can give. "
-                "Try another number of folds, a column of folds that cuts across the effects, or "
-                "time=."
+                "Use folds that cut across the effects' levels, or write the effects as terms."
             )
 
     def _check_folds(self) -> None:

@@ -225,6 +225,9 @@ def _residuals(
             smear = by_row @ row_weights
             level_smear = _smear_by_level(model.design, batch, by_row, row_weights)
         residuals = residuals if weights is None else residuals * encoded.root_weights
+        early = residuals[first]
+        if model.response.has_link and len(early):  # Pearson's, which have one variance
+            early = model.working(batch.slice(0, len(early))).residuals
         unknown = [name for name in model.design.inputs if name not in inputs]
         found.append(
             _Residuals(
@@ -249,7 +252,7 @@ def _residuals(
                 binned=binned(model, encoded, fitted, batch.start)
                 if model.has_sums_of_squares
                 else np.zeros(0),
-                first=[np.array([residuals[first], fitted[first], actual[first]])],
+                first=[np.array([early, fitted[first], actual[first]])],
             )
         )
     return tuple(found)

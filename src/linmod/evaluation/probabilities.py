@@ -100,4 +100,9 @@ def calibration(found: Reliability, worth: float, alpha: float) -> Verdict:
         return Verdict("calibration", FAIL, answer, slope, f"Probabilities are {answer}: {told}.")
     if low >= 1 / _SLOPE_RULED_OUT and high <= _SLOPE_RULED_OUT:
         return Verdict("calibration", PASS, "calibrated", slope, f"Calibrated: {told}.")
-    return undecided("calibration", f"Probabilities may be {answer}: {told}.", slope)
+    lead = (
+        f"Probabilities may be {answer}"
+        if abs(slope - 1) > reach
+        else "Too few rows to show calibration"
+    )
+    return undecided("calibration", f"{lead}: {told}.", slope)

@@ -105,6 +105,8 @@ def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str])
     numbers = {one.name for one in predictors.terms if not one.levels}
     if predictors.model.response.is_probability:
         yield "An effect is a change in the probability."
+    if predictors.model.response.has_link and design.terms.absorbed:
+        yield "The errors allow for the overall level, but not for that of each absorbed effect."
     if mixed := [one.name for one in predictors.terms if predictors.partners(one)]:
         yield f"The effects of {listing(mixed)} share a term with others, so can vary by row."
     tied = (text for text in design.factors if text not in predictors.given)

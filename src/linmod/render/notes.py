@@ -208,6 +208,12 @@ def _absorbed(fit: Fit) -> Iterator[str]:
             f"Absorbed effects: {counts}. R-squared counts them, and F does not. Within R-squared, "
             f"of what they leave, is {fixed(fit.within_r_squared, 4)}."
         )
+    terms, source = fit.design.terms, fit.provenance
+    numbers = all(fit.design.kinds[name] == "number" for name in terms.absorbed_columns)
+    could_instrument = numbers and 0 < len(terms.terms) <= len(terms.absorbed)
+    if could_instrument and fit.has_sums_of_squares and not (source.unit or source.time):
+        stage = f"{' + '.join(terms.labels)} ~ {' + '.join(absorbed.counts)}"
+        yield f"If you meant instruments, write {terms.response.text} ~ 1 | {stage}."
     if absorbed.n_alone:
         yield (
             f"Alone in a level: {counted(absorbed.n_alone, 'row')}, which the effects fit exactly. "
