@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import ROOT, assert_holds, assert_matches, refusal
+from helpers import ROOT, assert_holds, assert_matches, figures, refusal
 
 import linmod
 
@@ -353,3 +353,9 @@ def test_diagnose_advises_huber_for_outliers_and_it_predicts_the_other_rows_bett
     assert 'loss="huber"' in " ".join(one.remedy for one in plain.diagnose(rows).findings)
     resistant = linmod.fit("y ~ x", rows, loss="huber")
     assert resistant.evaluate(rows[3:]).test.rmse < plain.evaluate(rows[3:]).test.rmse
+
+
+def test_a_long_table_starts_from_some_of_its_rows_and_ends_at_the_same_fit(monkeypatch):
+    want = fitted("counts")
+    monkeypatch.setattr("linmod.estimators.glm._PILOT_ROWS", 25)
+    assert_matches(figures(fitted("counts")), figures(want), 1e-7)

@@ -14,7 +14,7 @@ import polars as pl
 
 from linmod.backends import Backend
 from linmod.design import load_for
-from linmod.errors import LinmodError, import_extra
+from linmod.errors import LinmodError, import_extra, without_password
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import Interval, check_interval, prediction_frame
 from linmod.evaluation.fit import Fit
@@ -99,7 +99,9 @@ def files_read(*tables: Data) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def _as_given(data: Data) -> list[str]:
     items = data if isinstance(data, list | tuple) else [data]
-    return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+    return [
+        without_password(os.fspath(item)) for item in items if isinstance(item, str | os.PathLike)
+    ]
 
 
 def rows_to_predict(

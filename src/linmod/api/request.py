@@ -14,7 +14,7 @@ import numpy as np
 from linmod import defaults
 from linmod.combinations import FamilyName, Feature
 from linmod.design.planning import Roles
-from linmod.errors import LinmodError, check_choice, check_count, option, quoted
+from linmod.errors import LinmodError, check_choice, check_count, option, quoted, without_password
 from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_penalty
 from linmod.estimators.estimator import Estimator, FromSummary
 from linmod.estimators.least_squares import LeastSquares
@@ -274,4 +274,5 @@ def call_text(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str
 def _typed(value: Any) -> str:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     value = value.item() if isinstance(value, np.generic) else value
+    value = without_password(value) if isinstance(value, str) else value
     return repr(value) if isinstance(value, str | int | float | None) else ""

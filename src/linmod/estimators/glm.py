@@ -28,6 +28,7 @@ from linmod.estimators.parts import Method, WorkingRows
 from linmod.estimators.problem import Problem, least_squares
 from linmod.formula.terms import Term
 from linmod.io.batch import Batch
+from linmod.linalg.factor import Imprecise
 from linmod.merging import merged
 
 _MOST_STEPS = 100
@@ -35,6 +36,7 @@ _MOST_STEPS = 100
 _SETTLED = 3e-5
 _FARTHEST = 1e6  # that a working response may lie from the sum of the terms
 _MOST_BLAMED = 6
+_PILOT_ROWS = 25_000
 
 Point = Sequence[tuple[float, LinearModel]]  # a weighted mean of some steps' sums of terms
 
@@ -132,6 +134,10 @@ class Glm(Estimator):
         if problem.only:
             return self.solved(problem)
         totals = self._checked_totals(problem)
+        if problem.table.height > 8 * _PILOT_ROWS and problem.shares_design and not problem.start:
+            with suppress(FitError, Imprecise):  # a fit of some rows saves two or three passes
+                pilot = self.solved(problem.thinned(_PILOT_ROWS), totals.mean)
+                problem = problem.starting_at(pilot)
         try:
             return self.completed(problem, self.solved(problem, totals.mean), totals)
         except Separated as error:

@@ -165,6 +165,12 @@ class Problem:
         """A copy that shares what has been worked out."""
         return self.knowing(start=start, rows=self.rows, _coded=self._coded)
 
+    def thinned(self, rows: int) -> Problem:
+        """About so many of all the rows, evenly spaced."""
+        step = self.table.height // rows
+        heights = [len(range(-one.start % step, one.height, step)) for one in self.table.partitions]
+        return Problem(self.design, self.table.filter(partial(_every, step), heights))
+
     def trainings(self) -> dict[int, tuple[int, ...]]:
         """Each fold that others can predict, with those others."""
         return self.splitter.trainings(self.folds) if self.splitter else {}
@@ -251,6 +257,12 @@ class Problem:
 
 def _in_folds(splitter: Splitter, folds: Sequence[int], batch: Batch) -> Mask:
     return np.isin(splitter.folds(batch), folds)
+
+
+def _every(step: int, batch: Batch) -> Mask:
+    keep = np.zeros(batch.size, dtype=bool)
+    keep[-batch.start % step :: step] = True
+    return keep
 
 
 def _encoded(task: Callable[[Encoded], R], design: Design, batch: Batch) -> R:

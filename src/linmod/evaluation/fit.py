@@ -30,6 +30,7 @@ from linmod.evaluation.inputs import (
     inputs_in_summary,
     sketch_of,
     term_sums,
+    unweighted_term_sums,
 )
 from linmod.evaluation.metrics import (
     ALL_ROWS_UP_TO,
@@ -64,6 +65,7 @@ class Training:
     original: Accuracy | None = None  # in the response's own units
     inputs: Mapping[str, Input] = field(default_factory=dict)
     term_means: tuple[float, ...] = ()  # what each term adds to the mean prediction
+    unweighted_term_means: tuple[float, ...] = ()  # the same, where precision weights change it
     sketch: Sketch | None = None  # never saved
     dependence: Dependence | None = None
     level_smearing: Mapping[str, Floats] = field(default_factory=dict)  # see `_level_smearing`
@@ -92,6 +94,7 @@ class _Residuals:
     residuals: list[Floats]
     inputs: InputTally
     term_sums: Floats
+    unweighted_sums: Floats
     binned: Floats
     first: list[Floats]  # the weighted residuals, fitted and actual values of the first rows
 
@@ -113,6 +116,7 @@ def training_figures(
             pairs=pairs_of(model.response, actual, joined(one.fitted), weights),
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
+            unweighted_term_means=tuple((one.unweighted_sums / model.n).tolist()),
             loo_mse=float(one.sums[2] / one.sums[1]) if one.sums[1] else None,
             level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
             sketch=sketch_of(model, one.binned) if model.has_sums_of_squares else None,
@@ -249,6 +253,7 @@ def _residuals(
                 residuals=[residuals[kept]],
                 inputs=InputTally.of(model.design, unknown, batch),
                 term_sums=np.zeros(0) if model.design.intercept else term_sums(model, encoded),
+                unweighted_sums=unweighted_term_sums(model, encoded),
                 binned=binned(model, encoded, fitted, batch.start)
                 if model.has_sums_of_squares
                 else np.zeros(0),

@@ -23,7 +23,9 @@ def _scoring(parser: Parser) -> None:
 
 def _signing_off(parser: Parser) -> None:
     add = Group(parser, "evaluation").add
-    add("--by", "COLUMN", "give the errors for each value of this column")
+    add(
+        "--by", "COLUMN", "give the errors for each value of a column, or of month(day) or the like"
+    )
     add("--report", "FILE", "write a report, as HTML; it needs no training file")
 
 
