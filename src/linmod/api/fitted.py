@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.parameters import documented
+from linmod.api.using import InUse
 from linmod.errors import LinmodError
 from linmod.evaluation.evaluation import (
     BesideFull,
@@ -24,7 +25,7 @@ from linmod.io.writing import StrPath, check_outputs
 from linmod.render import evaluation_view
 from linmod.render.blocks import Block
 from linmod.render.notes import notes_of
-from linmod.result import Result, plain
+from linmod.result import plain
 from linmod.selection.trace import Trace
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(Result):
+class Fitted(InUse):
     _fit: Fit
     _trial: Trial | None = None
     _standards: Standards = Standards()  # noqa: RUF009 (frozen)
@@ -140,7 +141,7 @@ class Fitted(Result):
     ) -> Evaluation:
         """Set training rows beside test rows, with verdicts. By default, the fit's own ones.
 
-        `by` names a column of the test rows, to give the errors for each of its values.
+        `by` is a column, or an expression such as "month(day)", to give the errors for each value.
         """
         standards = self._with_standards(alpha, max_relative_rmse)
         with opening(test, scheduler, reading, self._fit.provenance.options) as opener:
@@ -181,7 +182,7 @@ class Fitted(Result):
         `train` is the table that the model was fitted on. Without it, the report leaves out the
         checks and plots of the training residuals.
 
-        `by` names a column of the test rows, to give the errors for each of its values.
+        `by` is a column, or an expression such as "month(day)", to give the errors for each value.
         """
         from linmod.api import reporting
 
@@ -200,6 +201,7 @@ class Fitted(Result):
         dialect: Literal["sqlite", "duckdb", "postgres"] = "sqlite",
         *,
         keep_columns: str | Sequence[str] = (),
+        parts: bool = False,
     ) -> str:
         """A query that predicts each row of a table, and is NULL where `predict` gives none.
 
@@ -210,25 +212,28 @@ class Fitted(Result):
         `dialect` is "sqlite", "duckdb" or "postgres".
 
         `keep_columns` are columns of the table to put beside the predictions, such as its key.
+
+        `parts` adds the baseline and each term's part, as `explain` gives them.
         """
         from linmod.export import predictor, sql
 
         keep = [keep_columns] if isinstance(keep_columns, str) else keep_columns
         if not (isinstance(keep, list | tuple) and all(isinstance(name, str) for name in keep)):
             raise LinmodError('A query needs the names of its columns, as in keep_columns=["id"].')
-        return sql.query(
-            predictor.predictions(self._fit), table, dialect, keep, self._fit.provenance.headers
-        )
+        results = predictor.predictions(self._fit, parts=parts)
+        return sql.query(results, table, dialect, keep, self._fit.provenance.headers)
 
-    def to_excel(self, path: StrPath) -> None:
+    def to_excel(self, path: StrPath, *, parts: bool = False) -> None:
         """Write the coefficient table, and a sheet that predicts from what is typed into it.
 
         `path` is the file, whose name ends in .xlsx.
+
+        `parts` adds the baseline and each term's part, as `explain` gives them.
         """
         from linmod.export import workbook
 
         check_outputs([path], [*self._sources, self._file])
-        workbook.write(self._fit, path, notes_of(self._fit))
+        workbook.write(self._fit, path, notes_of(self._fit), parts=parts)
 
     def _with_standards(self, alpha: float | None, max_relative_rmse: float | None) -> Standards:
         given = {"alpha": alpha, "max_relative_rmse": max_relative_rmse}
@@ -241,8 +246,6 @@ class Fitted(Result):
         self, opener: Opener, data: Data, test: Data, by: str | None = None
     ) -> tuple[Dataset | None, Trial | None]:
         """The training rows, if given; and the figures on the test rows, or else the fit's own."""
-        if by is not None and not isinstance(by, str):
-            raise LinmodError("by= takes one column. To cross two, join them in a new column.")
         if by is not None and test is None:
             raise LinmodError(
                 "by= needs the test rows, which a model does not keep. Give them with it; for a "

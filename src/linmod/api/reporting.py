@@ -12,10 +12,12 @@ from linmod.api.fitted import Subject
 from linmod.api.plotting import figures_of, overview_of
 from linmod.diagnostics.diagnosis import diagnose
 from linmod.diagnostics.residuals import scan_rows, training_rows
+from linmod.errors import without_password
 from linmod.evaluation.evaluation import Evaluation
 from linmod.io import Dataset
+from linmod.io.files import is_url
 from linmod.io.writing import StrPath, write_text
-from linmod.render import report
+from linmod.render import report, use_plots
 from linmod.result import in_render
 
 # Matplotlib's settings belong to the process. A report sets its own, so one is drawn at a time.
@@ -41,21 +43,22 @@ def write(
             fit=fit,
             evaluation=evaluation,
             diagnosis=diagnosis,
-            figures=figures_of(subject, found, effects),
+            figures=figures_of(subject, found, effects) | use_plots.by_segment(evaluation),
             overview=effects,
             story=in_render(trace.view).story(trace) if (trace := subject.trace) else (),
             confirmed=subject.confirmed,
-            command=command or fit.provenance.call,
+            command=without_password(command or fit.provenance.call),
             paths=[*paths, *fit.provenance.paths, *_paths_in(command or "")],
         )
         write_text(path, report.page(contents))
 
 
 def _paths_in(command: str) -> list[str]:
-    """Those of its words that name a file, or one that is yet to be written."""
+    """Those of its words that name a database or a file, or one that is yet to be written."""
     with suppress(ValueError):  # it is no shell's command
         words = [
             word.split("=")[-1] if word[0] == "-" else word for word in shlex.split(command) if word
         ]
-        return [word for word in words if os.path.isdir(os.path.dirname(os.path.expanduser(word)))]
+        folders = {word: os.path.dirname(os.path.expanduser(word)) for word in words}
+        return [word for word in words if is_url(word) or os.path.isdir(folders[word])]
     return []

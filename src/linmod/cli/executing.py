@@ -12,7 +12,14 @@ from linmod.backends import backend
 from linmod.cli.arguments import all_flags, as_flags
 from linmod.cli.commands import COMMANDS
 from linmod.cli.parser import Options
-from linmod.errors import LinmodError, check_choice, check_count, import_extra, listing
+from linmod.errors import (
+    LinmodError,
+    check_choice,
+    check_count,
+    import_extra,
+    listing,
+    without_password,
+)
 from linmod.render.blocks import wording
 
 PATIENCE_SECONDS = 1.5
@@ -26,10 +33,14 @@ def execute(name: str, options: Options, words: Sequence[str]) -> int:
     check_choice("--format", form, ("text", "markdown", "latex", "html"))
     if as_json and form != "text":
         raise LinmodError("Give --json or --format, not both.")
-    printing_rows = name == "predict" and "output" not in options and sys.stdout.isatty()
+    if name == "explain":  # which prints rows, or a result for one row
+        options["form"] = "json" if as_json else form
+    lists_rows = name in ("predict", "explain") and "output" not in options
+    printing_rows = lists_rows and sys.stdout.isatty()
+    typed = shlex.join(["linmod", *map(without_password, words)])
     with _advice_as_flags():
         with progress_bar(quiet=printing_rows), _workers(options):
-            result = command.run(options, shlex.join(["linmod", *words]))
+            result = command.run(options, typed)
         if result is None:
             return 0
         if as_json:

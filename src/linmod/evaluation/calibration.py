@@ -18,7 +18,7 @@ from linmod.io.batch import places
 _BIAS_MATTERS, _BIAS_RULED_OUT = 0.1, 0.5  # in residual standard deviations
 _COVERAGE_MATTERS, _COVERAGE_RULED_OUT = 0.93, 0.85
 _BALANCED, _OVERFIT, _RULED_OUT = 1.1, 1.25, 1.5  # ratios of test to training RMSE
-_MOST_UNPREDICTED = 0.05
+MOST_UNPREDICTED = 0.05
 _INDICATE = 'For prediction alone, missing="indicate" keeps'
 
 
@@ -205,7 +205,7 @@ def completeness(fit: Fit, tested: Tested | None) -> Verdict:
         share = max(share, count / total)
         # Every series starts with rows that have none before them.
         first = tested.unpredicted.get("no earlier row", 0)
-        if count - first > _MOST_UNPREDICTED * total or 2 * count > total:
+        if count - first > MOST_UNPREDICTED * total or 2 * count > total:
             faults.append(
                 f"{count:,} of {counted(total, 'test row')} got no prediction, so the other "
                 f"verdicts speak only of the rest."

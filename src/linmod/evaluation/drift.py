@@ -11,20 +11,18 @@ import numpy as np
 from linmod import distributions
 from linmod.arrays import Floats
 from linmod.design.encoding import Encoded
-from linmod.errors import LinmodError, quoted
+from linmod.design.expressions import Grouping, Span
 from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import Input, by_term, inputs_in_summary
-from linmod.formula.nodes import Name
-from linmod.transforms import Evaluator
-from linmod.transforms.levels import MISSING, ordered
+from linmod.merging import merged
+from linmod.transforms.levels import MISSING
 
 _LEVEL = 0.01  # for all inputs together
 # An input has moved when it is clearly past one of these.
 _SHIFT_MATTERS = 0.2  # training standard deviations
 _SPREAD_MATTERS = 1.25  # times as wide, or as narrow
 _SHARE_MATTERS = 0.05  # of the rows at another level
-MOST_SEGMENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -124,26 +122,23 @@ class Segment:
     predicted: float
     actual_over_predicted: float
     log_loss: float  # of probabilities, which have no RMSE or MAE
+    # Shares in those own units, where the response keeps to one sign
+    mape: float
+    relative_bias: float
 
 
 @dataclass(frozen=True)
 class SegmentSums:
-    by: str | None
+    grouping: Grouping | None
     # Per label: rows, rows covered and weight; and weighted, the errors, their sizes and squares,
-    # the actual and predicted values, and the log losses.
+    # the actual and predicted values, the log losses, and the errors' shares of the actual values.
     table: dict[str, Floats]
-
-    def __post_init__(self) -> None:
-        if len(self.table) > MOST_SEGMENTS:
-            raise LinmodError(
-                f"{quoted(self.by)} has more than {MOST_SEGMENTS:,} values, which is the limit for "
-                "segments. Name a column of coarser groups."
-            )
+    spans: dict[str, Span]
 
     @classmethod
     def of(
         cls,
-        by: str | None,
+        grouping: Grouping | None,
         rows: Encoded,
         response: Response,
         pair: tuple[Floats, Floats],
@@ -151,28 +146,33 @@ class SegmentSums:
         covered: Floats,
     ) -> SegmentSums:
         """`pair` has the actual and predicted values, and `own` those in the response's units."""
-        if by is None:
-            return cls(None, {})
-        cells = Evaluator(rows.batch, {by: "text", **rows.design.kinds}, {})
-        labels = cells.label(Name(by)).fill_null(MISSING)
-        codes = labels.rank("dense").to_numpy().astype(np.intp) - 1
+        if grouping is None:
+            return cls(None, {}, {})
         errors, weights, losses = pair[1] - pair[0], rows.root_weights**2, response.losses(*pair)
         sizes = np.abs(errors) if losses is None else errors * np.nan
-        means = (errors, sizes, sizes**2, *own, errors * np.nan if losses is None else losses)
-        figures = (None, covered, weights, *(weights * one for one in means))
-        sums = np.array([np.bincount(codes, values) for values in figures]).T
-        return cls(by, dict(zip(labels.unique().sort(), sums, strict=True)))
+        means = [errors, sizes, sizes**2, *own, errors * np.nan if losses is None else losses]
+        means.append(np.abs(own[1] / own[0] - 1) if losses is None else sizes)
+        figures = np.array([np.ones(len(errors)), covered, weights, *(weights * np.array(means))])
+        groups = list(grouping.groups(rows.batch))
+        sums = {label: figures[:, places].sum(axis=1) for label, places, _ in groups}
+        return cls(grouping, sums, {label: span for label, _, span in groups})
 
     def merge(self, other: SegmentSums) -> SegmentSums:
-        both = {label: sums + self.table.get(label, 0) for label, sums in other.table.items()}
-        return SegmentSums(self.by, self.table | both)
+        table, spans = merged((self.table, self.spans), (other.table, other.spans))
+        if self.grouping:
+            self.grouping.check_count(len(table))
+        return SegmentSums(self.grouping, table, spans)
 
-    def segments(self) -> tuple[Segment, ...]:
+    def segments(self, *, shares: bool) -> tuple[Segment, ...]:
+        """`shares` is whether a percentage of the response means anything."""
         found = []
-        for label in ordered(self.table):
+        for label in self.grouping.in_order(self.spans) if self.grouping else ():
             (n, covered, weight), sums = self.table[label][:3].tolist(), self.table[label][3:]
-            bias, mae, mse, actual, predicted, loss = (sums / weight).tolist()
+            bias, mae, mse, actual, predicted, loss, mape = (sums / weight).tolist()
             ratio = actual / predicted if predicted > 0 and actual >= 0 else math.nan
             errors = math.sqrt(mse), mae, bias, covered / n
-            found.append(Segment(label, round(n), *errors, actual, predicted, ratio, loss))
+            mape = mape if shares and math.isfinite(mape) else math.nan
+            off = (predicted - actual) / abs(actual) if shares and actual else math.nan
+            means = actual, predicted, ratio
+            found.append(Segment(label, round(n), *errors, *means, loss, mape, off))
         return tuple(found)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -37,9 +38,12 @@ from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.merging import merged
-from linmod.result import Result
+from linmod.result import Result, in_render
 from linmod.transforms.response import in_own_units
 from linmod.validation.loop import ACTUAL_LAGS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _BOTH_SIGNS = "the response takes both signs, so a percentage of it means nothing"
 
@@ -92,6 +96,14 @@ class Evaluation(Result):
     within_levels: WithinLevels | None = None
     calibration: tuple[RiskGroup, ...] = ()  # of probabilities, on the test rows
     _probabilities: bool = False
+    _by_time: bool = False  # whether the segments are periods
+    _source: str = ""  # of the test rows
+
+    def plot(self) -> dict[str, Figure]:
+        """The error and the bias of each segment, as Matplotlib figures."""
+        if not self.segments:
+            raise LinmodError("There are no segments to plot. Evaluate with by=.")
+        return dict(in_render("use_plots:by_segment")(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +190,12 @@ def evaluate(
         within_levels=within,
         calibration=tested.reliability.groups if tested and tested.reliability else (),
         _probabilities=fit.response.is_probability,
+        _by_time=bool(tested and tested.by_time),
+        _source=f"the held-out part of {tested.source}"
+        if tested and held_out and fit.provenance.holdout
+        else tested.source
+        if tested
+        else "",
     )
 
 

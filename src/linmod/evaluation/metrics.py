@@ -51,6 +51,7 @@ class Accuracy:
     slope: float = math.nan  # of the actual values on the predictions; a model file omits it
     log_loss: float = math.nan
     of_probabilities: bool = False
+    mape: float = math.nan  # where no actual value is 0
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Tally:
         w = np.ones(len(actual)) if weights is None else weights
         squares = w * errors**2
         sums = [w.sum(), squares.sum(), w @ np.abs(errors), w @ errors, w @ np.abs(actual)]
-        sums += [w @ w, w @ squares, squares @ squares]
+        with np.errstate(all="ignore"):
+            sums += [w @ w, w @ squares, squares @ squares, w @ np.abs(errors / actual)]
         bounds = [actual.min(), predicted.min(), -actual.max(), -predicted.max()]
         weighted = None if weights is None else summarize(block, actual, weights)
         losses, plain = response.losses(actual, predicted), summarize(block, actual, None)
@@ -93,7 +95,7 @@ class Tally:
         )
 
     def accuracy(self) -> Accuracy:
-        weight, squares, sizes, errors, actual, ww, cross, fourths = self.sums.tolist()
+        weight, squares, sizes, errors, actual, ww, cross, fourths, shares = self.sums.tolist()
         mse, moments, products = squares / weight, self.weighted or self.plain, self.plain.products
         varies = self.bounds[:2] < -self.bounds[2:]
         with np.errstate(all="ignore"):
@@ -116,6 +118,7 @@ class Tally:
             slope=float(slope) if varies[1] else math.nan,
             log_loss=math.nan if self.loss is None else self.loss / weight,
             of_probabilities=self.loss is not None,
+            mape=shares / weight if math.isfinite(shares) else math.nan,
         )
 
 
@@ -260,6 +263,9 @@ class Metrics:
     # Of probabilities, whose mse is the Brier score
     log_loss: float = math.nan
     auc: float = math.nan
+    # Shares, where the response keeps to one sign
+    mape: float = math.nan
+    relative_bias: float = math.nan
 
 
 def metrics_of(
@@ -271,6 +277,7 @@ def metrics_of(
     df = 0 if predictors is None else n - predictors - 1
     predicted = accuracy.mean + accuracy.bias
     ratio = accuracy.mean / predicted if predicted > 0 and not accuracy.both_signs else math.nan
+    relative_bias = math.nan if accuracy.both_signs else accuracy.bias / size
     if accuracy.of_probabilities:
         undefined: dict[str, Any] = dict.fromkeys((one.name for one in fields(Metrics)), math.nan)
         return replace(
@@ -280,6 +287,7 @@ def metrics_of(
             bias=accuracy.bias,
             weighted=accuracy.weighted,
             actual_over_predicted=ratio,
+            relative_bias=relative_bias,
             log_loss=accuracy.log_loss,
             auc=ranks.auc if ranks else math.nan,
         )
@@ -291,6 +299,8 @@ def metrics_of(
         rmse=rmse,
         relative_rmse=rmse / size,
         relative_mae=accuracy.mae / size,
+        mape=math.nan if accuracy.both_signs else accuracy.mape,
+        relative_bias=relative_bias,
         bias=accuracy.bias,
         r_squared=1 - unexplained,
         adj_r_squared=1 - unexplained * (n - 1) / df if df > 0 else math.nan,

@@ -16,6 +16,7 @@ from linmod import defaults
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import encode, load_for
 from linmod.design.encoding import GAPS
+from linmod.design.expressions import Grouping, grouping_columns
 from linmod.design.survey import check_weights, usable
 from linmod.errors import LinmodError, listing
 from linmod.estimators.absorbing import for_held_out, rows_where
@@ -37,10 +38,11 @@ from linmod.evaluation.inputs import InputTally, term_sums
 from linmod.evaluation.metrics import Accuracy, Ranks, Tally, joined, pairs_of, sampled
 from linmod.evaluation.probabilities import Reliability
 from linmod.formula.nodes import Name, Node
-from linmod.io import Batch, ColumnRequest, Dataset, Table
+from linmod.io import Batch, Dataset, Table
 from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, hashes
 from linmod.resampling.splitters import split
+from linmod.transforms.response import in_own_units
 
 WORST_ROWS = 50
 _PLOTTED_ROWS = 600
@@ -81,6 +83,8 @@ class Tested:
     within: tuple[str, ...] = ()  # the absorbed effects that were taken from the test rows
     has_training_rows: bool = False
     reliability: Reliability | None = None  # of probabilities
+    by_time: bool = False  # whether the segments are periods
+    source: str = ""
 
     @property
     def own(self) -> Accuracy:
@@ -99,7 +103,7 @@ class _Job:
     means: tuple[float, float]  # of the training response, on its scale and in its own units
     total: int
     excluded: Ints  # positions of rows that another model cannot score
-    by: str | None
+    by: Grouping | None
     unit: str | None
     time: str | None
 
@@ -132,13 +136,10 @@ def load_test(fits: Sequence[Fit], dataset: Dataset, by: str | None = None) -> T
     needed = [n for fit in fits for n in (*fit.design.terms.response.inputs, *fit.design.inputs)]
     roles = [(fit.design.weights, fit.provenance.unit, fit.provenance.time) for fit in fits]
     optional = [name for names in roles for name in names if name]
-    also = {}
-    if by and any(by in design.kinds for design in designs):
-        needed.append(by)
-    elif by:
-        also = {by: ColumnRequest("text")}
+    known, also = grouping_columns(by, dataset, designs)
+    needed += known
     # Columns whose gaps dropped training rows serve only to know those rows again.
-    if idle := [n for one in designs for n in one.required if n not in (*needed, *optional, by)]:
+    if idle := [n for one in designs for n in one.required if n not in (*needed, *optional)]:
         with suppress(LinmodError):
             return load_for(designs, dataset, needed, [*optional, *idle], also=also)
     return load_for(designs, dataset, needed, optional, also=also)
@@ -148,14 +149,17 @@ def score_fit(fit: Fit, table: Table, by: str | None = None, excluded: Ints = _N
     training, source = fit.training, fit.provenance
     means = training.accuracy.mean, training.original.mean if training.original else 0.0
     unit, time = (name if name in table.types else None for name in (source.unit, source.time))
-    job = _Job(_for_rows(fit, table), means, table.height, excluded, by, unit, time)
+    grouping = Grouping.of(by, table, source.time)
+    job = _Job(_for_rows(fit, table), means, table.height, excluded, grouping, unit, time)
     with np.errstate(all="ignore"):
         found = table.reduce(partial(_score, job), merged, "Testing")
         if not found[0]:
             causes = listing(f"{reason} ({count:,})" for reason, count in found[1].most_common())
             raise LinmodError(f"No row of {table.name} can be scored: {causes}.")
         tested = _tested(fit, job, found, table.notes)
-    return replace(tested, has_training_rows=_has_training_rows(fit, table, tested.accuracy))
+    return replace(
+        tested, source=table.name, has_training_rows=_has_training_rows(fit, table, tested.accuracy)
+    )
 
 
 def _has_training_rows(fit: Fit, table: Table, test: Accuracy) -> bool:
@@ -328,7 +332,8 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
     plotted = np.union1d(plotted, np.argpartition(np.abs(actual - predicted), -worst)[-worst:])
     low, high = np.hstack(found.margins)
     inputs = found.inputs.inputs(fit.design)
-    within = job.model.design.absorbed.found_anew
+    within, response = job.model.design.absorbed.found_anew, fit.design.terms.response
+    has_shares = bool(original or fit.response.is_probability or in_own_units(response))
     return Tested(
         accuracy=own,
         ranks=pairs_of(fit.response, actual, predicted, weights).ranks,
@@ -344,8 +349,11 @@ def _tested(fit: Fit, job: _Job, result: _Found, notes: tuple[str, ...]) -> Test
         independent_rows=effective if job.unit or job.time else math.inf,
         mean_fit_variance=float(spread @ spread) if fit.has_inference else own.mse / fit.n,
         drift=drift_of(fit, inputs, found.term_sums / total, found.outside, own.n, effective),
-        by=job.by,
-        segments=found.segments.segments(),
+        by=job.by.text if job.by else None,
+        by_time=bool(job.by and job.by.is_time),
+        segments=found.segments.segments(
+            shares=has_shares and not (original or [own])[0].both_signs
+        ),
         worst=tuple(replace(row, squared_error=row.squared_error / total) for row in rows),
         plotted=(actual[plotted], predicted[plotted]),
         skipped=dict(skipped.most_common()),

@@ -1,6 +1,7 @@
-"""Predictions written as they are made: CSV, Parquet, or a Parquet file per partition."""
+"""Predictions written as they are made: CSV, Parquet, a workbook, or a file per partition."""
 
 import gzip
+import math
 import os
 import sys
 import tempfile
@@ -15,11 +16,19 @@ import polars as pl
 
 from linmod.errors import LinmodError, first_line, printable
 from linmod.io import Batch, Table
+from linmod.io.frames import as_strings
 from linmod.io.readers import FORMATS
-from linmod.io.writing import StrPath, replacing
+from linmod.io.writing import StrPath, put, replacing, workbook
 
 Maker = Callable[[Batch], pl.DataFrame]
 
+_SHOWN = {
+    pl.Date: "yyyy-mm-dd",
+    pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+    pl.Time: "hh:mm:ss",
+    pl.Duration: "[h]:mm:ss",
+}
+_INFINITE = (math.inf, -math.inf)
 _TEXT_ENDINGS = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".out")
 # What a spreadsheet would run, unless it is a bare number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -59,10 +68,13 @@ def _write(table: Table, make: Maker, path: StrPath) -> Written:
         return _write_csv(table.map(make, "Predicting"), sys.stdout.buffer, terminal=True)
     if not table.backend.local:
         return _write_partitions(table, make, Path(path))
+    if name.endswith(".xlsx"):
+        return _write_workbook(table, make, path)
     plain = Path(name.removesuffix(".gz"))
     if not (name.endswith(FORMATS["parquet"]) or plain.suffix in _TEXT_ENDINGS):
         raise LinmodError(
-            f"Cannot write {os.fspath(path)}. End its name in .csv, .tsv, .csv.gz or .parquet."
+            f"Cannot write {os.fspath(path)}. End its name in .csv, .tsv, .csv.gz, .parquet or "
+            ".xlsx."
         )
     frames = table.map(make, "Predicting")
     with replacing(path) as scratch, _polars_errors():
@@ -112,6 +124,38 @@ def _guarded(cells: pl.Series, terminal: bool) -> pl.Series:
     )
     shown = {cell: "\n".join(map(printable, cell.split("\n"))) for cell in odd}
     return cells.replace(shown) if shown else cells
+
+
+def _write_workbook(table: Table, make: Maker, path: StrPath) -> Written:
+    written = Written()
+    with workbook(path) as book:
+        sheet, bold = book.add_worksheet("Predictions"), book.add_format({"bold": True})
+        styles = {kind: book.add_format({"num_format": text}) for kind, text in _SHOWN.items()}
+        sheet.freeze_panes(1, 0)
+        for frame in table.map(make, "Predicting"):
+            if table.height >= 2**20 or frame.width > 2**14:
+                raise LinmodError(
+                    f"A sheet holds {2**20 - 1:,} rows of {2**14:,} columns, and these are "
+                    f"{table.height:,} of {frame.width:,}. Write .csv or .parquet."
+                )
+            for column, cells in enumerate(map(_for_sheet, frame)):
+                put(sheet, 0, column, cells.name, bold)
+                sheet.set_column(column, column, min(max(len(cells.name) + 2, 12), 40))
+                style = styles.get(cells.dtype.base_type())
+                for row, cell in enumerate(cells, written.rows + 1):
+                    put(sheet, row, column, str(cell) if cell in _INFINITE else cell, style)
+            written = written.merge(_counts(frame))
+    return written
+
+
+def _for_sheet(cells: pl.Series) -> pl.Series:
+    """As text, where a cell would lose digits or a time zone, or could not hold the value."""
+    kind = cells.dtype
+    if kind.is_nested() or kind in (pl.Binary, pl.Object):
+        return as_strings(cells.to_list()).alias(cells.name)
+    exact = kind.is_decimal() or kind.is_integer()
+    long = exact and (cells.cast(pl.Float64).abs() >= 1e15).any()
+    return cells.cast(pl.String) if long or getattr(kind, "time_zone", None) else cells
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> Written:

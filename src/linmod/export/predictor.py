@@ -16,6 +16,7 @@ from linmod.design.absorbed import FixedEffect
 from linmod.design.design import Design
 from linmod.design.variables import Factor, Numeric
 from linmod.errors import LinmodError, listing
+from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.export import arithmetic
 from linmod.export.arithmetic import Number, multiply
@@ -34,6 +35,7 @@ from linmod.export.expression import (
 from linmod.export.functions import in_case, rule_of
 from linmod.export.translator import Translator, refusal, spellings
 from linmod.formula.terms import crossed_parts
+from linmod.in_use.explanation import Decomposition
 from linmod.transforms import Transform
 from linmod.transforms.levels import MISSING, OTHER, loosely
 from linmod.transforms.response import ResponseTransform
@@ -58,8 +60,8 @@ class _Part(NamedTuple):
         return table
 
 
-def predictions(fit: Fit) -> dict[str, Expr]:
-    """`fit`, and `fit_original` where the response is a log or a root."""
+def predictions(fit: Fit, *, parts: bool = False) -> dict[str, Expr]:
+    """`fit`, and `fit_original` where the response is a log or a root; then any `parts`."""
     for node in fit.design.terms.nodes[1:]:
         for part in node.walk():
             if isinstance(part, Transform) and part.inputs:
@@ -69,17 +71,41 @@ def predictions(fit: Fit) -> dict[str, Expr]:
             "This model cannot be exported: its terms cancel so nearly that their plain sum would "
             "keep under six digits. Centre the inputs, as poly(x, 3) or scale(x) does."
         )
-    value, response = _Predictor(fit).linear(), fit.response
+    predictor = _Predictor(fit)
+    value = predictor.linear()
+    return _fits(fit.response, value) | (_explained(fit, predictor, value) if parts else {})
+
+
+def _explained(fit: Fit, predictor: "_Predictor", linear: Expr) -> dict[str, Expr]:
+    """As `explain` gives them."""
+    design, split, slopes = fit.design, Decomposition.of(fit), fit.equation.slopes
+    moved = slopes * (fit.means[:-1] - fit.equation.origin[:-1])
+    found = [constant(split.baseline)]
+    for span, shift in zip(design.spans, split.shifts, strict=True):
+        own = np.zeros(design.width)
+        own[span] = slopes[span]
+        found.append(predictor.sum(own, -float(shift + moved[span].sum())))
+    found += [predictor.rows.number(node).value for node in design.terms.offsets]
+    levels = effects(design, split.effect_weights, predictor.rows)
+    found += [one - mean for one, mean in zip(levels, split.effect_means, strict=True)]
+    found += [_limited(fit.response, linear) - linear] if split.is_limited else []
+    names = ["baseline", *split.inputs]
+    return {name: when(linear.is_known, one) for name, one in zip(names, found, strict=True)}
+
+
+def _limited(response: Response, value: Expr) -> Expr:
+    low, high = map(constant, response.limits)
+    return arithmetic.lesser(arithmetic.greater(value, low), high)
+
+
+def _fits(response: Response, value: Expr) -> dict[str, Expr]:
     if response.original:
         return {"fit": value, "fit_original": _mean(response.original, value)}
     if response.is_probability:
         against = arithmetic.exp(Number(arithmetic.lesser(-value, constant(700.0)))).value
         return {"fit": ONE / (against + 1)}
     if response.transform:
-        if not response.has_link:
-            low, high = map(constant, response.limits)
-            value = arithmetic.lesser(arithmetic.greater(value, low), high)
-        value = _mean(response.transform, value)
+        value = _mean(response.transform, value if response.has_link else _limited(response, value))
     return {"fit": value}
 
 
@@ -104,7 +130,7 @@ class _Predictor:
 
     def linear(self) -> Expr:
         design, slopes = self.design, self.equation.slopes
-        value = self._sum(slopes, float(self.equation.origin[-1]))
+        value = self.sum(slopes, float(self.equation.origin[-1]))
         offsets = [self.rows.number(node).value for node in design.terms.offsets]
         # A variable with no weight in the sum must still be one that the model can code.
         weighed = self._weighed(slopes)
@@ -199,7 +225,7 @@ class _Predictor:
             cell = cell * count + self._code(name)
         return lookup(cell, {float(at): one for at, one in enumerate(table.ravel().tolist())}, 0.0)
 
-    def _sum(self, weights: Floats, base: float = 0.0) -> Expr:
+    def sum(self, weights: Floats, base: float = 0.0) -> Expr:
         """base + weights . (x - origin). Only plain numbers are shifted in the expression."""
         origin, constants, terms = self.equation.origin, [base, weights[0]], []
         curves = self._curves(weights)
@@ -246,7 +272,7 @@ class _Predictor:
         slack = self.design.absorbed.slack[:-1]
         allowed.append(constant(float(np.abs(weights[1 : 1 + len(slack)]) @ slack)))
         parts = effects(self.design, np.append(-weights[1:], 0.0), self.rows)
-        return abs(total([self._sum(weights), *parts])) <= total(allowed)
+        return abs(total([self.sum(weights), *parts])) <= total(allowed)
 
 
 def _coding(factor: Factor, picks: range) -> Floats:

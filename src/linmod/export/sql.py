@@ -135,10 +135,15 @@ def query(
     if not isinstance(parts, list | tuple) or not parts or not all(parts):
         raise LinmodError(f"{quoted(table)} names no table. Give one such as sales or shop.sales.")
     for name in keep:
-        if name.casefold() in results:
+        if name.casefold() in map(str.casefold, results):
             raise LinmodError(
                 f"The query has its own column {name}. Leave it out of keep_columns=."
             )
+    if dialect == "postgres" and len({name.encode()[:63] for name in results}) < len(results):
+        raise LinmodError(
+            "PostgreSQL cuts a name at 63 bytes, and two of the parts would then have the same. "
+            "Shorten the columns' names, and fit again."
+        )
     if dialect != "postgres":
         _check_case([*keep, *(one.data for one in walk(results.values()) if _is_input(one))])
     outputs = {**{name: make("copy", data=name) for name in keep}, **results}

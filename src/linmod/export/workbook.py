@@ -20,6 +20,7 @@ from linmod.export.predictor import labels_of, predictions
 from linmod.export.translator import durations
 from linmod.formula.nodes import Name
 from linmod.formula.terms import crossed_parts
+from linmod.in_use.explanation import Decomposition
 from linmod.inference.coefficients import coefficients, statistic_of
 from linmod.io import Batch
 from linmod.io.writing import StrPath, put, workbook
@@ -63,6 +64,7 @@ _TEMPLATES = {
 _HINTS, _HEADER, _FIRST = 4, 5, 6  # rows of the first sheet, from 0
 _MOST_COLUMNS = 16_384
 _CHOICES = "Levels"
+_FITS = {"fit", "fit_original"}
 _FORMATS = {
     "text": "@",
     "date": "yyyy-mm-dd",
@@ -181,8 +183,8 @@ class _Input(NamedTuple):
         return value / (DAY if self.kind == "timestamp" else 1) + SERIAL_1970
 
 
-def write(fit: Fit, path: StrPath, notes: Sequence[str]) -> None:
-    results, formula = predictions(fit), fit.formula
+def write(fit: Fit, path: StrPath, notes: Sequence[str], *, parts: bool = False) -> None:
+    results, formula = predictions(fit, parts=parts), fit.formula
     names = dict.fromkeys([*fit.design.inputs, *fit.design.terms.absorbed_columns])
     inputs = [_input(fit, name) for name in names]
     with workbook(path) as book:
@@ -303,15 +305,18 @@ def _results(
     response, scale = fit.design.terms.response.text, fit.response.original
     for column, (name, result) in enumerate(results.items()):
         unit = scale.column if scale and name == "fit_original" else response
+        is_part = name not in _FITS
+        unit = f"part of {fit.scale_text}" if is_part else unit
         put(sheet, _HINTS, column, unit, styles["hint"])
         put(sheet, _HEADER, column, name, styles["figures"])
         value = "" if shown[name] is None or math.isinf(shown[name]) else shown[name]
         # The response's size, since this one prediction may happen to be near zero.
         seen = fit.training.original if name == "fit_original" else fit.training.accuracy
-        style = book.add_format(_RESULT | _rounded(seen.mean_size if seen else None))
+        size = seen.mean_size if seen and (fit.response.is_linear or not is_part) else None
+        style = book.add_format(_RESULT | _rounded(size) | {"bold": not is_part})
         sheet.write_formula(_FIRST, column, formulas.of(result), style, value)
     sheet.set_column(0, len(results) - 1, 16)
-    sheet.freeze_panes(_FIRST, len(results))
+    sheet.freeze_panes(_FIRST, len(results.keys() & _FITS))
     sheet.hide_gridlines(2)
     return formulas
 
@@ -323,7 +328,8 @@ def _example(fit: Fit, inputs: Sequence[_Input]) -> dict[str, Any]:
     )
     with np.errstate(all="ignore"):
         batch = Batch(frame, np.ones(1, dtype=np.intp), "")
-        return prediction_frame(fit, None, batch).row(0, named=True)
+        parts = Decomposition.of(fit).frame(batch).row(0, named=True)
+        return parts | prediction_frame(fit, None, batch).row(0, named=True)
 
 
 def _rounded(value: float | None) -> dict[str, str]:

@@ -15,7 +15,7 @@ import polars as pl
 from linmod.backends import Backend, Threads, check_not_forked
 from linmod.errors import LinmodError, listing
 from linmod.io import files, readers, screening, totals
-from linmod.io.column_type import ColumnRequest
+from linmod.io.column_type import ColumnRequest, Kind
 from linmod.io.dates import PERIOD
 from linmod.io.files import missing_file as missing_file
 from linmod.io.frames import package_of
@@ -76,6 +76,15 @@ class Dataset:
             note = f"Not read, since {first.file} lacks them: {listing(later)}."
             table = replace(table, notes=(*table.notes, note))
         return table
+
+    def moment_kind(self, column: str) -> Kind | None:
+        """Whether it holds dates or timestamps. It takes a pass if its first cell hints so."""
+        first = self.sources[0].glimpse[self.header.position(column) :][:1]
+        if not pl.Series(first, dtype=pl.String).str.contains(_DATED).any():
+            return None
+        wanted = {column: ColumnRequest(tolerant=True)}
+        kind = self.load(wanted, observations=False).types[column].kind
+        return kind if kind in ("date", "timestamp") else None
 
     def _spare(self, wanted: Collection[str]) -> list[str]:
         if not self.spare_dates:
@@ -151,6 +160,11 @@ def _open_files(patterns: list[str], request: ReadRequest, backend: Backend) -> 
         raise LinmodError("A file's name is empty, or the list of files is. Name at least one.")
     if "-" in patterns and not backend.local:
         raise LinmodError("Workers cannot read standard input. Save it as a file that they see.")
+    if urls := [pattern for pattern in patterns if files.is_url(pattern)]:
+        if len(patterns) > 1:
+            raise LinmodError("A database's URL must be the only source. Join tables with query=.")
+        readers.check_local(backend.local, files.server_name(urls[0]))
+        return (readers.open_url(urls[0], request),)
     # Files are found and opened where they will be read, which may be on other machines.
     where = "" if backend.local else " on the workers, which read it themselves"
     folder = "" if all(map(os.path.isabs, patterns)) else os.getcwd()
@@ -161,4 +175,6 @@ def _open_files(patterns: list[str], request: ReadRequest, backend: Backend) -> 
         raise LinmodError(f"{twice} is named twice, so its rows would count twice. Name it once.")
     given = (files.absolute(pattern, folder) for pattern in patterns)
     root = os.path.commonprefix([Path(path).parts for path in (*given, *counts)])  # noqa: RUF071
-    return tuple(backend.map(partial(readers.open_file, request, root), found, "Opening"))
+    return tuple(
+        backend.map(partial(readers.open_file, request, root, backend.local), found, "Opening")
+    )

@@ -14,12 +14,23 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from linmod.errors import LinmodError, nearest, quoted
+from linmod.errors import LinmodError, nearest, quoted, without_password
 from linmod.io.batch import Batch
 from linmod.io.source import RawPartition, Source
 
 _PRIVATE = r"(^|[/\\])_[^=]*([/\\]|$)"  # such as _SUCCESS, but not the partition _year=2024
 _VERSIONED = ("_delta_log", ".hoodie", "metadata/*.metadata.json")  # Delta, Hudi and Iceberg
+
+
+def is_url(name: str) -> bool:
+    return bool(re.match(r"[A-Za-z][\w+.:-]+://", name))
+
+
+def server_name(url: str) -> str:
+    """With its database, and without its user, password or host."""
+    scheme = url.partition("://")[0]
+    rest = without_password(url).partition("://")[2].rpartition("@")[2]
+    return f"{scheme}:///{rest.partition('?')[0].partition('/')[2]}"
 
 
 def matches(pattern: str, folder: str = "") -> list[str]:
@@ -147,5 +158,6 @@ class _FilePartition:
 def without_folders(text: str, paths: Iterable[str]) -> str:
     """With each path cut to its file's name. Whoever gets a model need not learn where data is."""
     for path in sorted(filter(os.path.dirname, paths), key=len, reverse=True):
-        text = text.replace(repr(path), repr(Path(path).name)).replace(path, Path(path).name)
+        name = server_name(path) if is_url(path) else Path(path).name
+        text = text.replace(repr(path), repr(name)).replace(path, name)
     return text

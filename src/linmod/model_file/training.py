@@ -92,6 +92,7 @@ _ACCURACY = record(
     response_has_both_signs=Field(FLAG, "both_signs"),
     log_loss=Field(NUMBER, default=math.nan),
     of_probabilities=Field(FLAG, default=False),
+    mape=Field(NUMBER, default=math.nan),
 )
 _RANKS = record(Ranks, spearman=NUMBER, n=COUNT, ties=FLAG, auc=Field(NUMBER, default=math.nan))
 _INPUT = record(Input, n=COUNT, mean=NUMBER, sd=NUMBER, shares=entries("level", "share", NUMBER))
@@ -120,6 +121,7 @@ TRAINING = record(
     ranks=Field(_RANKS.via(lambda pairs: pairs.ranks, Pairs.known), "pairs"),
     inputs=Field(entries("name", "values", _INPUT), default={}),
     term_means=Field(list_of(NUMBER), default=()),
+    unweighted_term_means=Field(list_of(NUMBER), default=()),
     level_smearing=Field(entries("factor", "values", _ROWS), default={}),
     dependence=Field(optional(_DEPENDENCE), default=None),
     order_p_value=Field(optional(NUMBER), default=None),

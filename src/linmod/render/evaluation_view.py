@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from linmod.errors import counted, listing
 from linmod.evaluation.drift import Drift
@@ -20,6 +19,10 @@ def _ratio(value: float) -> str:
     return fixed(value, 4)
 
 
+def _signed_percent(value: float) -> str:
+    return f"{value:+z.1%}" if abs(value) < 1e4 else number(value)
+
+
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "n": ("Rows", "{:,}".format),
     "auc": ("AUC", _ratio),
@@ -29,7 +32,9 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "mse": ("MSE", number),
     "relative_rmse": ("Relative RMSE", percent),
     "relative_mae": ("Relative MAE", percent),
+    "mape": ("MAPE", percent),
     "bias": ("Bias (predicted - actual)", number),
+    "relative_bias": ("Bias in percent", _signed_percent),
     "actual_over_predicted": ("Actual over predicted", _ratio),
     "r_squared": ("R-squared", _ratio),
     "adj_r_squared": ("Adjusted R-squared", _ratio),
@@ -40,6 +45,7 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "calibration_slope": ("Calibration slope", _ratio),
     "coverage": ("Within the 95% intervals", percent),
 }
+_SHARES = ("mape", "relative_bias", "actual_over_predicted")
 _BRIEF = ("auc", "log_loss", "rmse", "mae", "relative_rmse", "r_squared")
 
 
@@ -71,7 +77,7 @@ def verdicts(found: Sequence[Verdict]) -> list[Block]:
 
 def errors(result: Evaluation) -> list[Block]:
     sides = {"Train": result.train, "Test": result.test, "Test, by the mean": result.baseline}
-    shares = () if result._own_units else ("relative_rmse", "relative_mae", "actual_over_predicted")
+    shares = () if result._own_units else ("relative_rmse", "relative_mae", *_SHARES)
     fields = [name for name in _METRICS if name not in shares]
     if result._probabilities:
         fields = [name for name in _METRICS if name != "mse"]
@@ -84,9 +90,7 @@ def errors(result: Evaluation) -> list[Block]:
         blocks.append(Grid(("Test rows by risk", "Rows", "Predicted", "Actual"), rows))
     if units := result.original_units:
         sides = dict(zip(sides, (units.train, units.test, units.baseline), strict=True))
-        blocks.append(
-            metrics_grid(f"In units of {units.response}", sides, (*_BRIEF, "actual_over_predicted"))
-        )
+        blocks.append(metrics_grid(f"In units of {units.response}", sides, (*_BRIEF, *_SHARES)))
     if pair := result.beside_full:
         models = {"Selected model": pair.selected, "Full model": pair.full}
         brief = [name for name in _BRIEF if name in fields]
@@ -102,14 +106,17 @@ def _within_levels(result: Evaluation) -> list[Block]:
 
 
 def changes(result: Evaluation) -> list[Block]:
-    """The segments, worst first, and the inputs that have moved."""
-    blocks: list[Block] = []
-    if result.segments:
-        blocks += [Heading(f"Test errors by {result.by}, worst first"), _segments(result)]
-    if moved := [_drift_row(one) for one in result.drift if one.moved]:
-        columns = ("Input", "Train", "Test", "Shift", "Spread", "Outside", "Moves the fit by")
-        blocks += [Heading("Inputs that have moved since training"), Grid(columns, moved)]
-    return blocks
+    """The segments, and the inputs that have moved."""
+    order = "in order of time" if result._by_time else "worst first"
+    heading = Heading(f"Test errors by {result.by}, {order}")
+    segments: list[Block] = [heading, _segments(result)] if result.segments else []
+    return [*segments, *moved_inputs(result.drift)]
+
+
+def moved_inputs(drift: Sequence[Drift]) -> list[Block]:
+    moved = [_drift_row(one) for one in drift if one.moved]
+    columns = ("Input", "Train", "Test", "Shift", "Spread", "Outside", "Moves the fit by")
+    return [Heading("Inputs that have moved since training"), Grid(columns, moved)] if moved else []
 
 
 def _segments(result: Evaluation) -> Grid:
@@ -124,8 +131,12 @@ def _segments(result: Evaluation) -> Grid:
             "actual": ("Actual", percent),
             "predicted": ("Predicted", percent),
         }
-    if any(one.actual_over_predicted >= 0 for one in result.segments):
-        shown["actual_over_predicted"] = ("Actual / predicted", partial(fixed, decimals=3))
+    for name, column in {
+        "mape": _METRICS["mape"],
+        "relative_bias": ("Bias %", _signed_percent),
+    }.items():
+        if any(math.isfinite(getattr(one, name)) for one in result.segments):
+            shown[name] = column
     worst = sorted(result.segments, key=operator.attrgetter(next(iter(shown))), reverse=True)
     rows = [
         (
@@ -133,7 +144,7 @@ def _segments(result: Evaluation) -> Grid:
             f"{one.n:,}",
             *(show(getattr(one, name)) for name, (_, show) in shown.items()),
         )
-        for one in worst
+        for one in (result.segments if result._by_time else worst)
     ]
     return Grid((str(result.by), "Rows", *(label for label, _ in shown.values())), rows)
 

@@ -25,9 +25,11 @@ from linmod.render import (
     evaluation_view,
     markup,
     model_view,
+    plain_words,
     questions_view,
     selection_plots,
     table_view,
+    use_plots,
 )
 from linmod.render.blocks import Block, Heading, Items
 from linmod.render.markup import to_html
@@ -132,7 +134,7 @@ def page(contents: Contents) -> str:
     fit, diagnosis, view = contents.fit, contents.diagnosis, view_of(contents.fit)
 
     effects = effect_plots.captions(contents.overview)
-    captions = _PLOTS | effects | effect_plots.profile_captions(fit)
+    captions = _PLOTS | use_plots.CAPTIONS | effects | effect_plots.profile_captions(fit)
 
     def html(*blocks: Block) -> Markup:
         return Markup(without_folders(to_html(blocks), map(markup.html, contents.paths)))
@@ -156,6 +158,9 @@ def page(contents: Contents) -> str:
     source = without_folders(fit.provenance.source, contents.paths)
     rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
 
+    drivers = plain_words.drivers(fit)
+    tested = without_folders(contents.evaluation._source, contents.paths)
+    findings = len(diagnosis.findings) if diagnosis else 0
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -165,6 +170,11 @@ def page(contents: Contents) -> str:
         response=printable(title_of(fit)),
         formula=printable(fit.provenance.formula),
         source=printable(f"{counted(fit.n, 'row')} of {source}"),
+        tested=printable(tested),
+        lead_in=printable(plain_words.lead_in(fit, drivers)),
+        drivers=list(map(printable, drivers)),
+        accuracy=printable(plain_words.accuracy(fit, contents.evaluation, tested)),
+        outcome=" ".join(plain_words.outcome(contents.evaluation, findings)),
         verdicts=html(evaluation_view.verdict_items(contents.evaluation.verdicts)),
         findings=diagnosis and html(*questions_view.findings(diagnosis)),
         headline=_headline(contents),

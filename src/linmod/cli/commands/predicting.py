@@ -13,16 +13,20 @@ from linmod.render.blocks import wording
 
 def _predicting(parser: Parser) -> None:
     add = Group(parser, "predictions").add
-    add("-o --output", "FILE", "write CSV or Parquet here, and not to standard output")
+    add("-o --output", "FILE", "write CSV, Parquet or .xlsx here, and not to standard output")
     add("--interval", "KIND", "prediction or confidence")
     add("--level", "P", f"of the interval ({defaults.LEVEL})", type=float)
     text = "copy these columns, as in a,b; with no names, all"
     add("--keep-columns", "NAMES", text, type=names, action="extend", nargs="?", const=["*"])
 
 
-def _model_for_predicting(options: Options) -> Any:
+def kept_columns(options: Options) -> bool | list[str]:
     kept = [name.strip("`") for name in options.get("keep_columns", ())]
-    options["keep_columns"] = "*" in kept or kept
+    return "*" in kept or kept
+
+
+def _model_for_predicting(options: Options) -> Any:
+    options["keep_columns"] = kept_columns(options)
     return linmod.load(options.pop("model"))
 
 
@@ -45,7 +49,7 @@ def _predict(options: Options, typed: str) -> None:
     check_outputs([output], [options["model"]])
     model = _model_for_predicting(options)
     written = model.write_predictions(options.pop("files"), output, **options)
-    values, notes = model.to_dict(), list(written.notes)
+    values, notes = model.to_dict(), []
     if values.get("family") == "binomial":
         event = f" = {values['event']}" * bool(values["event"])
         notes.append(f"fit is the probability of {values['response']}{event}.")
@@ -56,6 +60,12 @@ def _predict(options: Options, typed: str) -> None:
             f"The intervals go by each row's {values['weights']}. A row without one gets the mean "
             "variance of the training rows."
         )
+    tell(written, *notes)
+
+
+def tell(written: Any, *more: str) -> None:
+    """What a reader of the written rows must know, on standard error."""
+    notes = [*written.notes, *more]
     if written.without_value:
         notes.append(
             f"No value for {counted(written.without_value, 'row')}: see the column reason."
@@ -86,6 +96,7 @@ def _exporting(parser: Parser) -> None:
     add("--table", "NAME", "that the query reads, such as sales or shop.sales")
     text = "columns of that table to put beside the predictions, as in a,b"
     add("--keep-columns", "NAMES", text, type=names, action="extend")
+    add("--parts", None, "also give the baseline and each term's part, as explain does")
     add("-o --output", "FILE", "write a workbook (.xlsx); with --sql, the query")
 
 
@@ -103,7 +114,7 @@ def _export(options: Options, typed: str) -> None:
             raise LinmodError(
                 "Give -o model.xlsx for a workbook, or --sql postgres --table sales for a query."
             )
-        model.to_excel(output)
+        model.to_excel(output, parts="parts" in options)
         return
     check_choice("--sql", options["sql"].replace("postgresql", "postgres"), _DIALECTS)
     if "table" not in options:
@@ -112,7 +123,9 @@ def _export(options: Options, typed: str) -> None:
         raise LinmodError("A query is text. Name a .sql file, or leave out --sql for a workbook.")
     check_outputs([output], [options["model"]])
     keep = [name.strip("`") for name in options.get("keep_columns", ())]
-    query = model.to_sql(options["table"], options["sql"], keep_columns=keep)
+    query = model.to_sql(
+        options["table"], options["sql"], keep_columns=keep, parts="parts" in options
+    )
     if output == "-":
         print(f"{query};")
     else:

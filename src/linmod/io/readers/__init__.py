@@ -7,13 +7,14 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
 from linmod.backends import Backend
 from linmod.errors import LinmodError, first_line
-from linmod.io.files import File, folder_columns
+from linmod.io.files import File, folder_columns, server_name
 from linmod.io.frames import package_of
 from linmod.io.readers import delimited, memory
 from linmod.io.source import ReadRequest, Source
@@ -45,10 +46,43 @@ def open_object(data: Any, request: ReadRequest, backend: Backend) -> Source:
     return memory.open_frame(data, request)
 
 
-def open_file(request: ReadRequest, root: Sequence[str], located: tuple[str, str]) -> Source:
+def check_local(local: bool, database: str) -> None:
+    if not local:
+        raise LinmodError(
+            f"The rows of {database} come as one stream, which workers cannot share. Leave out "
+            "scheduler= and workers=, or export the table as Parquet."
+        )
+
+
+def open_url(url: str, request: ReadRequest) -> Source:
+    from linmod.io.readers import database
+
+    return database.open_server(url, server_name(url), request)
+
+
+def _open_database(file: File, request: ReadRequest, local: bool) -> Source | None:
+    """It is known by its first bytes, since such files have many endings."""
+    with open(file.path, "rb") as stream:
+        head = stream.read(16)
+    is_sqlite = head == b"SQLite format 3\0"
+    if not (is_sqlite or (head[8:12] == b"DUCK" and b"\0" in head[12:])):
+        return None
+    from linmod.io.readers import database
+
+    check_local(local, file.name)
+    engine = database.Sqlite if is_sqlite else database.DuckDb
+    return database.open_database(engine(file.path, file.name), request)
+
+
+def open_file(
+    request: ReadRequest, root: Sequence[str], local: bool, located: tuple[str, str]
+) -> Source:
     path, name = located
     file = File(path, name, None if path == "-" else File.stamp_of(path))
     try:
+        if file.stamp and (source := _open_database(file, request, local)):
+            # A query sees one state of the database, so others may go on writing to it.
+            return replace(file, stamp=None).watching(source, folder_columns(path, root))
         return file.watching(_open(file, request), folder_columns(path, root))
     except OSError as error:
         raise LinmodError(f"Cannot read {name}: {error.strerror or first_line(error)}.") from None

@@ -1,0 +1,154 @@
+"""The commands that follow a prediction: explain, total, what-if, drift and refit."""
+
+import json
+from typing import Any
+
+import linmod
+from linmod import defaults
+from linmod.cli.commands.predicting import kept_columns, tell
+from linmod.cli.parser import Command, Group, Options, Parser, names, reading_options
+from linmod.errors import LinmodError, quoted
+
+
+def _explaining(parser: Parser) -> None:
+    add = Group(parser, "explanation").add
+    add("--row", "N", "explain this row in words; count a file's lines as an editor does", type=int)
+    add("--plot", "FILE", "draw that row's waterfall, as .png, .svg or .pdf")
+    add("-o --output", "FILE", "write every row's parts here, as CSV, Parquet or .xlsx")
+    text = "copy these columns, as in a,b; with no names, all"
+    add("--keep-columns", "NAMES", text, type=names, action="extend", nargs="?", const=["*"])
+
+
+def _explain(options: Options, typed: str) -> Any:
+    from linmod.io import paths_of
+    from linmod.io.writing import check_outputs, replacing
+
+    path, files, plot = options.pop("model"), options.pop("files"), options.pop("plot", None)
+    model, form = linmod.load(path), options.pop("form")
+    options["keep_columns"] = kept_columns(options)
+    if "row" not in options:
+        if plot is not None or form not in ("text", "json"):
+            raise LinmodError("--plot and --format are for one row. Name it with --row.")
+        if form == "json" and "output" in options:
+            raise LinmodError("Give --json or --output, not both.")
+        if form == "json":
+            print(json.dumps(model.explain(files, **options).to_dict(as_series=False), default=str))
+            return None
+        written = model.write_explanations(files, options.pop("output", "-"), **options)
+        tell(written, f"The baseline and the parts add up to {model._fit.scale_text}.")
+        return None
+    if "output" in options:
+        raise LinmodError("--output writes every row's parts. Leave out it or --row.")
+    ending = (plot or "").rpartition(".")[2].lower()
+    if plot is not None and ending not in ("png", "svg", "pdf"):
+        raise LinmodError(f"{quoted(plot)} must end in .png, .svg or .pdf.")
+    check_outputs([plot], [path, *paths_of(files)])
+    result = model.explain(files, row=int(options.pop("row")), **options)
+    if plot:
+        with replacing(plot) as scratch:
+            result.plot().savefig(scratch, format=ending, dpi=150)
+    return result
+
+
+def _grouping(parser: Parser) -> None:
+    text = "answer for each value of a column, or of month(day) or the like"
+    Group(parser, "groups").add("--by", "COLUMN", text)
+
+
+def _level(parser: Parser) -> None:
+    Group(parser, "intervals").add("--level", "P", f"their coverage ({defaults.LEVEL})", type=float)
+
+
+def _changing(parser: Parser) -> None:
+    text = 'a new value or expression, as in "Price = Price * 1.1"; repeatable'
+    Group(parser, "change").add("--set", "CHANGE", text, action="append", required=True)
+
+
+def _what_if(options: Options, typed: str) -> Any:
+    changes: dict[str, str] = {}
+    for text in options.pop("set"):
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not (name and sign and value) or name.strip("`") in changes:
+            raise LinmodError(
+                '--set takes each column once, as in --set "Price = Price * 1.1", not '
+                f"{quoted(text)}."
+            )
+        changes[name.strip("`")] = value
+    return linmod.load(options.pop("model")).what_if(options.pop("files"), changes, **options)
+
+
+def _strict(parser: Parser) -> None:
+    Group(parser, "verdicts").add("--strict", None, "exit with 1 if one fails")
+
+
+def _refitting(parser: Parser) -> None:
+    add = Group(parser, "new model").add
+    add("--test", "FILE", "judge it on these rows", nargs="+", action="extend")
+    add("--save", "FILE", "write it, as JSON")
+    add("--report", "FILE", "write its report, as HTML")
+
+
+def _refit(options: Options, typed: str) -> Any:
+    from linmod.api.refitting import saved_reading
+    from linmod.io import paths_of
+    from linmod.io.writing import check_outputs
+
+    path, files = options.pop("model"), options.pop("files")
+    save, report = options.pop("save", None), options.pop("report", None)
+    if {save, report} & {"", "-"}:
+        raise LinmodError("--save and --report need the name of a file.")
+    check_outputs([save, report], [path, *paths_of([*files, *options.get("test", ())])])
+    found = linmod.load(path).refit(files, **options)
+    if save:
+        found.model.save(save)
+    if report:
+        reading = saved_reading(found.call) | reading_options(options)
+        found.result.report(report, files, command=typed, **reading)
+    return found
+
+
+def _asking(method: str) -> Any:
+    def run(options: Options, typed: str) -> Any:
+        return getattr(linmod.load(options.pop("model")), method)(options.pop("files"), **options)
+
+    return run
+
+
+_ON_ROWS = "MODEL FILE..."
+COMMANDS = (
+    Command(
+        "explain",
+        "Split each prediction into a part for each term.",
+        _ON_ROWS,
+        (_explaining,),
+        _explain,
+    ),
+    Command(
+        "total",
+        "Add up the predictions, with an interval.",
+        _ON_ROWS,
+        (_grouping, _level),
+        _asking("predict_total"),
+    ),
+    Command(
+        "what-if",
+        "Say how a change of inputs would move the predictions.",
+        _ON_ROWS,
+        (_changing, _grouping, _level),
+        _what_if,
+    ),
+    Command(
+        "drift",
+        "Say which inputs have moved since training.",
+        _ON_ROWS,
+        (_grouping, _strict),
+        _asking("drift"),
+    ),
+    Command(
+        "refit",
+        "Fit a saved model again on new rows, and say what changed.",
+        _ON_ROWS,
+        (_refitting, _strict),
+        _refit,
+    ),
+)

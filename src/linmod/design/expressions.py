@@ -1,0 +1,133 @@
+"""Expressions on new rows that are no part of the model, such as the groups of `by`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linmod.arrays import Floats, Ints
+from linmod.design.design import Design
+from linmod.errors import LinmodError, quoted
+from linmod.formula.nodes import Dot, Name, Node
+from linmod.io import Batch, ColumnRequest, Dataset, Kind, Table
+from linmod.transforms import Evaluator, Transform, parse_term
+from linmod.transforms.kinds import MOMENTS, check_quoted_dates, kind_of, variable_kind
+from linmod.transforms.levels import MISSING, ordered
+from linmod.transforms.parsing import with_columns
+
+MOST_GROUPS = 1000
+_PERIOD = re.compile(r"(?i)(^|[\W_])(year|quarter|month|week|day|date|hour|period)($|[\W_])")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+def expression_of(text: str, columns: Collection[str]) -> Node:
+    """In the language of formulas. Each row's value must follow from that row alone."""
+    node = with_columns(parse_term(text), columns)
+    for part in node.walk():
+        learns = isinstance(part, Transform) and part.passes
+        if learns or isinstance(part, Dot) or part.columns != part.sources:
+            raise LinmodError(
+                f"{quoted(part.text)} depends on other rows or columns than it names, which it "
+                "cannot do here. Write out its value, or add it to the table as a column."
+            )
+    return node
+
+
+def kinds_of(table: Table) -> dict[str, Kind]:
+    return {name: column.kind for name, column in table.types.items()}
+
+
+def grouping_node(by: object, dataset: Dataset) -> Node:
+    """`by` is a column, or else an expression such as month(day)."""
+    if not isinstance(by, str) or not by:
+        raise LinmodError('by= takes one column or expression. To cross two: "interaction(a, b)".')
+    if dataset.has(by) or not re.search(r"[(<>=%`/]", by):
+        return Name(by)
+    return expression_of(by, dataset.header.names)
+
+
+def grouping_columns(
+    by: str | None, dataset: Dataset, designs: Sequence[Design]
+) -> tuple[list[str], dict[str, ColumnRequest]]:
+    """Those that the models know, and how to read the others. Codes keep their spelling."""
+    if by is None:
+        return [], {}
+    node = grouping_node(by, dataset)
+    known = [name for name in node.columns if any(name in one.kinds for one in designs)]
+    if isinstance(node, Name) and not known:
+        return [], {node.name: ColumnRequest(dataset.moment_kind(node.name) or "text")}
+    return known, {name: ColumnRequest() for name in node.columns if name not in known}
+
+
+class Span(NamedTuple):
+    """The times of a group's rows."""
+
+    first: float
+    last: float
+
+    def merge(self, other: Span) -> Span:
+        return Span(min(self.first, other.first), max(self.last, other.last))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    text: str
+    node: Node
+    kinds: Mapping[str, Kind]
+    clock: str | None  # the column of times that it is made of
+    is_time: bool
+
+    @classmethod
+    def of(cls, by: str | None, table: Table, time: str | None) -> Grouping | None:
+        """`time` is the column that ordered the training rows."""
+        if by is None:
+            return None
+        kinds = kinds_of(table)
+        node = Name(by) if by in kinds else expression_of(by, kinds)
+        (variable_kind if isinstance(node, Transform) else kind_of)(node, kinds)
+        check_quoted_dates(node, kinds)
+        timed = (n for n in node.columns if kinds[n] in MOMENTS or n == time)
+        clock = next((name for name in timed if kinds[name] != "text"), None)
+        return cls(by, node, kinds, clock, bool(clock or _PERIOD.search(by)))
+
+    def labels(self, batch: Batch) -> pl.Series:
+        return Evaluator(batch, self.kinds, {}).label(self.node).fill_null(MISSING)
+
+    def groups(self, batch: Batch) -> Iterator[tuple[str, Ints, Span]]:
+        """Each label, with the places of its rows and their times."""
+        labels = self.labels(batch)
+        names = labels.unique().sort()
+        self.check_count(len(names))
+        codes = labels.rank("dense").to_numpy().astype(np.intp) - 1
+        places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        times: Floats = batch.numbers(self.clock) if self.clock else np.full(batch.size, np.nan)
+        for name, rows in zip(names, places, strict=False):
+            yield name, rows, Span(np.fmin.reduce(times[rows]), np.fmax.reduce(times[rows]))
+
+    def check_count(self, count: int) -> None:
+        if count > MOST_GROUPS:
+            raise LinmodError(
+                f"{quoted(self.text)} has more than {MOST_GROUPS:,} values, which is the limit for "
+                "segments. Name a column of coarser groups, or an expression such as month(day)."
+            )
+
+    def in_order(self, spans: Mapping[str, Span]) -> list[str]:
+        """Periods that follow each other go by time, so that December comes before January."""
+        self.check_count(len(spans))
+        nothing = Batch(pl.DataFrame(), np.ones(1, dtype=np.intp), "")
+        declared = Evaluator(nothing, self.kinds, {}).declared_levels(self.node)
+        known = [label for label in spans if label != MISSING]
+        if self.is_time and all(
+            label[:3].lower() in _MONTHS and label.isalpha() for label in known
+        ):
+            declared = sorted(known, key=lambda label: _MONTHS.index(label[:3].lower()))
+        timed = sorted(known, key=spans.__getitem__)
+        ends = [-math.inf, *(spans[label].last for label in timed)]
+        follow = all(end < spans[label].first for end, label in zip(ends, timed, strict=False))
+        return ordered(spans, timed if follow else declared)

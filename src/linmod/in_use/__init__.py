@@ -1,0 +1,1 @@
+"""What follows a prediction: its parts, totals, the effect of a change, and drift."""

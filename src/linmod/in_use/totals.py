@@ -1,0 +1,423 @@
+"""The total of many predictions, and what a change would do to it, in the response's own units.
+
+Rows share the error of the coefficients, which the delta method gives from the sum of their
+gradients. Each row also has an error of its own, and those partly cancel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linmod import defaults, distributions
+from linmod.arrays import Floats, Ints, Mask
+from linmod.design.expressions import Grouping, Span
+from linmod.design.survey import check_weights
+from linmod.errors import LinmodError, counted, listing
+from linmod.estimators.caveats import caveats
+from linmod.estimators.contrasts import contrasts
+from linmod.estimators.families import Family
+from linmod.estimators.model import LinearModel
+from linmod.estimators.prediction import (
+    Interval,
+    Predicted,
+    half_widths,
+    has_intervals,
+    outside_range,
+    predict,
+)
+from linmod.evaluation.fit import Fit
+from linmod.formula.nodes import Node
+from linmod.in_use.changes import unchanged
+from linmod.in_use.units import OwnUnits
+from linmod.io import Batch, Table
+from linmod.merging import merged
+from linmod.result import Result
+from linmod.transforms.response import in_own_units
+from linmod.validation.loop import ACTUAL_LAGS
+
+
+@dataclass(frozen=True)
+class Total:
+    group: str | None
+    n: int
+    total: float
+    std_error: float  # of the actual total about this one
+    lower: float
+    upper: float
+    outside_range: int  # rows with an input beyond its training range
+
+
+@dataclass(frozen=True)
+class Totals(Result):
+    """The sum of the predictions, with an interval for the sum of the actual values."""
+
+    _view = "use_view:totals"
+
+    response: str
+    by: str | None
+    level: float
+    totals: tuple[Total, ...]  # of each group; without `by`, the one of all the rows
+    overall: Total
+    n_skipped: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    group: str | None
+    n: int
+    before: float  # the mean prediction, as are the next five
+    after: float
+    change: float
+    std_error: float
+    lower: float
+    upper: float
+    relative_change: float
+    total_change: float
+    total_lower: float
+    total_upper: float
+    outside_range: int  # rows in which the change takes an input beyond its training range
+
+
+@dataclass(frozen=True)
+class WhatIf(Result):
+    """The predictions before and after a change, with an interval for the expected difference."""
+
+    _view = "use_view:what_if"
+
+    response: str
+    new_values: dict[str, str]
+    by: str | None
+    level: float
+    changes: tuple[Change, ...]  # of each group; without `by`, the one of all the rows
+    overall: Change
+    n_skipped: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Of a group's rows. For a change, they are those after it less those before."""
+
+    span: Span
+    n: int
+    outside: int
+    weight: float
+    before: float
+    total: float
+    variance: float  # of the rows' own errors
+    squared_slopes: float  # over the rows' weights: what `variance` would be for errors of size 1
+    gradient: Floats  # of the total, by each coefficient
+    levels: tuple[Any, ...]  # and by each level of each absorbed effect, as a sparse row
+
+
+@dataclass(frozen=True)
+class _Found:
+    groups: dict[str, _Sums]
+    skipped: Counter[str]
+
+
+def reasons(predicted: Predicted, among: Mask, prefix: str = "") -> Counter[str]:
+    """How many of these rows have no prediction, by the first cause of each."""
+    found, left = Counter[str](), among.copy()
+    for fault in predicted.faults:
+        found[prefix + fault.reason] += int((fault.rows & left).sum())
+        left &= ~fault.rows
+    return +found
+
+
+def causes(skipped: Counter[str]) -> str:
+    return listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
+
+
+def _given_weights(model: LinearModel, batch: Batch) -> Floats:
+    name = model.design.weights
+    if not (name and name in batch.frame.columns):
+        return np.full(batch.size, np.nan)
+    check_weights(name, batch)
+    return batch.numbers(name)
+
+
+def _own_variances(job: _Job, predicted: Predicted) -> Floats:
+    """Of each coded row's actual value, in own units; and the same for an error of size 1."""
+    model, linear, units = job.model, predicted.linear, OwnUnits.of(job.model)
+    given = _given_weights(model, predicted.encoded.batch)
+    weights = np.where(given > 0, given, model.usual_weight)
+    variances, squares = job.variance / weights, units.slope(linear) ** 2
+    if model.out_of_fold and not model.has_inference:  # their size may follow the prediction
+        reach = half_widths(model, predicted, Interval("prediction", defaults.LEVEL))
+        levels = (np.arange(1000) + 0.5) / 1000
+        sizes = np.array([model.out_of_fold.at(level) for level in (defaults.LEVEL, *levels)])
+        own = reach[predicted.coded] ** 2 * np.mean(sizes[1:] ** 2) / (sizes[0] ** 2 or 1)
+        variances = np.where(np.isnan(own), variances, own)
+    if isinstance(family := model.response, Family):
+        variances = variances * _variance_function(family, linear)
+    elif (scale := units.scale) and scale.log_base:
+        variances = (units.mean(linear) + scale.shift) ** 2 * np.expm1(
+            scale.log_base**2 * variances
+        )
+    elif scale:
+        variances = squares * variances + 2 * variances**2
+    return np.array([variances, squares / weights])
+
+
+def _variance_function(family: Family, linear: Floats) -> Floats:
+    information = family.row_terms(family.mean(linear), linear).information
+    return np.asarray(family.slope(linear) ** 2 / np.maximum(information, 1e-300))
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: LinearModel
+    grouping: Grouping | None
+    is_change: bool
+    variance: float  # of a row of weight 1, on the scale on which the model is linear
+
+
+def _sums(job: _Job, batch: Batch) -> _Found:
+    model, units, design = job.model, OwnUnits.of(job.model), job.model.design
+    own = unchanged(batch)
+    sides = [(1.0, predict(model, batch))]
+    sides += [(-1.0, predict(model, own))] if job.is_change else []
+    before, after = sides[-1][1], sides[0][1]
+    known, used = ~np.isnan(before.values), ~np.isnan(before.values + after.values)
+    skipped = reasons(before, np.ones(batch.size, dtype=bool))
+    skipped += reasons(after, known, "after the change, ")
+    if not used.any():
+        return _Found({}, skipped)
+    weights = np.ones(batch.size)
+    everything = [("", np.arange(used.sum()), Span(math.nan, math.nan))]
+    groups = list(job.grouping.groups(own.filter(used))) if job.grouping else everything
+    runs = np.zeros(batch.size, dtype=np.intp)
+    for at, (_, rows, _) in enumerate(groups):
+        runs[np.flatnonzero(used)[rows]] = at
+
+    def total(values: Floats | Mask) -> Floats:
+        return np.asarray(np.bincount(runs[used], values[used], len(groups)), dtype=float)
+
+    gradients, levels = np.zeros((len(groups), design.width)), None
+    for sign, side in sides:
+        coded = side.coded
+        slopes = np.where(used[coded], sign * units.slope(side.linear) * weights[coded], 0.0)
+        gradients += side.encoded.block.sums(slopes, runs[coded], len(groups))
+        levels = merged(levels, _by_level(side, slopes, runs[coded], len(groups)))
+    was, now = units.of_fit(before.values), units.of_fit(after.values)
+    left = outside_range(design, own) if job.is_change else {}
+    outside = np.zeros(batch.size, dtype=bool)
+    for name, beyond in outside_range(design, batch).items():
+        outside |= beyond & ~left[name] if name in left else beyond
+    figures = [weights, weights * was, weights * (now - was * job.is_change)]
+    errors = np.zeros((2, len(after.linear))) if job.is_change else _own_variances(job, after)
+    figures += [weights**2 * after.spread(one) for one in errors]
+    table, counts = np.array([total(one) for one in figures]).T.tolist(), total(outside)
+    found = {}
+    for at, (name, rows, span) in enumerate(groups):
+        of_levels = tuple(one[[at]] for one in levels or ())
+        figured: list[Any] = [*table[at], gradients[at], of_levels]
+        found[name] = _Sums(span, len(rows), int(counts[at]), *figured)
+    return _Found(found, skipped)
+
+
+def _by_level(side: Predicted, slopes: Floats, runs: Ints, count: int) -> tuple[Any, ...]:
+    if not (effects := side.encoded.design.absorbed.effects):
+        return ()
+    from scipy.sparse import csr_array
+
+    pairs = zip(effects, side.encoded.levels, strict=True)
+    return tuple(
+        csr_array((slopes, (runs, codes)), shape=(count, len(effect.levels)))
+        for effect, codes in pairs
+    )
+
+
+def _row_variance(fit: Fit) -> float:
+    """A method's own sigma may leave out the outliers, and a search flatters it."""
+    if fit.response.has_link:
+        return fit.sigma**2
+    plain = fit.rss / (fit.df_residual or math.nan) if fit.response.is_linear else fit.sigma**2
+    validated = (fit.search and fit.search.validated_variance) or 0.0
+    return max(plain, validated / (1 + fit.parameters / fit.n))
+
+
+def _grouped(
+    fit: Fit, table: Table, grouping: Grouping | None, *, is_change: bool
+) -> tuple[list[tuple[str | None, _Sums]], Counter[str]]:
+    """Each group, and last all the rows."""
+    job = _Job(fit.portable, grouping, is_change, _row_variance(fit))
+    found = table.reduce(partial(_sums, job), merged, "Adding up")
+    if not found.groups:
+        why = causes(found.skipped) or "it has no rows"
+        raise LinmodError(f"No row of {table.name} can be predicted: {why}.")
+    whole, *others = found.groups.values()
+    for one in others:
+        whole = merged(whole, one)
+    names = grouping.in_order({n: one.span for n, one in found.groups.items()}) if grouping else []
+    return [*((name, found.groups[name]) for name in names), (None, whole)], found.skipped
+
+
+def _shared_variance(fit: Fit, sums: _Sums, *, is_change: bool) -> float:
+    """That of the expected total, from all that the training rows had to estimate."""
+    gradient, slope = sums.gradient, float(sums.gradient[0])
+    each = _row_variance(fit) / fit.usual_weight
+    if not fit.has_inference:
+        # No covariance is kept, so the columns count as unrelated, and as not shrunk.
+        used = np.flatnonzero((fit.estimates * fit.column_lengths)[1:]) + 1
+        about = (gradient - slope * fit.means[:-1])[used] / fit.column_lengths[used]
+        unit = float(slope**2 / fit.total_weight + about @ about)
+        return math.nan if is_change else unit * sums.variance / (sums.squared_slopes or math.inf)
+    variance = float(contrasts(fit, np.append(gradient, 0.0)[None]).std_errors[0]) ** 2
+    for effect, row in zip(fit.design.absorbed.effects, sums.levels, strict=True):
+        spread = row.data**2 @ (1 / effect.weights[row.indices]) - slope**2 / effect.weights.sum()
+        variance += fit.sigma**2 * max(float(spread), 0.0) * bool(effect.variances.any())
+    if scale := fit.response.original:  # the correction by smearing is an estimate too
+        weight, spread = sums.weight * (not is_change), (scale.log_base or 0.0) ** 2 * each
+        logs = (sums.total + weight * scale.shift) ** 2 * (math.expm1(min(spread, 700)) - spread)
+        variance += (logs if scale.log_base else 2 * (weight * each) ** 2) / fit.n
+    elif fit.response.is_linear and not fit.has_sums_of_squares:
+        variance += slope**2 * max(_row_variance(fit) - fit.sigma**2, 0.0) / fit.total_weight
+    return variance
+
+
+def _alike(fit: Fit) -> float:
+    """How many times as much a sum of errors varies as it would if they were independent."""
+    robust, found = fit.robust, fit.training.dependence
+    if robust and (robust.cluster or robust.lags is not None) and fit.design.intercept:
+        return max(float(robust.root[0] @ robust.root[0]) / (fit.sigma**2 or math.inf), 1.0)
+    r = min(max(found.correlation, 0.0), 0.99) if found else 0.0
+    return (1 + r) / (1 - r)
+
+
+def _training_miss(fit: Fit) -> float:
+    """By how much the training rows' mean prediction is too high, where the method allows that."""
+    own = fit.training.own
+    if fit.response.is_linear and not fit.response.original:
+        return 0.0 if fit.has_sums_of_squares or abs(own.bias) < 1e-6 * own.mse**0.5 else own.bias
+    return own.bias if abs(own.bias) > 2 * math.sqrt(own.mse / own.n) else 0.0
+
+
+def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
+    alike, total, response = _alike(fit), sums.total, fit.response
+    allowed = fit.robust and (fit.robust.cluster or fit.robust.lags is not None)
+    shared = _shared_variance(fit, sums, is_change=False) * (1.0 if allowed else alike)
+    own = sums.variance * min(alike, sums.n)
+    if not (has_intervals(fit) or fit.has_inference) or not math.isfinite(own + shared):
+        return Total(name, sums.n, total, math.nan, math.nan, math.nan, sums.outside)
+    error, scale = math.sqrt(own + shared), response.transform
+    df = fit.df_tests if fit.has_inference else max(fit.df_residual, fit.n // 2, 1)
+    sides = distributions.t_quantile(level, df) * np.array([-1.0, 1.0])
+    ends = total + sides * error
+    if response.is_probability:
+        ends = np.clip([math.floor(ends[0] + 0.5), math.ceil(ends[1] - 0.5)], 0, sums.weight)
+    elif isinstance(response, Family) and total > 0:
+        mean = np.array([total])
+        spread = own / _variance_function(response, response.linear(mean))
+        with np.errstate(all="ignore"):
+            shares = ((1 - level) / 2, (1 + level) / 2)
+            ends = np.ravel([response.quantiles(mean, spread, shared / mean**2, p) for p in shares])
+    elif scale and (size := total + sums.weight * scale.shift) > 0:
+        # A sum of skewed amounts is near to the lognormal of its mean and variance (Fenton, 1960).
+        logs = math.log1p((error / size) ** 2)
+        ends = size * np.exp(sides * math.sqrt(logs) - logs / 2) - sums.weight * scale.shift
+    miss, mean_actual = _training_miss(fit), fit.training.own.mean
+    miss *= total / (mean_actual + miss) if scale and miss else sums.weight
+    lower, upper = float(ends[0]) - max(miss, 0.0), float(ends[1]) - min(miss, 0.0)
+    return Total(name, sums.n, total, error, lower, upper, sums.outside)
+
+
+def totals(fit: Fit, table: Table, grouping: Grouping | None, level: float) -> Totals:
+    groups, skipped = _grouped(fit, table, grouping, is_change=False)
+    *each, whole = (_total(fit, name, sums, level) for name, sums in groups)
+    notes = (*table.notes, *_notes(fit, skipped), *_notes_on_totals(fit, whole))
+    by = grouping.text if grouping else None
+    return Totals(
+        OwnUnits.of(fit).name, by, level, (*each,) or (whole,), whole, skipped.total(), notes
+    )
+
+
+def _change(fit: Fit, name: str | None, sums: _Sums, level: float) -> Change:
+    error = math.sqrt(_shared_variance(fit, sums, is_change=True))
+    reach = distributions.t_quantile(level, fit.df_tests) * error
+    summed = np.array([sums.total, sums.total - reach, sums.total + reach])
+    (change, lower, upper), weight = (summed / sums.weight).tolist(), sums.weight
+    before = sums.before / weight
+    relative = change / before if before > 0 and not fit.training.own.both_signs else math.nan
+    figures = (before, before + change, change, error / weight, lower, upper, relative)
+    return Change(name, sums.n, *figures, *summed.tolist(), sums.outside)  # type: ignore[call-arg]
+
+
+def what_if(
+    fit: Fit, table: Table, changes: Mapping[str, Node], grouping: Grouping | None, level: float
+) -> WhatIf:
+    """`table` comes from `with_changes`."""
+    groups, skipped = _grouped(fit, table, grouping, is_change=True)
+    *each, whole = (_change(fit, name, sums, level) for name, sums in groups)
+    notes = [*table.notes, *_notes(fit, skipped), *caveats(fit)]
+    if whole.outside_range:
+        notes.insert(
+            0,
+            f"The change takes {counted(whole.outside_range, 'row')} outside the training range, "
+            "where the model has seen nothing.",
+        )
+    if (found := fit.training.dependence) and fit.has_inference and not fit.robust:
+        notes.append(
+            f"The interval takes the training rows as independent, but {found.description}."
+        )
+    notes.append(
+        "The other inputs stay as they are. This is the model's association, which need not be "
+        "what making the change would cause."
+    )
+    return WhatIf(
+        OwnUnits.of(fit).name,
+        {name: node.text for name, node in changes.items()},
+        grouping.text if grouping else None,
+        level,
+        (*each,) or (whole,),
+        whole,
+        skipped.total(),
+        tuple(notes),
+    )
+
+
+def _notes(fit: Fit, skipped: Counter[str]) -> Iterator[str]:
+    response = fit.design.terms.response
+    if skipped:
+        rows = counted(skipped.total(), "row")
+        yield f"These figures leave out {rows} without a prediction: {causes(skipped)}."
+    if not (fit.response.transform or fit.response.is_probability or in_own_units(response)):
+        yield f"The figures are on the scale of {response.text}."
+    if any(one.column in response.sources for one in fit.design.lags.values()):
+        yield ACTUAL_LAGS
+
+
+def _notes_on_totals(fit: Fit, whole: Total) -> Iterator[str]:
+    if whole.outside_range:
+        yield f"Inputs lie outside the training range in {counted(whole.outside_range, 'row')}."
+    if miss := _training_miss(fit):
+        side = "high" if miss > 0 else "low"
+        yield (
+            f"On its training rows this model is {abs(miss):.4g} too {side} on average, beside a "
+            f"mean of {fit.training.own.mean:.4g}. The interval is stretched to allow for that."
+        )
+    if math.isnan(whole.std_error):
+        yield (
+            "There is no interval, as the model has no errors to go by. Fit it with folds=, or on "
+            "more rows."
+        )
+        return
+    if not fit.has_inference:
+        yield (
+            "A penalty leaves no covariance, so the interval is approximate. It goes by "
+            "out-of-fold errors."
+        )
+    if (alike := _alike(fit)) > 1:
+        yield (
+            "The training rows' errors were alike, so the interval allows for a sum of errors that "
+            f"varies up to {alike:.1f} times as much as that of independent ones."
+        )

@@ -1,0 +1,186 @@
+"""The few sentences that open a report, for a reader who is no statistician."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from linmod import defaults
+from linmod.errors import LinmodError, counted, listing
+from linmod.evaluation.evaluation import Evaluation
+from linmod.evaluation.fit import Fit
+from linmod.evaluation.verdicts import FAIL, PASS
+from linmod.in_use.units import OwnUnits
+from linmod.inference.effects import Point, effects, strongest
+from linmod.inference.predictors import Predictor, Predictors
+from linmod.render.numbers import number, percent
+
+_MOST_DRIVERS, _CANDIDATES = 4, 12
+_FAILURES = {
+    "significance": "the inputs cannot be told from chance",
+    "validation": "in cross-validation it does worse than the average",
+    "ranking": "it does not put the rows in the right order",
+    "error": "its errors are larger than the limit that was set",
+    "baseline": "it does no better than always predicting the average",
+    "balance": "it does much worse on new rows than on its own",
+    "bias": "its predictions are too high or too low on average",
+    "coverage": "its intervals are too narrow",
+    "completeness": "many rows were left out or got no prediction",
+    "calibration": "its probabilities are not as often right as they claim",
+}
+
+
+def drivers(fit: Fit) -> list[str]:
+    """A sentence for each of the inputs that move the prediction most."""
+    found = []
+    with suppress(LinmodError):  # the oldest model files do not hold the inputs' means
+        predictors = Predictors(fit, fit.training.inputs)
+        found = [
+            told
+            for one in strongest(predictors, _CANDIDATES)
+            if (told := _driver(fit, predictors, one))
+        ]
+    return [sentence for _, sentence in sorted(found, reverse=True)[:_MOST_DRIVERS]]
+
+
+def _usual_range(predictors: Predictors, one: Predictor) -> tuple[float, float]:
+    """A standard deviation to each side of the mean, in round numbers."""
+    (least, most), sd = predictors.design.ranges[one.column], predictors.sd(one)
+    if not sd > 0 or predictors.has_two_values(one.name):
+        return least, most
+    decimals = -math.floor(math.log10(sd / 2))
+    decimals = min(decimals, 0) if least % 1 == most % 1 == 0 < most - least - 1 else decimals
+    low, high = (round(predictors.mean(one) + side * sd, decimals) for side in (-1, 1))
+    return (max(low, least), min(high, most)) if low < high else (least, most)
+
+
+def _driver(fit: Fit, predictors: Predictors, one: Predictor) -> tuple[float, str] | None:
+    """With the spread that it gives the prediction. None where that is not clear of chance."""
+    if not one.levels:
+        ends = _usual_range(predictors, one)
+        design = replace(fit.design, ranges={**fit.design.ranges, one.column: ends})
+        predictors = replace(predictors, model=replace(fit.portable, design=design))
+    effect = effects(predictors, [one], defaults.LEVEL).effects[0]
+    curves = [c for c in effect.curves.values() if sum(math.isfinite(p.estimate) for p in c) > 1]
+    if not curves:
+        return None
+    table = np.array([[point.estimate for point in curve] for curve in curves])
+    known = np.flatnonzero(np.isfinite(table).all(axis=0))
+    if len(known) < 2:
+        return None
+    middle, shares = table.mean(axis=0)[known], predictors.shares(one) if one.levels else None
+    weights = np.ones(len(known)) if shares is None else shares[known] + 1e-12
+    size = math.sqrt(
+        np.average((middle - np.average(middle, weights=weights)) ** 2, weights=weights)
+    )
+    if one.levels:
+        # A level of a few rows would set the extremes, and say little of the others.
+        common = weights >= min(weights.sum() / len(known) / 4, np.sort(weights)[-2])
+        first, last = (known[common][pick(middle[common])] for pick in (np.argmin, np.argmax))
+        where = f"where {one.name} is {one.levels[last]} than where it is {one.levels[first]}"
+    else:
+        first, last, size = known[0], known[-1], float(np.ptp(middle)) / 2
+        low, high = (_shown(predictors, one, curves[0][at].value) for at in (first, last))
+        where = f"where {one.name} is {high} than where it is {low}"
+    pairs = [(curve[first], curve[last]) for curve in curves]
+    if not any(_differ(*pair) for pair in pairs):
+        return None
+    sizes = _sizes(fit, pairs)
+    turns = not one.levels and np.ptp(middle) > 1.25 * abs(middle[-1] - middle[0])
+    sentence = f"{sizes[0]} {where}" + f", depending on {effect.by}" * sizes[1]
+    return size, sentence + ", and does not move one way in between" * bool(turns) + "."
+
+
+def _shown(predictors: Predictors, one: Predictor, value: float | str) -> str:
+    return (
+        f"{value:z,.6g}"
+        if one.kind == "number" and abs(float(value)) >= 1e4
+        else predictors.label(one, float(value))
+    )
+
+
+def _differ(one: Point, other: Point) -> bool:
+    margin = math.hypot(*((p.conf_high - p.conf_low) / 2 for p in (one, other)))
+    return abs(one.estimate - other.estimate) > (0.0 if math.isnan(margin) else margin)
+
+
+def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
+    """Such as "12% higher"; and whether the pairs differ, so that it is a range."""
+    units = OwnUnits.of(fit)
+    first, last = units.of_fit(np.array([[p.estimate for p in pair] for pair in pairs])).T
+    multiplies = bool(units.scale and units.scale.log_base and (first > 0).all())
+    changes = last / first - 1 if multiplies else last - first
+
+    def told(change: float) -> str:
+        size = number(abs(change), 3)
+        if multiplies or fit.response.is_probability:
+            size = number(100 * abs(change), 2).rstrip(".") + (
+                "%" if multiplies else " percentage points"
+            )
+        return f"{size} {'higher' if change > 0 else 'lower'}"
+
+    ends = list(dict.fromkeys(map(told, (changes.min(), changes.max()))))
+    return (ends[0], False) if len(ends) == 1 else (f"between {ends[0]} and {ends[1]}", True)
+
+
+def lead_in(fit: Fit, found: Sequence[str]) -> str:
+    subject = "probability of " * fit.response.is_probability + OwnUnits.of(fit).name
+    if not found:
+        return f"No single input can be shown to move the predicted {subject}."
+    return f"With the other inputs held at their averages, the predicted {subject} is:"
+
+
+def accuracy(fit: Fit, evaluation: Evaluation, source: str) -> str:
+    """`source` names the test rows."""
+    sides = evaluation.original_units or evaluation
+    own, mean = sides.test or sides.train, sides.baseline
+    rows = (
+        f"On {counted(own.n, 'test row')} from {source}" if sides.test else "On the training rows"
+    )
+    ending = (
+        ""
+        if sides.test
+        else " The model has seen these rows, so expect new ones to be further off."
+    )
+    if fit.response.is_probability:
+        return (
+            f"{rows}, a case with the event gets a higher probability than one without it in "
+            f"{own.auc:.0%} of pairs, where guessing gives 50%.{ending}"
+            if math.isfinite(own.auc)
+            else f"{rows}, all outcomes are alike, so the ranking cannot be judged."
+        )
+    is_share = (evaluation.original_units or evaluation._own_units) and math.isfinite(
+        own.relative_bias
+    )
+    share = f", or {percent(own.relative_mae)} of the average {OwnUnits.of(fit).name}" * bool(
+        is_share
+    )
+    against = (
+        f" Always predicting the average would be off by {number(mean.mae, 3)}." if mean else ""
+    )
+    return (
+        f"{rows}, a prediction is off by {number(own.mae, 3)} on average{share}.{against}{ending}"
+    )
+
+
+def outcome(evaluation: Evaluation, findings: int) -> Iterator[str]:
+    verdicts = evaluation.verdicts
+    failed = [_FAILURES.get(one.name, one.answer) for one in verdicts if one.status == FAIL]
+    undecided = sum(one.status not in (PASS, FAIL) for one in verdicts)
+    if failed:
+        yield (
+            f"The model failed {len(failed)} of {counted(len(verdicts), 'check')}: "
+            f"{listing(failed)}."
+        )
+    elif undecided:
+        yield f"No check failed, but {undecided} of {len(verdicts)} could not be decided."
+    elif verdicts:
+        yield "The model passed " + (
+            "its one check." if len(verdicts) == 1 else f"all {len(verdicts)} checks."
+        )
+    if findings:
+        yield (
+            f"A look at its assumptions raised {counted(findings, 'point')}, listed under Verdicts."
+        )
