@@ -28,9 +28,14 @@ if TYPE_CHECKING:
 
 
 class InUse(Result):
-    _fit: Fit
-    _sources: tuple[str, ...]
-    _file: str
+    if TYPE_CHECKING:  # `Fitted` holds these
+
+        @property
+        def _fit(self) -> Fit: ...
+        @property
+        def _sources(self) -> tuple[str, ...]: ...
+        @property
+        def _file(self) -> str: ...
 
     @overload
     def explain(

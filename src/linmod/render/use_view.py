@@ -126,12 +126,13 @@ def totals(result: Totals) -> list[Block]:
 def what_if(result: WhatIf) -> list[Block]:
     whole = result.overall
     changes = listing(f"{name} = {text}" for name, text in result.new_values.items())
+    interval = _between(whole.total_lower, whole.total_upper, result.level)
     share = "" if math.isnan(whole.relative_change) else f", or {whole.relative_change:+z.1%}"
     sentence = (
         f"With {changes}, the mean prediction of {result.response} over {counted(whole.n, 'row')} "
         f"goes from {number(whole.before)} to {number(whole.after)}{share}. The total changes by "
         ""
-        f"{signed(whole.total_change)}{_between(whole.total_lower, whole.total_upper, result.level)}."
+        f"{signed(whole.total_change)}{interval}."
     )
     rows = [
         (
