@@ -35,7 +35,7 @@ def test_coverage_calibration_and_segments(weights, either_path):
         want = (own.n, own.rmse, own.mae, own.bias, own.coverage)
         assert (one.n, one.rmse, one.mae, one.bias, one.coverage) == pytest.approx(want)
     worst = max(result.segments, key=lambda one: one.rmse).segment
-    assert str(result).split("Covered\n")[1].startswith(worst)
+    assert str(result).split("Bias %\n")[1].startswith(worst)
     assert "needs the test rows" in refusal(model.evaluate, by="g")
 
 

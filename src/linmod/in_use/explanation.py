@@ -42,7 +42,7 @@ class Decomposition:
     @classmethod
     def of(cls, fit: Fit) -> Decomposition:
         origin, slopes = fit.equation.origin, fit.equation.slopes
-        shifts = np.zeros(len(fit.design.spans))
+        shifts: Floats = np.zeros(len(fit.design.spans))
         if fit.training.unweighted_term_means:
             shifts = fit.training.unweighted_term_means - by_term(fit, fit.means)
         weights = np.append(-slopes[1:], 1.0)

@@ -72,7 +72,7 @@ def _seen(model: LinearModel, batch: Batch, span: Span) -> _Seen:
     none = np.zeros(batch.size, dtype=bool)
 
     def rows_with(*sorts: str) -> Mask:
-        return np.any([none, *(one.rows for one in predicted.faults if one.sort in sorts)], axis=0)
+        return reduce(np.logical_or, (f.rows for f in predicted.faults if f.sort in sorts), none)
 
     # Training left out its rows with gaps too, so its figures know nothing of those.
     whole, rows = batch.filter(~rows_with(*GAPS, "code")), predicted.encoded

@@ -121,7 +121,7 @@ class DuckDb(Database):
                 raise LinmodError("query= takes one SELECT. Leave out the other statements.")
             connection.execute("SET autoinstall_known_extensions = false")
             connection.execute("SET enable_progress_bar = false")
-            yield connection.execute(query).to_arrow_reader(2**16)
+            yield connection.sql(query).to_arrow_reader(2**16)
 
 
 class Postgres(Database):
