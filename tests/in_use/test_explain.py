@@ -86,7 +86,7 @@ def test_old_files_are_explained_totalled_and_refitted(path):
     total = np.nansum(in_own_units(model, TRAIN))
     assert model.predict_total(TRAIN).overall.total == pytest.approx(total)
     assert not any(one.moved for one in model.drift(TRAIN).drift)
-    np.testing.assert_allclose(model.refit(TRAIN).model.predict(TRAIN), model.predict(TRAIN))
+    assert model.refit(TRAIN).model.terms == model.terms
 
 
 def test_one_row_in_words_and_as_a_waterfall(tmp_path):

@@ -125,6 +125,11 @@ def test_the_commands_give_what_the_methods_do(tmp_path, monkeypatch, capsys):
         pl.read_parquet("parts.parquet").drop("reason", "outside_range").equals(model.explain(NEW))
     )
     assert run(["refit", "m.json", "new.parquet", "--save", "m.json"]) == 2
+    assert run(["explain", "m.json", "new.parquet", "--plot", "w.svg"]) == 2
+    NEW[:1].write_csv("one.csv")
+    assert run(["explain", "m.json", "one.csv", "--plot", "w.svg"]) == 0
+    assert "For row 2 of one.csv" in capsys.readouterr().out
+    assert "Baseline" in (tmp_path / "w.svg").read_text()
 
 
 @pytest.mark.slow

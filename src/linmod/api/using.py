@@ -70,6 +70,7 @@ class InUse(Result):
         from linmod.in_use.explanation import Decomposition, explanation
 
         parts = Decomposition.of(self._fit)
+        check_count("row", 1 if row is None else row, 1)
         if row is not None and keep_columns:
             raise LinmodError("keep_columns= is for the table of all rows. Leave out it or row=.")
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
@@ -182,6 +183,21 @@ class InUse(Result):
 
         return refit(self._fit, data, test, scheduler, reading)
 
+    def _explain_or_write(
+        self, data: Data, write: bool, scheduler: Scheduler = None, **reading: Any
+    ) -> Explanation | predictions.Written:
+        """For the command: a table of one row in words, and any other as CSV, if that will do."""
+        from linmod.in_use.explanation import Decomposition, explanation
+
+        parts = Decomposition.of(self._fit)
+        with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
+            table, make = rows_to_predict(self._fit, opener, data, None, ())
+            if table.height == 1:
+                return explanation(parts, _only(table, None))
+            if not write:
+                raise LinmodError("A plot or a format is for one row. Name it with row=.")
+            return predictions.write(table, partial(_explained, parts, make, False), "-")
+
     def _new_rows(
         self, dataset: Dataset, by: str | None, columns: Sequence[str] = ()
     ) -> tuple[Table, Grouping | None]:
@@ -210,12 +226,14 @@ def _explained(
     return pl.DataFrame([*kept, *own, *frame.get_columns()[at : at + 1 if brief else None]])
 
 
-def _at(row: int, batch: Batch) -> tuple[Batch, list[int]]:
-    return batch.filter(batch.rows == row), [*batch.rows[:1], *batch.rows[-1:]]
+def _at(row: int | None, batch: Batch) -> tuple[Batch, list[int]]:
+    return batch if row is None else batch.filter(batch.rows == row), [
+        *batch.rows[:1],
+        *batch.rows[-1:],
+    ]
 
 
-def _only(table: Table, row: int) -> Batch:
-    check_count("row", row, 1)
+def _only(table: Table, row: int | None) -> Batch:
     found = list(table.map(partial(_at, row), "Finding the row"))
     batches, ends = [b for b, _ in found if b.size], [end for _, own in found for end in own]
     if len(batches) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -101,10 +102,12 @@ def _by_group(model: LinearModel, grouping: Grouping | None, batch: Batch) -> di
     }
 
 
-def _group(fit: Fit, name: str | None, seen: _Seen) -> DriftGroup:
+def _group(fit: Fit, name: str | None, seen: _Seen, fixed: Sequence[str] = ()) -> DriftGroup:
+    """`fixed` are the columns that make the group, and so must differ from training."""
     means, rows = seen.sums[1:] / (seen.sums[0] or math.nan), seen.compared
     inputs = seen.inputs.inputs(fit.design)
     found = drift_of(fit, inputs, means[1:], seen.outside, rows, rows) if rows else ()
+    found = tuple(one for one in found if one.input not in fixed)
     return DriftGroup(name, seen.n, seen.skipped.total(), float(means[0]), found)
 
 
@@ -114,7 +117,8 @@ def drift(fit: Fit, table: Table, grouping: Grouping | None) -> DriftReport:
     seen = table.reduce(partial(_by_group, fit.portable, grouping), merged, "Comparing")
     total = reduce(merged, seen.values())
     names = grouping.in_order({name: one.span for name, one in seen.items()}) if grouping else []
-    whole, groups = _group(fit, None, total), tuple(_group(fit, n, seen[n]) for n in names)
+    fixed = grouping.node.columns if grouping else ()
+    whole, groups = _group(fit, None, total), tuple(_group(fit, n, seen[n], fixed) for n in names)
     notes = list(table.notes)
     compared = {one.input for one in whole.drift}
     if whole.drift and (others := [name for name in fit.design.inputs if name not in compared]):
@@ -130,23 +134,21 @@ def drift(fit: Fit, table: Table, grouping: Grouping | None) -> DriftReport:
         whole.drift,
         grouping.text if grouping else None,
         groups,
-        (_stability(whole, groups), _completeness(total)),
+        (_stability(whole, groups if grouping and grouping.is_time else ()), _completeness(total)),
         tuple(notes),
     )
 
 
-def _stability(whole: DriftGroup, groups: tuple[DriftGroup, ...]) -> Verdict:
-    moved = [one.input for one in whole.drift if one.moved]
-    if moved:
-        sentence = f"Moved since training: {listing(moved)}."
-        return Verdict("drift", FAIL, "moved", len(moved), sentence)
+def _stability(whole: DriftGroup, periods: Sequence[DriftGroup]) -> Verdict:
+    if moved := [one.input for one in whole.drift if one.moved]:
+        return Verdict(
+            "drift", FAIL, "moved", len(moved), f"Moved since training: {listing(moved)}."
+        )
     if whole.n - whole.n_skipped < FEWEST_ROWS or not whole.drift:
         return undecided("drift", "There are too few rows or inputs to compare with training.")
-    if some := [str(group.group) for group in groups if any(one.moved for one in group.drift)]:
-        return undecided(
-            "drift",
-            f"No input has moved in all the rows together, but some have in {listing(some)}.",
-        )
+    if some := [str(one.group) for one in periods if any(own.moved for own in one.drift)]:
+        told = f"No input has moved in all the rows together, but some have in {listing(some)}."
+        return undecided("drift", told)
     return Verdict("drift", PASS, "stable", 0, "No input has clearly moved since training.")
 
 

@@ -113,16 +113,18 @@ def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
     multiplies = bool(units.scale and units.scale.log_base and (first > 0).all())
     changes = last / first - 1 if multiplies else last - first
 
-    def told(change: float) -> str:
-        size = number(abs(change), 3)
-        if multiplies or fit.response.is_probability:
-            size = number(100 * abs(change), 2).rstrip(".") + (
-                "%" if multiplies else " percentage points"
-            )
-        return f"{size} {'higher' if change > 0 else 'lower'}"
+    in_percent = multiplies or fit.response.is_probability
+    unit = "%" if multiplies else " percentage points" * in_percent
 
-    ends = list(dict.fromkeys(map(told, (changes.min(), changes.max()))))
-    return (ends[0], False) if len(ends) == 1 else (f"between {ends[0]} and {ends[1]}", True)
+    def told(change: float) -> tuple[str, str]:
+        size = float(f"{100 * abs(change):.2g}" if in_percent else f"{abs(change):.3g}")
+        return f"{size:,.10g}", "higher" if change > 0 else "lower"
+
+    least, most = map(told, sorted((changes.min(), changes.max()), key=abs))
+    if least == most:
+        return f"{most[0]}{unit} {most[1]}", False
+    side = "" if least[1] == most[1] else f"{unit} {least[1]}"
+    return f"from {least[0]}{side} to {most[0]}{unit} {most[1]}", True
 
 
 def lead_in(fit: Fit, found: Sequence[str]) -> str:

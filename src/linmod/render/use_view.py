@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,10 +48,9 @@ def _label(part: Part) -> str:
 
 
 def _short(text: str | None) -> str:
-    long_number = (
-        text and "." in text and len(text) > 8 and text.lstrip("-").replace(".", "", 1).isdecimal()
-    )
-    return "missing" if text is None else number(float(text), 5) if long_number else text
+    if text is None:
+        return "missing"
+    return f"{float(text):.7g}" if re.fullmatch(r"-?\d{1,7}\.\d{7,}", text) else text
 
 
 def steps(result: Explanation) -> list[Step]:
@@ -134,18 +134,19 @@ def what_if(result: WhatIf) -> list[Block]:
         ""
         f"{signed(whole.total_change)}{interval}."
     )
+    is_share = not any(math.isnan(one.relative_change) for one in result.changes)
     rows = [
         (
             str(one.group),
             f"{one.n:,}",
-            *map(number, (one.before, one.after)),
-            "NA" if math.isnan(one.relative_change) else f"{one.relative_change:+z.1%}",
-            *map(signed, (one.total_change, one.total_lower, one.total_upper)),
-            f"{one.outside_range:,}",
+            number(one.before),
+            f"{one.relative_change:+z.1%}" if is_share else signed(one.change),
+            *map(number, (one.total_change, one.total_lower, one.total_upper)),
+            f"{one.outside_range:,}" if whole.outside_range else "NA",
         )
         for one in result.changes
     ]
-    header = ("Rows", "Before", "After", "Change", "In total", "From", "To", "Outside")
+    header = ("Rows", "Mean now", "Change", "In total", "From", "To", "Outside")
     inside = ["The change takes no row outside the training range."] * (not whole.outside_range)
     return [Paragraph(sentence), *_grid(result.by, header, rows), Items([*inside, *result.notes])]
 

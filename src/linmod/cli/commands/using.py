@@ -20,30 +20,37 @@ def _explaining(parser: Parser) -> None:
 
 
 def _explain(options: Options, typed: str) -> Any:
+    from linmod.export.predictions import Written
     from linmod.io import paths_of
     from linmod.io.writing import check_outputs, replacing
 
     path, files, plot = options.pop("model"), options.pop("files"), options.pop("plot", None)
-    model, form = linmod.load(path), options.pop("form")
-    options["keep_columns"] = kept_columns(options)
-    if "row" not in options:
-        if plot is not None or form not in ("text", "json"):
-            raise LinmodError("--plot and --format are for one row. Name it with --row.")
-        if form == "json" and "output" in options:
-            raise LinmodError("Give --json or --output, not both.")
-        if form == "json":
-            print(json.dumps(model.explain(files, **options).to_dict(as_series=False), default=str))
-            return None
-        written = model.write_explanations(files, options.pop("output", "-"), **options)
-        tell(written, f"The baseline and the parts add up to {model._fit.scale_text}.")
-        return None
-    if "output" in options:
-        raise LinmodError("--output writes every row's parts. Leave out it or --row.")
-    ending = (plot or "").rpartition(".")[2].lower()
+    model, form, output = linmod.load(path), options.pop("form"), options.pop("output", None)
+    ending, keep = (plot or "").rpartition(".")[2].lower(), kept_columns(options)
+    options.pop("keep_columns", None)
+    in_words = plot is not None or "row" in options or form not in ("text", "json")
     if plot is not None and ending not in ("png", "svg", "pdf"):
         raise LinmodError(f"{quoted(plot)} must end in .png, .svg or .pdf.")
+    if (output is not None and form == "json") or ((output is not None or keep) and in_words):
+        raise LinmodError(
+            "--output and --keep-columns are for the table of every row's parts. Leave out --row, "
+            "--plot and --format; and with --output, --json."
+        )
     check_outputs([plot], [path, *paths_of(files)])
-    result = model.explain(files, row=int(options.pop("row")), **options)
+    result: Any
+    if "row" in options:
+        result = model.explain(files, **options)
+    elif form == "json" and not in_words:
+        table = model.explain(files, keep_columns=keep, **options)
+        print(json.dumps(table.to_dict(as_series=False), default=str))
+        return None
+    elif output is not None or keep:
+        result = model.write_explanations(files, output or "-", keep_columns=keep, **options)
+    else:
+        result = model._explain_or_write(files, not in_words, **options)
+    if isinstance(result, Written):
+        tell(result, f"The baseline and the parts add up to {model._fit.scale_text}.")
+        return None
     if plot:
         with replacing(plot) as scratch:
             result.plot().savefig(scratch, format=ending, dpi=150)
