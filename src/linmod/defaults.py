@@ -9,6 +9,7 @@ Criterion = Literal["p", "aic", "bic", "adjr2"]
 StandardErrors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Missing = Literal["drop", "indicate"]
 IntervalKind = Literal["prediction", "confidence"]
+Adjustment = Literal["tukey", "dunnett", "holm", "bonferroni", "none"]
 Beneath = Literal["se", "t", "p", "interval", "none"]
 
 METHOD: Final = "backward"

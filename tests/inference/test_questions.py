@@ -18,7 +18,7 @@ from linmod.cli.running import run
 from linmod.estimators.response import Link
 from linmod.formula.nodes import Name
 from linmod.inference import importance
-from linmod.inference.means import tukey_p_values
+from linmod.inference.comparisons import tukey_p_values
 from linmod.inference.slopes import slopes
 from linmod.io import ColumnRequest, ReadOptions, open_dataset
 

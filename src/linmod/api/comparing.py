@@ -10,6 +10,7 @@ from linmod.api.model import Model
 from linmod.api.opening import Scheduler, check_no_reading, opening
 from linmod.api.parameters import documented
 from linmod.api.selection import Selection
+from linmod.design.subset import in_subset, marked
 from linmod.errors import LinmodError, check_count
 from linmod.evaluation import comparison, evaluation
 from linmod.evaluation.comparison import Comparison
@@ -49,7 +50,10 @@ def score(
         raise LinmodError("With data, actual and predicted must be the names of its columns.")
     with opening(data, scheduler, reading) as opener:
         names = (actual, predicted)
-        table = opener(data, names).load(dict.fromkeys(names, ColumnRequest("number")))
+        dataset = opener(data, names)
+        table = in_subset(
+            marked(dataset.load(dict.fromkeys(names, ColumnRequest("number"))), dataset)
+        )
         return evaluation.score(*score_columns(table, *names), parameters, standards)
 
 
@@ -69,10 +73,13 @@ def compare(
     level: float = defaults.LEVEL,
     figures: str | Sequence[str] | None = None,
     note: str = "",
+    caption: str = "",
+    add_rows: Mapping[str, Sequence[object]] | None = None,
+    standardized: bool = False,
     scheduler: Scheduler = None,
     **reading: Unpack[ReadArguments],
 ) -> Comparison:
-    """Set models side by side, with the F test between those that are nested.
+    """Set models side by side, with the F test between neighbours that are nested.
 
     The result's to_latex, to_markdown, to_html and to_excel give a table for a paper.
 
@@ -87,9 +94,15 @@ def compare(
 
     `beneath` each estimate stands "se", "t", "p", its "interval" at `level`, or "none".
 
-    `figures` are the rows below the coefficients, such as ["n", "r_squared"].
+    `figures` are the rows below the coefficients, such as ["n", "f_statistic", "r_squared_change"].
 
     `note` is a sentence of your own for the table's foot.
+
+    `caption` is its title.
+
+    `add_rows` are rows of your own, as in {"Controls": ["No", "Yes"]}.
+
+    `standardized` shows the coefficients in standard deviations.
 
     Examples
     --------
@@ -115,6 +128,9 @@ def compare(
         level=level,
         figures=_listed(figures),
         note=note,
+        caption=caption,
+        add_rows={} if add_rows is None else add_rows,
+        standardized=standardized,
     )
     if test is None:
         check_no_reading(scheduler, reading)

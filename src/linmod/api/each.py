@@ -10,6 +10,7 @@ from typing import Any, Literal, Unpack
 import polars as pl
 
 from linmod import defaults
+from linmod.api.frames import Frame
 from linmod.api.model import Model
 from linmod.api.opening import Scheduler, files_read, opening
 from linmod.api.parameters import documented
@@ -103,6 +104,7 @@ def fit_each(
     family: FamilyName | None = None,
     loss: Literal["huber"] | None = None,
     weights: str | None = None,
+    sampling_weights: str | None = None,
     se: defaults.StandardErrors = defaults.SE,
     lags: int | None = None,
     cluster: str | Sequence[str] | None = None,
@@ -134,6 +136,7 @@ def fit_each(
     planned = replace(planned, table=rows.table(0), roles=replace(roles, by=None))
     paths, sources = files_read(data)
     fitter = partial(_fit_group, planned, rows, replace(request, formula=parsed.text), paths)
+    se = request.errors
     parts = solved_together(planned, rows, se) if request.procedure.stacks else []
     solved = {group for part in parts for group in part.fits["group"].to_list()}
     others = [group for group in range(len(rows.labels)) if group not in solved]
@@ -145,7 +148,7 @@ def fit_each(
         raise LinmodError(f"No group could be fitted. For {first}: {reasons[0]}")
     fits, table = _labelled(GroupFigures.joined(parts), rows.labels, reasons)
     notes = groups_view.notes(planned, rows, by, se, fits, table)
-    return GroupFits(planned.terms.text, by, fits, table, notes, fitter, sources)
+    return GroupFits(planned.terms.text, by, Frame(fits), Frame(table), notes, fitter, sources)
 
 
 def _fit_group(

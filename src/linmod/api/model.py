@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, get_type_hints
 
@@ -14,10 +14,12 @@ import polars as pl
 
 from linmod import defaults
 from linmod.api.fitted import HABITS, Fitted, no_attribute
+from linmod.api.frames import Frame
 from linmod.api.opening import Scheduler, opening, rows_to_predict
 from linmod.api.parameters import documented
 from linmod.arrays import Floats
 from linmod.design import load_for
+from linmod.errors import LinmodError
 from linmod.estimators.prediction import Interval, residuals_of
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
@@ -146,7 +148,7 @@ class Model(Fitted):
     def _coefficients(self, level: float) -> pl.DataFrame:
         kinds = get_type_hints(Coefficient).items()
         schema = {name: pl.String if kind is str else pl.Float64 for name, kind in kinds}
-        return pl.DataFrame(plain(coefficients(self._fit, level)), schema=schema)
+        return Frame(pl.DataFrame(plain(coefficients(self._fit, level)), schema=schema))
 
     @documented
     def predict(
@@ -241,7 +243,7 @@ class Model(Fitted):
         with opening(new, scheduler, reading, self._fit.provenance.options) as opener:
             table, make = rows_to_predict(self._fit, opener, new, interval, keep)
             frames = table.map(lambda batch: make(batch).select(columns), "Predicting")
-            return pl.concat(frames, how="vertical_relaxed")
+            return Frame(pl.concat(frames, how="vertical_relaxed"))
 
     @documented
     def diagnose(
@@ -256,14 +258,22 @@ class Model(Fitted):
 
     @documented
     def influence(
-        self, train: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
+        self,
+        train: Data,
+        *,
+        dfbetas: bool = False,
+        scheduler: Scheduler = None,
+        **reading: Unpack[ReadArguments],
     ) -> pl.DataFrame:
-        """A row for each row of the training data, with nulls where the fit did not use it."""
+        """A row for each row of the training data, with nulls where the fit did not use it.
+
+        `dfbetas` adds how far each row moves each coefficient, in standard errors.
+        """
         from linmod.diagnostics.residuals import influence
 
         self._fit.require("influence", "influence")
         with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
-            return influence(self._fit, opener(train, self._columns))
+            return Frame(influence(self._fit, opener(train, self._columns), dfbetas))
 
     @property
     def within_r_squared(self) -> float | None:
@@ -278,19 +288,20 @@ class Model(Fitted):
         """
         from linmod.estimators.absorbing import effect_list
 
-        return effect_list(self._fit)
+        return Frame(effect_list(self._fit))
 
     def vcov(self) -> pl.DataFrame:
         """The coefficients' covariance: their names, and a column for each; nulls if aliased."""
         from linmod.inference.hypotheses import vcov
 
-        return vcov(self._fit)
+        return Frame(vcov(self._fit))
 
     @documented
     def test(self, *hypotheses: str, level: float = defaults.LEVEL) -> HypothesisTest:
-        """Test linear hypotheses jointly. For one, also give its estimate and interval.
+        """Test hypotheses jointly. For one, also give its estimate and interval.
 
-        `hypotheses` are equations in the names of coefficients, such as "Price + CompPrice = 0".
+        `hypotheses` are equations in the names of coefficients, such as "Price + CompPrice = 0"
+        or "-x / (2 * I(x^2)) = 40". One such as "Price < 0" is the claim of a one-sided test.
         """
         from linmod.inference.hypotheses import hypothesis_test
 
@@ -313,17 +324,32 @@ class Model(Fitted):
         return drop1(self._fit)
 
     @documented
-    def means(self, factor: str, by: str | None = None, *, level: float = defaults.LEVEL) -> Means:
-        """Adjusted means and their pairwise differences, by Tukey's method.
+    def means(
+        self,
+        factor: str,
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        against: object = None,
+        adjust: defaults.Adjustment | None = None,
+        level: float = defaults.LEVEL,
+    ) -> Means:
+        """Adjusted means of a factor's levels, and their differences.
 
         `factor` is the one whose levels are compared. Other factors' levels weigh equally, and
         numbers stand at their means.
 
         `by` is a second factor, within each of whose levels the comparison is made.
+
+        `against` is a level to compare each other one with, in place of all pairs.
+
+        `adjust` is how the tests allow for their number: "tukey", or with against "dunnett", by
+        default; or "holm", "bonferroni" or "none".
         """
         from linmod.inference.means import means
 
-        return means(self._predictors, self._fit.training.level_smearing, factor, by, level)
+        smearing = self._fit.training.level_smearing
+        return means(self._predictors, smearing, factor, by, level, at, against, adjust)
 
     @documented
     def slopes(
@@ -331,24 +357,31 @@ class Model(Fitted):
         data: Data,
         *,
         variables: str | Sequence[str] = (),
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
         level: float = defaults.LEVEL,
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
     ) -> Slopes:
         """Each variable's average effect, through its transforms and interactions.
 
-        `data` is the table that the model was fitted on.
+        `data` has the rows to average over. Of the training table, only those of the fit count.
 
         `variables` are the ones to show; by default, all.
+
+        `by` is a column, over the rows of each of whose values the effects are averaged apart.
         """
-        from linmod.diagnostics.residuals import training_rows
+        from linmod.diagnostics.residuals import rows_to_average
         from linmod.inference.slopes import slopes
 
         predictors = self._predictors
         chosen = predictors.chosen([variables] if isinstance(variables, str) else variables)
+        if not isinstance(by, str | None):
+            raise LinmodError("by= takes one column. To cross two, join them in a new column.")
         with opening(data, scheduler, reading, self._fit.provenance.options) as opener:
-            rows = training_rows(self._fit, opener(data, self._columns)).used
-            return slopes(predictors, chosen, rows, level)
+            rows, notes = rows_to_average(self._fit, opener(data, self._fit.design.sources), by)
+            found = slopes(predictors, chosen, rows, level, by, at)
+        return replace(found, notes=(*notes, *found.notes))
 
     def importance(self) -> Importance:
         """Each term's part of R-squared, averaged over the orders in which terms could enter."""
@@ -357,7 +390,9 @@ class Model(Fitted):
         return importance(self._fit)
 
     @documented
-    def effects(self, *variables: str, level: float = defaults.LEVEL) -> Effects:
+    def effects(
+        self, *variables: str, at: Mapping[str, Any] | None = None, level: float = defaults.LEVEL
+    ) -> Effects:
         """The prediction over each variable's range, with a confidence band. It has `plot()`.
 
         `variables` are the ones to show; by default, all.
@@ -365,13 +400,14 @@ class Model(Fitted):
         from linmod.inference.effects import effects
 
         predictors = self._predictors
-        return effects(predictors, predictors.chosen(variables), level)
+        return effects(predictors, predictors.chosen(variables), level, at)
 
     @property
     def _predictors(self) -> Predictors:
         from linmod.inference.predictors import Predictors
 
-        return Predictors(self._fit, self._fit.training.inputs)
+        training = self._fit.training
+        return Predictors(self._fit, training.inputs, weighted_means=training.weighted_means)
 
     @documented
     def save(self, path: StrPath) -> None:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from linmod.backends import Backend
 from linmod.design import load_for
+from linmod.design.loading import Indexed
 from linmod.errors import LinmodError, import_extra, without_password
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import Interval, check_interval, prediction_frame
@@ -45,7 +47,18 @@ class Opener:
         self, data: Data, names: Collection[str], *, keep_blank: bool = False, alone: bool = True
     ) -> Dataset:
         backend = self.cluster if can_travel(data) else None
-        return open_dataset(data, self.options, names, backend, keep_blank=keep_blank, alone=alone)
+        if isinstance(data, Mapping):
+            data = _as_columns(data)
+        dataset = open_dataset(
+            data, self.options, names, backend, keep_blank=keep_blank, alone=alone
+        )
+        if (
+            "pandas" in package_of(data)
+            and not backend
+            and type(data.index).__name__ != "RangeIndex"
+        ):
+            return Indexed(**vars(dataset), index=data.index)
+        return dataset
 
     def train_and_test(
         self, data: Data, test: Data, names: Collection[str], test_names: Collection[str]
@@ -59,6 +72,16 @@ class Opener:
         if train and held:
             check_layout_options(train, held)
         return train, held
+
+
+def _as_columns(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A single value stands for a column that holds it in every row."""
+    single = {name for name, one in data.items() if isinstance(one, str) or not np.iterable(one)}
+    sizes = (
+        len(one) for name, one in data.items() if name not in single and isinstance(one, Sized)
+    )
+    size = next(sizes, 1)
+    return {name: [one] * size if name in single else one for name, one in data.items()}
 
 
 @contextmanager
@@ -119,10 +142,10 @@ def rows_to_predict(
     if (
         interval
         and interval.kind == "prediction"
-        and design.weights
-        and dataset.has(design.weights)
+        and (weights := design.precision_weights)
+        and dataset.has(weights)
     ):
-        names.append(design.weights)
+        names.append(weights)
     if isinstance(keep, bool):
         keep = dataset.header.names if keep else ()
     # No column's name starts with a space, so these cannot clash with the model's.

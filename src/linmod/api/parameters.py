@@ -70,6 +70,8 @@ MEANINGS = {
     "path": "The file.",
     "kind": '"prediction" for where a new value will lie, or "confidence" for where its mean lies.',
     "interval": 'Add the ends of a "prediction" or a "confidence" interval.',
+    "at": 'Values to hold some variables at, such as {"age": 50}. A list of values gives '
+    "an answer at each.",
     "level": "The share of cases that an interval should cover.",
     "keep_columns": "Columns of the new rows to copy beside the predictions, or True for all.",
     "command": "What the report shows as the way to make the model again.",
@@ -88,6 +90,11 @@ MEANINGS = {
     "sheet": "A workbook's sheet, by name or by number from 1.",
     "table": "The table or view to read from a database.",
     "query": "In place of table, a query whose result is the table.",
+    "subset": 'A condition that a row must meet, such as "age > 40". A model keeps its own, for '
+    "the rows that it is judged on.",
+    "sampling_weights": "In place of weights, a column of how many cases each row stands for. They "
+    "bring robust errors and weighted averages.",
+    "label": "A column that names the rows in findings and plots. By default, a table's row names.",
     "header": "The row that holds the column names, as an editor counts; False if none does.",
     "rows": "The first and last row of data, as an editor counts, such as [4, 23]. A last row "
     "of None reads to the end.",

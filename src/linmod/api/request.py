@@ -12,7 +12,7 @@ from typing import Any, get_args
 import numpy as np
 
 from linmod import defaults
-from linmod.combinations import FamilyName, Feature
+from linmod.combinations import FamilyName, Feature, ModelKind
 from linmod.design.planning import Roles
 from linmod.errors import LinmodError, check_choice, check_count, option, quoted, without_password
 from linmod.estimators.elastic_net import ElasticNet, checked_l1_ratio, checked_penalty
@@ -43,6 +43,8 @@ class Request:
     formula: str
     # The roles of columns, and gaps
     weights: str | None = None
+    sampling_weights: str | None = None
+    label: str | None = None
     cluster: str | Sequence[str] | None = None
     unit: str | None = None
     time: str | None = None
@@ -88,11 +90,27 @@ class Request:
         if robust and not self.confirm:  # whose refit has them
             unit = option("unit", self.cluster) if isinstance(self.cluster, str) else "unit="
             kind.require("robust errors", "A robust or clustered standard error", unit=unit)
+        if self.sampling_weights is not None:
+            self._check_sampling(kind)
         _ = self.covariance, self.standards, self.roles
         check_count("seed", self.seed, 0)
         if effects := split_effects(self.parsed.predictors)[1]:
             terms = " + ".join(f"factor({node.text})" for node in effects)
             kind.require("absorbed effects", "Absorbing the effects after |", terms=terms)
+
+    def _check_sampling(self, kind: ModelKind) -> None:
+        if self.weights is not None:
+            raise LinmodError("Give weights= or sampling_weights=, not both.")
+        if kind.can("tests"):
+            kind.require(
+                "robust errors", "sampling_weights=, which needs robust errors,", unit="unit="
+            )
+        by_criterion = self.method == "best" or self.by not in (None, "p")
+        if self.verb == "select" and self.method not in L1_RATIOS and by_criterion:
+            raise LinmodError(
+                "With sampling weights there is no likelihood for a criterion to go by. Search by "
+                'p, or use method="lasso".'
+            )
 
     @cached_property
     def parsed(self) -> Formula:
@@ -167,9 +185,14 @@ class Request:
             return Refitting.of(estimator, settings, kept, self.verbose, self.after_search)
         return Searching(settings, kept, self.verbose, self.after_search, self.all_sizes)
 
+    @property
+    def errors(self) -> Any:
+        """`se`, but that sampling weights bring robust ones."""
+        return "HC1" if self.sampling_weights and self.se == defaults.SE else self.se
+
     @cached_property
     def covariance(self) -> Covariance | None:
-        return covariance_of(self.se, self.cluster, self.lags, self.time, self.unit)
+        return covariance_of(self.errors, self.cluster, self.lags, self.time, self.unit)
 
     @property
     def standards(self) -> Standards:
@@ -183,7 +206,9 @@ class Request:
     @property
     def roles(self) -> Roles:
         return Roles(
-            weights=self.weights,
+            weights=self.weights if self.sampling_weights is None else self.sampling_weights,
+            sampling=self.sampling_weights is not None,
+            label=self.label,
             cluster=self.cluster,
             folds=scheme.column if (scheme := self.scheme) else None,
             missing=self.missing,

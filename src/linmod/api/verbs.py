@@ -11,7 +11,9 @@ from linmod.api.request import Request
 from linmod.api.selection import Selection
 from linmod.api.training import run
 from linmod.combinations import FamilyName
-from linmod.io import Data, ReadArguments, description
+from linmod.errors import LinmodError
+from linmod.io import Data, ReadArguments
+from linmod.io.description import Description
 from linmod.validation.loop import Validation
 
 
@@ -25,6 +27,7 @@ def fit(
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
+    sampling_weights: str | None = None,
     se: defaults.StandardErrors = defaults.SE,
     lags: int | None = None,
     cluster: str | Sequence[str] | None = None,
@@ -32,6 +35,7 @@ def fit(
     time: str | None = None,
     missing: defaults.Missing | None = None,
     lump: int | None = None,
+    label: str | None = None,
     test: Data = None,
     holdout: float | None = None,
     folds: int | str | None = None,
@@ -69,6 +73,7 @@ def cross_validate(
     penalty: float | None = None,
     l1_ratio: float = 1.0,
     weights: str | None = None,
+    sampling_weights: str | None = None,
     unit: str | None = None,
     time: str | None = None,
     missing: defaults.Missing | None = None,
@@ -106,6 +111,7 @@ def select(
     keep: str | Iterable[str] = (),
     all_sizes: bool | None = None,
     weights: str | None = None,
+    sampling_weights: str | None = None,
     se: defaults.StandardErrors = defaults.SE,
     lags: int | None = None,
     cluster: str | Sequence[str] | None = None,
@@ -113,6 +119,7 @@ def select(
     time: str | None = None,
     missing: defaults.Missing | None = None,
     lump: int | None = None,
+    label: str | None = None,
     test: Data = None,
     holdout: float | None = None,
     confirm: bool = False,
@@ -144,14 +151,30 @@ def select(
 
 @documented
 def describe(
-    data: Data, *, scheduler: Scheduler = None, **reading: Unpack[ReadArguments]
-) -> description.Description:
-    """Show what linmod reads: each column's type, gaps, range or levels, and first values.
+    data: Data,
+    *,
+    columns: str | Sequence[str] = (),
+    by: str | None = None,
+    scheduler: Scheduler = None,
+    **reading: Unpack[ReadArguments],
+) -> Description:
+    """Show how each column was read; and means, spreads, quartiles and correlations.
+
+    The result's `plot()` is a scatterplot matrix.
+
+    `columns` are the ones to describe; by default, all.
+
+    `by` is a column, for each of whose values the figures are given too.
 
     Examples
     --------
     >>> linmod.describe("examples/carseats.csv").n
     400
     """
+    from linmod.evaluation import descriptives
+
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if not all(isinstance(name, str) for name in (*names, "" if by is None else by)):
+        raise LinmodError('columns= and by= take the names of columns, as in by="region".')
     with opening(data, scheduler, reading) as opener:
-        return description.describe(opener(data, ()))
+        return descriptives.describe(opener(data, names), names, by)

@@ -139,5 +139,6 @@ def add_reading(parser: Parser) -> None:
     add("--header", "ROW", "the row that holds the column names", type=int)
     add("--no-header", None, "name the columns V1, V2, ...", dest="header", action="store_false")
     add("--rows", "FIRST,LAST", "the rows that hold the observations", type=row_range)
+    add("--subset", "CONDITION", 'use only the rows that meet it, as in "age > 40"')
     add("--scheduler", "ADDRESS", "run on this Dask scheduler")
     add("--workers", "N", "run on a local Dask cluster of N workers", type=int)

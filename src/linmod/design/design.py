@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from linmod.formula.nodes import Constant, Name
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.dates import counted_columns
+from linmod.transforms.events import Indicators, has_reference
 from linmod.transforms.kinds import bounded_calls, variable_kind
 from linmod.transforms.lags import Earlier
 from linmod.transforms.levels import CONTRASTS
@@ -51,6 +52,7 @@ class Design:
     timeline: Timeline | None = None  # for lag() and diff()
     absorbed: Absorbed = NO_EFFECTS  # until `estimators.absorbing` has found those after |
     most_columns: int = limits.COLUMNS
+    sampling_scale: float | None = None  # brings sampling weights to a mean of 1
     outcomes: tuple[str, ...] = ()  # the response's labels for 0 and 1, where it has labels
 
     @cached_property
@@ -74,6 +76,21 @@ class Design:
     @property
     def intercept(self) -> bool:
         return self.terms.intercept
+
+    @property
+    def sampling(self) -> bool:
+        """Whether a weight counts the cases that a row stands for, and not its precision."""
+        return self.sampling_scale is not None
+
+    @property
+    def precision_weights(self) -> str | None:
+        return None if self.sampling else self.weights
+
+    def weights_of(self, batch: Batch) -> Floats | None:
+        if not (self.weights and self.weights in batch.frame.columns):
+            return None
+        weights = batch.numbers(self.weights)
+        return weights * self.sampling_scale if self.sampling_scale else weights
 
     def evaluator(self, batch: Batch) -> Evaluator:
         return Evaluator(batch, self.kinds, self.learned)
@@ -114,8 +131,24 @@ class Design:
         if self.all_levels:
             return tuple((False,) * len(term) for term in self.terms.terms)
         if self.widest:
-            return widest_coding(self.terms.terms, self.factors, self.intercept)
-        return coding_of(self.terms.terms, self.factors, self.intercept, self.format_1_coding)
+            return self._referenced(
+                self.terms.terms, widest_coding(self.terms.terms, self.factors, self.intercept)
+            )
+        return self.coding_of(self.terms.terms)
+
+    def coding_of(self, terms: Sequence[Term]) -> Coding:
+        """As a model of just these terms would code them."""
+        return self._referenced(
+            terms, coding_of(terms, self.factors, self.intercept, self.format_1_coding)
+        )
+
+    def _referenced(self, terms: Sequence[Term], coding: Coding) -> Coding:
+        """Beside i() with a reference, every factor of the term loses its baseline."""
+        events = {text for text, one in self.factors.items() if has_reference(one.node)}
+        return tuple(
+            tuple(name in self.factors for name in term) if events.intersection(term) else flags
+            for term, flags in zip(terms, coding, strict=True)
+        )
 
     def choices(self, term: Term, flags: Flags) -> list[range]:
         """Per variable of a term, the levels, contrasts or powers that have columns."""
@@ -170,9 +203,14 @@ class Design:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(
-            ":".join(name + self.variables[name].suffixes[pick] for name, pick in key) or INTERCEPT
-            for key in self.keys
+            ":".join(itertools.starmap(self.part_name, key)) or INTERCEPT for key in self.keys
         )
+
+    def part_name(self, name: str, pick: int) -> str:
+        """A variable's share of a column's name. As in fixest, that of i() is year::2004."""
+        variable = self.variables[name]
+        lead = f"{variable.node.operand.text}::" if isinstance(variable.node, Indicators) else name
+        return lead + variable.suffixes[pick]
 
     @cached_property
     def eps(self) -> Floats:

@@ -119,7 +119,7 @@ def encode(design: Design, batch: Batch) -> Encoded:
         block,
         sum(offsets[1:], start=offsets[0]) if offsets else None,
         evaluator.number(terms.response) if present >= set(terms.response.inputs) else None,
-        batch.numbers(design.weights) if design.weights and design.weights in present else None,
+        design.weights_of(batch),
     )
 
 

@@ -1,8 +1,9 @@
 """New data for fitted designs: each column as it was read at training, and its lags joined on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from linmod.design.design import Design
 from linmod.design.encoding import code_column
 from linmod.design.outcomes import with_outcomes
+from linmod.design.subset import in_subset, marked
 from linmod.design.timeline import TimeStep, with_lags
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
@@ -58,6 +60,7 @@ def load_for(
     }
     wanted |= dict.fromkeys(outcomes, ColumnRequest("text"))
     table = dataset.load({**wanted, **(also or {})}, observations=observations)
+    table = marked(table, dataset, observations=observations)
     for name in outcomes:
         table = with_outcomes(table, name, outcomes[name])
     _check_local(designs, table)
@@ -65,6 +68,7 @@ def load_for(
     table = table.changed(partial(_with_labels, truths)) if truths else table
     for join, own in joins.items():
         table = with_lags(table, own.values(), *join)[0]
+    table = in_subset(table)
     ranges = {
         name: (ends, table.types[name])
         for design in designs
@@ -72,6 +76,13 @@ def load_for(
         if name in table.types and name not in labels and kinds[name] == "number"
     }
     return table.changed(partial(_with_codes_marked, ranges, table.options))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Indexed(Dataset):
+    """A pandas table whose index names its rows."""
+
+    index: Any
 
 
 def _check_local(designs: Sequence[Design], table: Table) -> None:

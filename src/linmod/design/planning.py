@@ -16,6 +16,7 @@ import numpy as np
 from linmod import defaults
 from linmod.design.lookalikes import check_groups
 from linmod.design.outcomes import as_column, outcomes_of, with_outcomes
+from linmod.design.subset import in_subset, marked
 from linmod.design.timeline import Timeline, with_lags
 from linmod.errors import ColumnError, LinmodError, check_choice, check_count, option, quoted
 from linmod.formula import Formula, Terms, expand
@@ -43,6 +44,8 @@ class Roles:
     unit: str | None = None
     time: str | None = None
     by: str | None = None  # whose every value gets a model
+    label: str | None = None  # that names the rows
+    sampling: bool = False  # whether the weights count the cases that a row stands for
     two_labels: bool = False  # whether the response may be one of two labels
     decide: bool = False  # whether linmod settles look-alike labels and the dot's columns itself
 
@@ -51,7 +54,10 @@ class Roles:
             check_choice("missing", self.missing, get_args(defaults.Missing))
         if self.lump is not None:
             check_count("lump", self.lump, 1)
-        named = [(role, getattr(self, role)) for role in ("weights", "folds", "unit", "time", "by")]
+        named = [
+            (role, getattr(self, role))
+            for role in ("weights", "folds", "unit", "time", "by", "label")
+        ]
         for role, name in [*named, *(("cluster", name) for name in self.clusters)]:
             if name is not None and not (isinstance(name, str) and name):
                 raise LinmodError(
@@ -118,7 +124,7 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     # Folds that go forward in time have seen the earlier dates, and every unit's earlier rows.
     seen = {roles.time, roles.unit} if roles.decide and roles.time else set()
     levels |= {name for side in formula.first_stage for name in side.sources}
-    taken = {*formula.response.sources, *({*roles.columns} - seen), *levels}
+    taken = {roles.label, *formula.response.sources, *({*roles.columns} - seen), *levels}
     names = [spelling.get(position, name) for position, name in enumerate(header.names)]
     dot = [name for name in names if name not in taken] if has_dot(formula) else []
     left_out = {name: "it holds row names or an index" for name in dot if name in header.unnamed}
@@ -144,7 +150,10 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
         wanted.setdefault(
             name, ColumnRequest(None if name in (roles.weights, roles.time) else "text")
         )
-    table = dataset.load(wanted)
+    if roles.label:
+        header.position(roles.label)
+    table = marked(dataset.load(wanted), dataset)
+    table = table if earlier_columns((*terms.nodes, *terms.absorbed)) else in_subset(table)
     if outcomes := outcomes_of(table, terms.response) if roles.two_labels else ():
         table = with_outcomes(table, terms.response.sources[0], outcomes)
     if roles.time and table.types[roles.time].kind not in ("number", "date", "timestamp"):
@@ -205,7 +214,7 @@ def with_timeline(plan: Plan) -> Plan:
         raise LinmodError(f"The data has a column called {quoted(taken[0])} too. Rename it.")
     unit = roles.unit_column if roles.unit_column != roles.time else None
     table, timeline = with_lags(plan.table, lags.values(), roles.time, unit)
-    return replace(plan, table=table, timeline=timeline)
+    return replace(plan, table=in_subset(table), timeline=timeline)
 
 
 def _with_words_settled(formula: Formula, dataset: Dataset) -> Formula:

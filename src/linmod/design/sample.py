@@ -118,6 +118,7 @@ def _sample(plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned
         filters=filters,
         timeline=plan.timeline,
         outcomes=plan.outcomes,
+        sampling_scale=_sampling_scale(roles, rows),
     )
     return Sample(
         design=design,
@@ -134,6 +135,16 @@ def _sample(plan: Plan, kinds: Mapping[str, Kind], learned: Mapping[str, Learned
 
 def _leaving_out(plan: Plan, reasons: Mapping[str, str]) -> Plan:
     return replace(plan, terms=without(plan.terms, reasons), left_out={**plan.left_out, **reasons})
+
+
+def _sampling_scale(roles: Roles, rows: Table) -> float | None:
+    if not (roles.sampling and roles.weights):
+        return None
+    return rows.height / sum(rows.map(partial(_total, roles.weights), "Weighing"))
+
+
+def _total(name: str, batch: Batch) -> float:
+    return float(batch.numbers(name).sum())
 
 
 def _kept(request: SurveyRequest, batch: Batch) -> Mask:
@@ -355,6 +366,7 @@ class Provenance:
     notes: tuple[str, ...]
     unit: str | None = None  # as given, or as the cluster implies
     time: str | None = None
+    label: str | None = None  # the column that names the rows
     copies: float = 0.0  # the share of rows that repeat another, and not by chance
     n_files: int = 0
     headers: Mapping[str, str] = field(default_factory=dict)  # where a name is written otherwise
@@ -381,6 +393,7 @@ class Provenance:
             notes=sample.table.notes,
             unit=sample.roles.unit_column,
             time=sample.roles.time,
+            label=sample.roles.label,
             n_files=sample.table.n_files,
             headers=sample.table.headers,
         )

@@ -5,23 +5,29 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from linmod import distributions, seeded
-from linmod.arrays import Floats, Ints, Mask
+from linmod.arrays import Floats, Mask
 from linmod.design import encode, load_for, screen
+from linmod.design.design import Design
+from linmod.design.loading import Indexed
 from linmod.design.sample import Holdout
 from linmod.design.survey import check_weights, usable
-from linmod.errors import LinmodError
+from linmod.errors import LinmodError, counted
+from linmod.estimators.absorbing import rows_where
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import PLOTTED_ROWS
 from linmod.io import Batch, Dataset, Table
+from linmod.io.column_type import ColumnRequest
 from linmod.resampling.splitters import held_out
 
 EXTREME_ROWS = 30
@@ -61,7 +67,9 @@ class Chooser:
         return keep
 
 
-def training_rows(fit: Fit, dataset: Dataset) -> TrainingRows:
+def training_rows(
+    fit: Fit, dataset: Dataset, also: Mapping[str, ColumnRequest] | None = None
+) -> TrainingRows:
     """Refuses other data: leverages and residual tests mean nothing on it."""
     design = fit.design
     needed = [*design.terms.response.inputs, *design.inputs, *filter(None, [design.weights])]
@@ -69,7 +77,7 @@ def training_rows(fit: Fit, dataset: Dataset) -> TrainingRows:
     if fit.provenance.holdout:
         needed += fit.provenance.holdout.columns
     roles = filter(None, [fit.provenance.unit, fit.provenance.time])
-    table = load_for([design], dataset, needed, [*design.required, *roles])
+    table = load_for([design], dataset, needed, [*design.required, *roles], also=also)
     chooser = Chooser(fit.portable, fit.provenance.holdout, table.height)
     heights, squares = zip(*table.map(partial(_tally, chooser), "Checking rows"), strict=True)
     length, n = math.sqrt(fit.rss), sum(heights)
@@ -82,6 +90,33 @@ def training_rows(fit: Fit, dataset: Dataset) -> TrainingRows:
             "or judge new rows with evaluate."
         )
     return TrainingRows(table, table.filter(chooser, heights), chooser)
+
+
+def rows_to_average(fit: Fit, dataset: Dataset, by: str | None) -> tuple[Table, list[str]]:
+    """The fit's own rows, if these are they; or else all that can be coded, with notes on that."""
+    design = fit.design
+    also = {by: ColumnRequest(design.kinds.get(by, "text"))} if by else {}
+    with suppress(LinmodError):
+        return training_rows(fit, dataset, also).used, []
+    weights = [design.weights] if design.sampling and design.weights else []
+    table = load_for([design], dataset, design.inputs, weights, also=also)
+    rows = rows_where(table, partial(_codable, design))
+    if not rows.height:
+        raise LinmodError(f"No row of {table.name} can be predicted: predict_table says why.")
+    notes = list(table.notes)
+    if lost := table.height - rows.height:
+        notes.append(f"Left out {counted(lost, 'row')} that cannot be predicted or weighted.")
+    if not set(weights) <= table.types.keys():
+        notes.append(f"The rows count equally, since they have no {design.weights}.")
+    return rows, notes
+
+
+def _codable(design: Design, batch: Batch) -> Mask:
+    keep = np.ones(batch.size, dtype=bool)
+    for fault in screen(design, batch):
+        keep &= ~fault.rows
+    weights = design.weights_of(batch) if design.sampling else None
+    return keep if weights is None else keep & (weights > 0) & np.isfinite(weights)
 
 
 def _tally(chooser: Chooser, batch: Batch) -> tuple[int, float]:
@@ -101,6 +136,7 @@ class RowFigures:
     standardized: Floats  # NaN, like the next two, at a leverage of 1
     studentized: Floats
     cooks_distance: Floats
+    deleted_sigma: Floats  # of the fit without the row
 
 
 def row_figures(fits: RowFits) -> RowFigures:
@@ -110,7 +146,7 @@ def row_figures(fits: RowFits) -> RowFigures:
     df, rank = model.df_residual, model.parameters
     sigma = math.sqrt(model.rss / df) if model.rss and df else math.nan
     sigma = model.sigma if model.method.sigma else sigma
-    roots = np.sqrt(fits.freedom)
+    roots, prior = np.sqrt(fits.freedom), model.design.weights_of(fits.batch)
     # The error variance of the fit without the row.
     total = model.deviance if model.response.has_link else sigma**2 * df
     deleted = np.maximum(total - residuals**2 / fits.freedom, 0) / (df - 1 if df > 1 else math.nan)
@@ -119,8 +155,9 @@ def row_figures(fits: RowFits) -> RowFigures:
     )
     return RowFigures(
         actual=fits.encoded.observed,
-        weight=fits.batch.numbers(name) if (name := model.design.weights) else np.ones(len(roots)),
+        weight=np.ones(len(roots)) if prior is None else prior,
         fitted=fits.fitted,
+        deleted_sigma=np.sqrt(deleted),
         residual=residuals,
         pearson=pearson,
         leverage=fits.leverage,
@@ -130,28 +167,48 @@ def row_figures(fits: RowFits) -> RowFigures:
     )
 
 
-def influence(fit: Fit, train: Dataset) -> pl.DataFrame:
+def influence(fit: Fit, train: Dataset, dfbetas: bool) -> pl.DataFrame:
     """A row for each row of the data, with nulls where the fit did not use it."""
     fit.inference.require_leverages(
         "influence", "Write the other effects with factor(), or use diagnose."
     )
+    if dfbetas:
+        fit.require("diagnose", "dfbetas=True")
     rows = training_rows(fit, train)
-    figures = pl.concat(over_rows(fit, rows.used, _figures, operator.add, "Influence"))
-    parts = zip(*rows.whole.map(partial(_used, rows.chooser), "Influence"), strict=True)
-    numbers, used = map(np.concatenate, parts)
-    places = pl.Series(np.cumsum(used) - 1).set(pl.Series(~used), None)
-    return pl.DataFrame({"row": numbers}).hstack(figures.select(pl.all().gather(places)))
+    task = partial(_figures, dfbetas)
+    figures = pl.concat(over_rows(fit, rows.used, task, operator.add, "Influence"))
+    whole = pl.concat(rows.whole.map(partial(_used, rows.chooser), "Influence"))
+    places = (whole["used"].cast(pl.Int64).cum_sum() - 1).set(~whole["used"], None)
+    names = row_names(fit, train, whole).rename("label")
+    keys = [whole["row"], *([names] if names.count() else [])]
+    return pl.DataFrame(keys).hstack(figures.select(pl.all().gather(places)))
 
 
-def _figures(fits: RowFits) -> list[pl.DataFrame]:
+def _figures(dfbetas: bool, fits: RowFits) -> list[pl.DataFrame]:
     method, names = fits.model.method, ["fitted", "residual"]
     names += ["leverage", "standardized", "studentized", "cooks_distance"] * method.has_leverages
-    figures = {name: values for name, values in vars(row_figures(fits)).items() if name in names}
+    found = row_figures(fits)
+    figures = {name: getattr(found, name) for name in names} | (
+        _dfbetas(fits, found) if dfbetas else {}
+    )
     return [pl.DataFrame(figures | method.row_figures(fits.residuals), nan_to_null=True)]
 
 
-def _used(chooser: Chooser, batch: Batch) -> tuple[Ints, Mask]:
-    return batch.rows, chooser(batch)
+def _used(chooser: Chooser, batch: Batch) -> pl.DataFrame:
+    frame = pl.DataFrame({"row": batch.rows, "used": chooser(batch)})
+    return frame.with_columns(file=pl.lit(batch.file))
+
+
+def _dfbetas(fits: RowFits, figures: RowFigures) -> dict[str, Floats]:
+    """How far each row moves each coefficient, in standard errors of the fit without it."""
+    model, bread = fits.model, fits.model.inference.bread
+    columns = model.estimated[model.estimated >= model.first_shown]
+    directions = (bread.loadings[columns] / np.sqrt(bread.variances[columns, None])).T
+    moves = np.vstack([rows @ directions for _, rows in fits.hat_rows()])
+    moves *= (figures.residual / fits.freedom / figures.deleted_sigma)[:, None]
+    return {
+        f"dfbetas_{model.design.names[at]}": own for at, own in zip(columns, moves.T, strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -180,6 +237,31 @@ class Scan:
             _extremes(pl.concat([self.extremes, other.extremes])),
             pl.concat([self.sample, other.sample]),
         )
+
+
+def named(scan: Scan, fit: Fit, train: Dataset) -> Scan:
+    """With the names of its extreme rows, where the table has any."""
+    names = row_names(fit, train, scan.extremes.select("file", "row"))
+    return replace(scan, extremes=scan.extremes.with_columns(label=names))
+
+
+def row_names(fit: Fit, train: Dataset, rows: pl.DataFrame) -> pl.Series:
+    """Those of `label=`, or else the table's own. `rows` has each one's file and number."""
+    column = fit.provenance.label or next(iter(train.header.unnamed), None)
+    if isinstance(train, Indexed) and not fit.provenance.label:
+        return pl.Series([str(train.index[row - 1]) for row in rows["row"]], dtype=pl.String)
+    if not (column and train.has(column)):
+        return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+    table = train.load({column: ColumnRequest("text")}, observations=False)
+    found = pl.concat(table.map(partial(_names, column, rows["row"].unique()), "Naming rows"))
+    if not fit.provenance.label and found["label"].str.contains(r"^\d+$").all():
+        found = found.clear()  # they only count the rows
+    return rows.join(found, ["file", "row"], "left", maintain_order="left")["label"]
+
+
+def _names(column: str, rows: pl.Series, batch: Batch) -> pl.DataFrame:
+    frame = pl.DataFrame({"row": batch.rows, "label": batch.frame.get_column(column)})
+    return frame.filter(pl.col("row").is_in(rows.implode())).with_columns(file=pl.lit(batch.file))
 
 
 def outlier_limit(fit: Fit) -> float:
@@ -222,7 +304,9 @@ def _scan(limit: float, share_plotted: float, fits: RowFits) -> Scan:
         outliers=int(far.sum()),
         outlier_squares=float(squares[far].sum()),
         pinned=int(judged["standardized"].is_nan().sum()),
-        extremes=_extremes(judged).with_columns(file=pl.lit(batch.file)),
+        extremes=_extremes(judged).with_columns(
+            file=pl.lit(batch.file), label=pl.lit(None, pl.String)
+        ),
         sample=frame.filter(chosen),
     )
 

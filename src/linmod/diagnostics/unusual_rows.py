@@ -8,7 +8,7 @@ import polars as pl
 
 from linmod.diagnostics.finding import Finding
 from linmod.diagnostics.residuals import Scan, outlier_limit
-from linmod.errors import counted, option
+from linmod.errors import counted, option, quoted
 from linmod.evaluation.fit import Fit
 from linmod.io.batch import places
 
@@ -21,6 +21,7 @@ _COOK_MATTERS = 0.5
 class UnusualRow:
     file: str
     row: int
+    label: str | None
     studentized: float
     leverage: float
     cooks_distance: float
@@ -32,7 +33,7 @@ def _rows(scan: Scan, condition: pl.Expr, by: pl.Expr) -> tuple[UnusualRow, ...]
         .filter(condition)
         .sort(by, descending=True, maintain_order=True)
     )
-    fields = frame.select("file", "row", "studentized", "leverage", "cooks_distance")
+    fields = frame.select("file", "row", "label", "studentized", "leverage", "cooks_distance")
     return tuple(
         UnusualRow(*row) for row in fields.fill_null(math.nan, matches_supertype=False).iter_rows()
     )
@@ -40,7 +41,13 @@ def _rows(scan: Scan, condition: pl.Expr, by: pl.Expr) -> tuple[UnusualRow, ...]
 
 def _named(rows: Sequence[UnusualRow], count: int, figures: Sequence[str]) -> str:
     pairs = zip(rows, figures, strict=True)
-    return places([(row.file, row.row, figure) for row, figure in pairs], count)
+    return places(
+        [
+            (row.file, row.row, f" {quoted(row.label)}" * bool(row.label) + figure)
+            for row, figure in pairs
+        ],
+        count,
+    )
 
 
 def check_outliers(fit: Fit, scan: Scan) -> tuple[tuple[UnusualRow, ...], list[Finding]]:

@@ -161,6 +161,8 @@ class LinearModel:
     @property
     def usual_weight(self) -> float:
         """That of a row with the training rows' mean variance. Older files have only the logs."""
+        if self.design.sampling:
+            return 1.0
         if self.inverse_weight:
             return 1 / self.inverse_weight
         return math.exp(self.log_weight / self.n)
@@ -241,6 +243,8 @@ class LinearModel:
 
     @property
     def log_likelihood(self) -> float:
+        if self.design.sampling:  # whose sum over the rows is no likelihood of theirs
+            return math.nan
         if not self.has_sums_of_squares:
             return self.method.log_likelihood
         return log_likelihood(self.rss, self.n, self.log_weight)

@@ -1,4 +1,4 @@
-"""Models side by side, with the F test between those that are nested."""
+"""Models side by side, with the F test between neighbours that are nested."""
 
 import itertools
 import math
@@ -22,7 +22,7 @@ from linmod.evaluation.metrics import Metrics, metrics_of
 from linmod.evaluation.testing import Tested
 from linmod.formula import Term
 from linmod.formula.nodes import Chain, Constant, Name, Node
-from linmod.inference.coefficients import Coefficient, coefficients
+from linmod.inference.coefficients import Coefficient, coefficients, in_standard_units
 from linmod.io.writing import StrPath, check_outputs
 from linmod.result import Result, in_render
 from linmod.transforms import Transform
@@ -41,6 +41,9 @@ class ModelFigures:
     se: str | None  # the kind of standard errors
     clusters: tuple[str, ...]
     lags: int | None  # of HAC errors
+    weights: str | None
+    f_statistic: float
+    f_p_value: float
     n: int
     df_residual: int
     sigma: float
@@ -122,18 +125,21 @@ def compare(
     layout: TableLayout,
     sources: Sequence[str],
 ) -> Comparison:
+    layout.check_rows(len(fits))
     for figure in layout.figures or ():
         if figure.startswith("test_") and not tested:
             raise LinmodError(f"The figure {figure} needs rows to test on. Give them with test=.")
-        if figure in ("aic", "bic", "f_tests") and not criteria:
+        if figure in ("aic", "bic", "r_squared_change", "f_tests") and not criteria:
             raise LinmodError(f"The figure {figure} is one that criteria=False leaves out.")
     scores = dict(zip(fits, tested or (), strict=False))
     unscored = [name for name, one in scores.items() if not one.has_predictions]
     entries = [
-        _entry(name, fit, None if name in unscored else scores.get(name), criteria, layout.level)
+        _entry(name, fit, None if name in unscored else scores.get(name), criteria, layout)
         for name, fit in fits.items()
     ]
-    pairs = itertools.combinations(sorted(fits, key=lambda name: fits[name].parameters), 2)
+    pairs = (
+        sorted(two, key=lambda name: fits[name].parameters) for two in itertools.pairwise(fits)
+    )
     tests = [
         _f_test(fits, *pair) for pair in pairs if criteria and _nested(*(fits[n] for n in pair))
     ]
@@ -150,13 +156,18 @@ def compare(
         caveats.append("R-squared is uncentred without an intercept, so cannot be compared here.")
     if tested and (skipped := sum(tested[0].skipped.values())):
         caveats.append(f"Left out {counted(skipped, 'test row')} that some model cannot score.")
+    if layout.standardized:
+        scale = "" if any(fit.response.has_link for fit in fits.values()) else " and the response"
+        caveats.append(
+            f"The coefficients are standardised: each column{scale} has a variance of 1."
+        )
     if unscored:
         caveats.append(f"There is no test error for {listing(unscored)}: its levels are all new.")
     notes = list(caveats)
     if not criteria:
         notes.append("AIC, BIC and F tests are left out.")
     elif not tests and len(fits) > 1:
-        notes.append("No model's columns lie within a larger one's, so there is no F test.")
+        notes.append("No model's columns lie within its neighbour's, so there is no F test.")
     tables = [
         (fit.design, () if _unlisted(fit, layout) else entry.coefficients)
         for fit, entry in zip(fits.values(), entries, strict=True)
@@ -169,7 +180,9 @@ def compare(
     )
 
 
-def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: float) -> ModelFigures:
+def _entry(
+    name: str, fit: Fit, test: Tested | None, criteria: bool, layout: TableLayout
+) -> ModelFigures:
     response, robust = fit.design.terms.response, fit.robust
     train = metrics_of(fit.training.accuracy, None, tested=False)
     on_test = metrics_on_test(test) if test else None
@@ -196,7 +209,12 @@ def _entry(name: str, fit: Fit, test: Tested | None, criteria: bool, level: floa
         train=train,
         test=on_test,
         original_units=original,
-        coefficients=tuple(coefficients(fit, level)),
+        coefficients=tuple(
+            (in_standard_units if layout.standardized else coefficients)(fit, layout.level)
+        ),
+        weights=fit.design.weights,
+        f_statistic=fit.overall.statistic,
+        f_p_value=fit.overall.p_value,
         after_search=(fit.search and fit.search.p_values) or None,
         not_identified=(*not_identified(fit), *absorbed_columns(fit)),
     )

@@ -14,10 +14,12 @@ from linmod.errors import LinmodError, check_choice, check_count, check_share, q
 from linmod.inference.coefficients import Coefficient
 
 FIGURES = (
-    *("response", "fixed_effects", "se", "n"),
-    *("sigma", "r_squared", "adj_r_squared", "within_r_squared", "deviance", "aic", "bic"),
-    *("rmse", "test_rmse", "test_mae", "test_r_squared", "test_log_loss", "test_auc", "f_tests"),
+    *("response", "fixed_effects", "weights", "se", "n"),
+    *("sigma", "r_squared", "r_squared_change", "adj_r_squared", "within_r_squared", "f_statistic"),
+    *("deviance", "aic", "bic", "rmse", "test_rmse", "test_mae", "test_r_squared"),
+    *("test_log_loss", "test_auc", "f_tests"),
 )
+ON_REQUEST = ("r_squared_change", "f_statistic")
 _MOST_DIGITS = 15
 
 
@@ -35,6 +37,9 @@ class TableLayout:
     level: float
     figures: Sequence[str] | None
     note: str
+    caption: str
+    add_rows: Mapping[str, Sequence[object]]
+    standardized: bool
 
     def __post_init__(self) -> None:
         for name in ("keep", "drop", "order", "figures"):
@@ -58,8 +63,17 @@ class TableLayout:
             raise LinmodError('level is that of the intervals. Add beneath="interval".')
         for figure in self.figures or ():
             check_choice("A figure", figure, FIGURES)
-        if not isinstance(self.note, str):
-            raise LinmodError(f"note must be text, not {quoted(self.note)}.")
+        for name in ("note", "caption"):
+            if not isinstance(text := getattr(self, name), str):
+                raise LinmodError(f"{name} must be text, not {quoted(text)}.")
+
+    def check_rows(self, models: int) -> None:
+        rows = self.add_rows.values() if isinstance(self.add_rows, Mapping) else [None]
+        if not all(isinstance(row, list | tuple) and len(row) == models for row in rows):
+            raise LinmodError(
+                f"add_rows takes each row's label with a cell for each of the {models} models, as "
+                'in {"Controls": ["No", "Yes"]}.'
+            )
 
     def label(self, name: str) -> str:
         """Of a response or an effect."""
@@ -90,15 +104,13 @@ def rows_of(
     for design, listed in tables:
         by_key.append({})
         pieces = {
-            (name, ":".join(dict(key))): [
-                (text, design.variables[text].suffixes[at]) for text, at in key
-            ]
+            (name, ":".join(dict(key))): [(text, design.part_name(text, at)) for text, at in key]
             for key, name in zip(design.keys, design.names, strict=True)
         }
         for one in listed:
-            own = pieces.get((one.name, one.term)) or [(one.name, "")]
+            own = pieces.get((one.name, one.term)) or [(one.name, one.name)]
             key = spelled.setdefault(frozenset(own), (one.name, one.term))
-            parts.setdefault(key, [unquoted(text + suffix, text) for text, suffix in own])
+            parts.setdefault(key, [unquoted(part, text) for text, part in own])
             by_key[-1][key] = one
     keys = list(dict.fromkeys(key for table in by_key for key in table))
     uses = Counter(unquoted(*key) for key in keys)

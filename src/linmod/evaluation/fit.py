@@ -66,6 +66,7 @@ class Training:
     inputs: Mapping[str, Input] = field(default_factory=dict)
     term_means: tuple[float, ...] = ()  # what each term adds to the mean prediction
     unweighted_term_means: tuple[float, ...] = ()  # the same, where precision weights change it
+    weighted_means: Mapping[str, float] = field(default_factory=dict)  # under sampling weights
     sketch: Sketch | None = None  # never saved
     dependence: Dependence | None = None
     level_smearing: Mapping[str, Floats] = field(default_factory=dict)  # see `_level_smearing`
@@ -95,6 +96,7 @@ class _Residuals:
     inputs: InputTally
     term_sums: Floats
     unweighted_sums: Floats
+    input_sums: dict[str, Floats]
     binned: Floats
     first: list[Floats]  # the weighted residuals, fitted and actual values of the first rows
 
@@ -117,6 +119,7 @@ def training_figures(
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
             unweighted_term_means=tuple((one.unweighted_sums / model.n).tolist()),
+            weighted_means={name: float(own[0] / own[1]) for name, own in one.input_sums.items()},
             loo_mse=float(one.sums[2] / one.sums[1]) if one.sums[1] else None,
             level_smearing={name: _level_smearing(own) for name, own in one.level_smear.items()},
             sketch=sketch_of(model, one.binned) if model.has_sums_of_squares else None,
@@ -158,6 +161,15 @@ def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[flo
     return float(np.sum(rows.root_weights[known] ** 2)), float(
         np.sum((residuals[known] / freedom[known]) ** 2)
     )
+
+
+def _input_sums(rows: Encoded) -> dict[str, Floats]:
+    """Of each input that is a number: its weighted sum, and the weight of the rows that have it."""
+    design, weights = rows.design, rows.root_weights**2
+    columns = {name: rows.batch.numbers(name) for name in design.inputs if name in design.ranges}
+    return {
+        name: np.array([np.nan_to_num(x), ~np.isnan(x)]) @ weights for name, x in columns.items()
+    }
 
 
 def _smear_by_level(
@@ -253,7 +265,10 @@ def _residuals(
                 residuals=[residuals[kept]],
                 inputs=InputTally.of(model.design, unknown, batch),
                 term_sums=np.zeros(0) if model.design.intercept else term_sums(model, encoded),
-                unweighted_sums=unweighted_term_sums(model, encoded),
+                unweighted_sums=np.zeros(0)
+                if model.design.sampling
+                else unweighted_term_sums(model, encoded),
+                input_sums=_input_sums(encoded) if model.design.sampling else {},
                 binned=binned(model, encoded, fitted, batch.start)
                 if model.has_sums_of_squares
                 else np.zeros(0),

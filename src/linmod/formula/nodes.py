@@ -184,6 +184,11 @@ class Call(Node):
     def children(self) -> tuple[Node, ...]:
         return self.arguments
 
+    @property
+    def crossing(self) -> tuple[Node, ...]:
+        """For a call that stands for an interaction: the variables that it crosses."""
+        return ()
+
     def rebuilt(self, change: Callable[[Node], Node]) -> Node:
         return replace(self, arguments=tuple(map(change, self.arguments)))
 

@@ -205,6 +205,9 @@ class _Expansion:
                     f"{quoted(node.text)} is not a term. Put a condition or arithmetic inside "
                     "I(), as in y ~ x + I(x > 3)."
                 )
+            case Call() if node.crossing:
+                parts = (self._variable(self._dotless(one)) for one in node.crossing)
+                return {frozenset().union(*parts): None}
             case Call(function="offset"):
                 if not adding:
                     raise LinmodError(f"{node.text} cannot be taken away. Write offset(-x).")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod import defaults, distributions
 from linmod.arrays import Floats, Ints
-from linmod.errors import check_share
+from linmod.errors import LinmodError, check_share
 from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Response
@@ -89,6 +89,21 @@ def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coef
     if model.method.candidates:
         table = _with_zeros(table, model.method.candidates)
     return table[model.first_shown :]
+
+
+def in_standard_units(model: LinearModel, level: float) -> list[Coefficient]:
+    """The table of `standardized`, without the intercept."""
+    if not model.design.intercept:
+        raise LinmodError(
+            "Standardised coefficients need an intercept. Leave out standardized=True."
+        )
+    estimates, errors = standardized(model)
+    table = Estimates.of(estimates, errors, model.df_tests, level).rows()
+    figures: dict[str, list[Any]] = dict(zip(model.design.names[1:], table[1:], strict=True))
+    return [
+        replace(row, **dict(zip(Estimates._fields, figures.get(row.name, ()), strict=False)))
+        for row in coefficients(model, level)[1 - model.first_shown :]
+    ]
 
 
 def standardized(model: LinearModel) -> Floats:

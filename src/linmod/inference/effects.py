@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -78,10 +79,28 @@ class Effects(Result):
         return dict(pkgutil.resolve_name("linmod.render.effect_plots:effect_figures")(self))
 
 
-def effects(predictors: Predictors, chosen: Sequence[Predictor], level: float) -> Effects:
+def effects(
+    predictors: Predictors, chosen: Sequence[Predictor], level: float, at: object = None
+) -> Effects:
     check_share("level", level)
-    found = tuple(_effect(predictors, one, level) for one in chosen)
-    notes = (*_notes(predictors, chosen, found), *caveats(predictors.model))
+    held = predictors.settings(at)
+    if (
+        sum(len(values) > 1 for values in held.values()) > 1
+        or max(map(len, held.values()), default=0) > MOST_CURVES
+    ):
+        raise LinmodError(
+            f"In at=, one variable may have up to {MOST_CURVES} values, and the others one."
+        )
+    found = tuple(_effect(predictors, one, level, held) for one in chosen)
+    fixed = [
+        f"{one.name} = {predictors.shown(one, held[one])[0]}" for one in held if len(held[one]) == 1
+    ]
+    notes = (
+        *_notes(predictors, chosen, found, held),
+        *[f"Unless they are the one that moves, {listing(fixed)}."] * bool(fixed),
+        *predictors.beyond_range({one.name: held[one] for one in held if not one.levels}),
+        *caveats(predictors.model),
+    )
     return Effects(predictors.design.terms.response.text, level, found, notes)
 
 
@@ -94,18 +113,28 @@ def strongest(predictors: Predictors, count: int) -> list[Predictor]:
     return [one for one in size if one in kept]
 
 
-def _effect(predictors: Predictors, own: Predictor, level: float) -> Effect:
+def _effect(
+    predictors: Predictors, own: Predictor, level: float, held: Mapping[Predictor, pl.Series]
+) -> Effect:
     model = predictors.model
     if own.levels:
         values, shown = own.values, list[float | str](own.levels)
     else:
         values = pl.Series(np.linspace(*model.design.ranges[own.column], POINTS))
         shown = values.to_list()
-    by = next((one for one in predictors.partners(own) if not is_fixed(predictors, one)), None)
-    splits, labels = _splits(predictors, by) if by else (pl.Series([0.0]), [""])
+    several = [one for one in held if len(held[one]) > 1 and one != own]
+    free = (
+        one for one in predictors.partners(own) if not (is_fixed(predictors, one) or one in held)
+    )
+    by, splits, labels = next(itertools.chain(several, free), None), pl.Series([0.0]), [""]
+    if by:
+        splits, labels = (
+            (held[by], predictors.shown(by, held[by])) if several else _splits(predictors, by)
+        )
     outer, inner = np.indices((len(splits), len(values))).reshape(2, -1)
-    at = {own: values.gather(inner)} | ({by: splits.gather(outer)} if by else {})
-    functions = with_effects(predictors, _functions(predictors, own, at), at, equally=False)
+    at = {one: given.gather(0 * outer) for one, given in held.items()}
+    at |= {own: values.gather(inner)} | ({by: splits.gather(outer)} if by else {})
+    functions = with_effects(predictors, _functions(predictors, at), at, equally=False)
     found = Estimates.of_functions(model, functions, level)
     table = model.response.mean(np.array(found.rows("estimate", "conf_low", "conf_high")))
     points = (
@@ -116,15 +145,15 @@ def _effect(predictors: Predictors, own: Predictor, level: float) -> Effect:
     return Effect(own.name, kind, by.name if by else None, tuple(points))
 
 
-def _functions(predictors: Predictors, own: Predictor, at: dict[Predictor, pl.Series]) -> Floats:
-    """Terms that no interaction ties to the predictor stand at their training means.
+def _functions(predictors: Predictors, at: dict[Predictor, pl.Series]) -> Floats:
+    """Terms that no interaction ties to those in `at` stand at their training means.
 
     That needs no grid, and can be estimated whatever cells of theirs are empty.
     """
     design, grid = predictors.design, ReferenceGrid(predictors, by_shares=True)
     if not design.intercept:  # such a model keeps no means of its columns
         return grid.rows(at)
-    tied, terms = [own], {len(design.spans): None}
+    tied, terms = list(at), {len(design.spans): None}
     for one in tied:
         terms |= dict.fromkeys(predictors.terms[one])
         tied += [other for other in predictors.partners(one) if other not in tied]
@@ -156,12 +185,15 @@ def _splits(predictors: Predictors, by: Predictor) -> tuple[pl.Series, list[str]
 
 
 def _notes(
-    predictors: Predictors, chosen: Sequence[Predictor], found: Sequence[Effect]
+    predictors: Predictors,
+    chosen: Sequence[Predictor],
+    found: Sequence[Effect],
+    held: Collection[Predictor],
 ) -> Iterator[str]:
     if len(predictors.terms) > 1 or predictors.design.absorbed:
         yield "While one variable moves, the others stand at their averages over the training rows."
     for one in chosen:
-        partners = predictors.partners(one)
+        partners = [other for other in predictors.partners(one) if other not in held]
         if partners and (count := len(partners[0].levels)) > MOST_CURVES:
             yield (
                 f"The effect of {one.name} is shown for {MOST_CURVES} of the {count:,} levels of "

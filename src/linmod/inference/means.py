@@ -5,28 +5,34 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from typing import get_args
 
 import numpy as np
-from scipy import special
+import polars as pl
 
-from linmod import distributions
-from linmod.arrays import Floats
-from linmod.errors import LinmodError, check_share, listing, option, quoted
+from linmod import defaults
+from linmod.arrays import Floats, Ints
+from linmod.errors import (
+    LinmodError,
+    check_choice,
+    check_share,
+    listing,
+    option,
+    quoted,
+    suggestion,
+)
 from linmod.estimators.caveats import averaged_effects, caveats
 from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Estimates
+from linmod.inference.comparisons import adjusted
 from linmod.inference.grid import ReferenceGrid, with_effects
-from linmod.inference.predictors import Predictor, Predictors
+from linmod.inference.predictors import Predictor, Predictors, as_level
 from linmod.result import Result
 
 MOST_PAIRS = 20_000
-_WIDEST = 52.0  # a range of normal values this wide has a probability near 1e-296
-_POINTS = 1500
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Pair:
     estimate: float
     std_error: float
     t_value: float
-    p_value: float  # by Tukey's method, as is the interval
+    p_value: float  # allowing for the other pairs, as does the interval
     conf_low: float
     conf_high: float
     ratio: float = math.nan  # for a response that is a log
@@ -74,12 +80,56 @@ class Means(Result):
     _ratio: str = "ratio"
 
 
+@dataclass(frozen=True)
+class Comparing:
+    """Which levels are compared, and how the tests allow for their number."""
+
+    against: str | None
+    adjust: str
+
+    @classmethod
+    def of(cls, own: Predictor, against: object, adjust: str | None) -> Comparing:
+        adjust = adjust or ("tukey" if against is None else "dunnett")
+        check_choice("adjust", adjust, get_args(defaults.Adjustment))
+        if adjust == ("dunnett" if against is None else "tukey"):
+            raise LinmodError(
+                "Tukey's method is for all pairs, and Dunnett's for each level against= one. Leave "
+                "out adjust=."
+            )
+        label = None if against is None else as_level(against, own.levels)
+        if label is not None and label not in own.levels:
+            hint = suggestion(label, own.levels, "levels")
+            raise LinmodError(f"{own.name} has no level {quoted(label)}. {hint}")
+        return cls(label, adjust)
+
+    def pairs(self, levels: Sequence[str]) -> list[tuple[Ints, Ints]]:
+        """The places of the first and the second levels, some pairs at a time."""
+        places = np.arange(len(levels))
+        if self.against is None:
+            return [(np.full(len(levels) - at - 1, at), places[at + 1 :]) for at in places[:-1]]
+        control = levels.index(self.against)
+        return [(np.delete(places, control), np.full(len(levels) - 1, control))]
+
+    @property
+    def note(self) -> str:
+        if self.adjust == "none":
+            return "The p-values and intervals do not allow for making several comparisons."
+        what = "all pairs" if self.against is None else f"each level with {self.against}"
+        lead = f"The pairs' p-values and intervals allow for comparing {what}, by"
+        if self.adjust == "holm":
+            return f"{lead} Holm's and by Bonferroni's method."
+        return f"{lead} {self.adjust.capitalize()}'s method."
+
+
 def means(
     predictors: Predictors,
     smearing: Mapping[str, Floats],
     factor: str,
     by: str | None,
     level: float,
+    asked_at: object = None,
+    against: object = None,
+    adjust: str | None = None,
 ) -> Means:
     """`smearing` holds each factor's figures by level, as `Training` has them."""
     check_share("level", level)
@@ -87,22 +137,22 @@ def means(
     variables = (*predictors.design.factors, *predictors.design.inputs)
     texts = (text for text in variables if text.replace(" ", "") in asked)
     predictors = replace(predictors, asked=tuple(texts))
-    model, own = predictors.model, _factor(predictors, factor)
-    other = None if by is None else _factor(predictors, by)
-    if other == own:
-        raise LinmodError(f"The means of {own.name} cannot be split by itself. Leave out by=.")
-    groups: Sequence[str | None] = other.levels if other else [None]
+    model, own, held = predictors.model, _factor(predictors, factor), predictors.settings(asked_at)
+    comparing, (other, splits) = Comparing.of(own, against, adjust), _split(predictors, by, held)
+    if own in (other, *held):
+        raise LinmodError(f"The means are those of {own.name}. Leave it out of by= and at=.")
+    groups: Sequence[str | None] = predictors.shown(other, splits) if other else [None]
     outer, inner = np.indices((len(groups), len(own.levels))).reshape(2, -1)
-    at = {own: own.values.gather(inner)} | ({other: other.values.gather(outer)} if other else {})
+    at = {one: values.gather(0 * outer) for one, values in held.items()}
+    at |= {own: own.values.gather(inner)} | ({other: splits.gather(outer)} if other else {})
     functions = with_effects(predictors, ReferenceGrid(predictors).rows(at), at, equally=True)
-
     found = Estimates.of_functions(model, functions, level)
     if model.response.has_link:
         found = found.through(model.response)
     rows = []
     table = found.rows("estimate", "std_error", "conf_low", "conf_high")
     for group, index, one in zip(outer, inner, table, strict=True):
-        levels = [(own, own.levels[index]), *([(other, other.levels[group])] if other else [])]
+        levels = [(own, own.levels[index]), *([(other, str(groups[group]))] if other else [])]
         known = [
             smearing[text][:, model.design.factors[text].levels.index(name)]
             for predictor, name in levels
@@ -113,14 +163,17 @@ def means(
         figured = [*one, *extra]
         rows.append(AdjustedMean(own.levels[index], groups[group], *figured))
     pairs: list[Pair] = []
-    notes = list(_averaging(predictors, own, other))
-    if len(groups) * math.comb(len(own.levels), 2) > MOST_PAIRS:
-        notes.append(f"There are over {MOST_PAIRS:,} pairs, so none is shown. Ask test for one.")
+    notes = [*_averaging(predictors, own, other, held)]
+    notes += predictors.beyond_range({one.name: at[one] for one in at if not one.levels})
+    if against is None and len(groups) * math.comb(len(own.levels), 2) > MOST_PAIRS:
+        notes.append(f"There are over {MOST_PAIRS:,} pairs, so none is shown. Give against=.")
     else:
         for name, some in zip(groups, np.split(functions, len(groups)), strict=True):
-            pairs += _pairs(model, own.levels, name, some, level)
+            pairs += _pairs(model, own.levels, name, some, level, comparing)
+    if len(own.levels) > 2 and any(math.isfinite(pair.p_value) for pair in pairs):
+        notes.append(comparing.note)
     notes += [
-        *_reading(model, rows, pairs, len(own.levels), own.variable in smearing),
+        *_reading(model, rows, pairs, own.variable in smearing),
         *caveats(model),
     ]
     response = model.design.terms.response.text if model.response.has_link else model.scale_text
@@ -171,52 +224,83 @@ def _factor(predictors: Predictors, name: str) -> Predictor:
     )
 
 
+def _split(
+    predictors: Predictors, by: str | None, held: Mapping[Predictor, pl.Series]
+) -> tuple[Predictor | None, pl.Series]:
+    """The predictor at each of whose values the levels are compared: `by`, or one with several."""
+    splitting = {one for one, values in held.items() if len(values) > 1}
+    splitting |= set() if by is None else {predictors.named(by)}
+    if len(splitting) > 1:
+        raise LinmodError("Means can be split by one variable. Give the others one value in at=.")
+    for one in splitting:
+        return one, held[one] if one in held else _factor(predictors, one.name).values
+    return None, pl.Series([0.0])
+
+
 def _pairs(
-    model: LinearModel, levels: Sequence[str], by: str | None, functions: Floats, level: float
+    model: LinearModel,
+    levels: Sequence[str],
+    by: str | None,
+    functions: Floats,
+    level: float,
+    comparing: Comparing,
 ) -> Iterator[Pair]:
     """A difference can be estimable where neither of its means is."""
-    names, found = [], []
-    for first in range(len(levels) - 1):
-        names += [f"{levels[first]} - {second}" for second in levels[first + 1 :]]
-        differences = functions[first] - functions[first + 1 :]
-        found += Estimates.of_functions(model, differences, level).rows()
-    if not found:
+    if len(levels) < 2:
         return
-    estimates, errors, t = np.array(found).T[:3]
-    # The family is the fewest means that have as many pairs as can be estimated.
-    family = math.ceil((1 + math.sqrt(1 + 8 * np.isfinite(t).sum())) / 2)
-    reach = tukey_quantile(level, family, model.df_tests) * errors
-    columns = [estimates, errors, t, tukey_p_values(t, family, model.df_tests)]
-    columns += [estimates - reach, estimates + reach]
-    scale = model.response.transform
+    runs = comparing.pairs(levels)
+    estimates, errors, loadings = _differences(model, functions, runs)
+    with np.errstate(all="ignore"):
+        t = np.where(errors > 0, estimates / errors, np.nan)
+    if model.robust:
+        loadings = loadings @ model.robust.root
+    else:  # with the errors of any absorbed levels
+        first, second = runs[-1]
+        beyond = functions[:, model.design.width + 3 :]
+        loadings = np.hstack([loadings, beyond[first] - beyond[second]])
+    p_values, reach = adjusted(comparing.adjust, t, loadings, model.df_tests, level)
+    ends = [estimates - reach * errors, estimates + reach * errors]
+    ratios, scale = [], model.response.transform
     if scale and scale.log_base and not scale.shift:
         with np.errstate(over="ignore"):
-            columns += [np.exp(scale.log_base * one) for one in (estimates, *columns[-2:])]
-    if model.response.has_link:
-        estimates, errors = _differences(model, functions)
-        reach = tukey_quantile(level, family, model.df_tests) * errors
-        columns[:2], columns[4:6] = (estimates, errors), (estimates - reach, estimates + reach)
-    for name, row in zip(names, np.array(columns).T.tolist(), strict=True):
+            ratios = [np.exp(scale.log_base * one) for one in (estimates, *ends)]
+    if model.response.has_link:  # by the delta method
+        linear = contrasts(model, functions).estimates
+        values, slopes = model.response.mean(linear), model.response.slope(linear)
+        errors = _differences(model, slopes[:, None] * functions, runs)[1]
+        estimates = np.concatenate([values[first] - values[second] for first, second in runs])
+        ends = [estimates - reach * errors, estimates + reach * errors]
+    names = (f"{levels[a]} - {levels[b]}" for run in runs for a, b in zip(*run, strict=True))
+    table = np.array([estimates, errors, t, p_values, *ends, *ratios]).T.tolist()
+    for name, row in zip(names, table, strict=True):
         yield Pair(name, by, *row)
 
 
-def _differences(model: LinearModel, functions: Floats) -> tuple[Floats, Floats]:
-    """Of each pair of means under a link, with their errors by the delta method."""
-    linear = contrasts(model, functions).estimates
-    values, gradients = (
-        model.response.mean(linear),
-        model.response.slope(linear)[:, None] * functions,
-    )
-    firsts = range(len(functions) - 1)
-    errors = [contrasts(model, gradients[at] - gradients[at + 1 :]).std_errors for at in firsts]
-    return np.concatenate([values[at] - values[at + 1 :] for at in firsts]), np.concatenate(errors)
+def _differences(
+    model: LinearModel, functions: Floats, runs: Sequence[tuple[Ints, Ints]]
+) -> tuple[Floats, Floats, Floats]:
+    """Their estimates and errors, and the loadings of the last run of pairs."""
+    estimates, errors = [], []
+    for first, second in runs:
+        found = contrasts(model, functions[first] - functions[second])
+        estimates.append(found.estimates)
+        errors.append(found.std_errors)
+    return np.concatenate(estimates), np.concatenate(errors), found.loadings
 
 
-def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> Iterator[str]:
-    others = [one for one in predictors.terms if one not in (own, by)]
+def _averaging(
+    predictors: Predictors, own: Predictor, by: Predictor | None, at: Mapping[Predictor, pl.Series]
+) -> Iterator[str]:
+    others = [one for one in predictors.terms if one not in (own, by, *at)]
+    if fixed := [f"{one.name} = {predictors.shown(one, at[one])[0]}" for one in at if one != by]:
+        yield f"At {listing(fixed)}."
     factors = [one.name for one in others if one.levels]
     effects, notes = averaged_effects(predictors.model)
-    factors += [name for name in effects if name not in {*factors, own.name, by and by.name}]
+    factors += [
+        name
+        for name in effects
+        if name not in {*factors, own.name, by and by.name, *(one.name for one in at)}
+    ]
     yield from notes
     if factors:
         yield f"Averaged with equal weights over the levels of {listing(factors)}."
@@ -228,24 +312,21 @@ def _averaging(predictors: Predictors, own: Predictor, by: Predictor | None) -> 
     if held:
         yield f"Numbers stand at their means: {listing(held)}."
     for one in predictors.partners(own):
-        if one == by:
+        if one in (by, *at):
             continue
         lead = f"{own.name} is in an interaction with {one.name}, so these means may mislead:"
         if one.levels:
             yield f"{lead} they average over it. See each level with {option('by', one.name)}."
         else:
-            yield f"{lead} their differences hold at its mean alone. See effects for other values."
+            yield f"{lead} their differences hold at its mean alone. Give other values with at=."
 
 
 def _reading(
     model: LinearModel,
     rows: Sequence[AdjustedMean],
     pairs: Sequence[Pair],
-    count: int,
     by_level: bool,
 ) -> Iterator[str]:
-    if count > 2 and any(math.isfinite(pair.p_value) for pair in pairs):
-        yield "The pairs' p-values and intervals allow for comparing all pairs, by Tukey's method."
     if any(math.isnan(row.estimate) for row in rows) or any(math.isnan(p.estimate) for p in pairs):
         yield (
             "NA cannot be estimated: it rests on a combination that training never saw, such as an "
@@ -261,53 +342,3 @@ def _reading(
         )
     elif any(math.isfinite(pair.ratio) for pair in pairs):
         yield "A ratio is that of the geometric means."
-
-
-def tukey_p_values(t: Floats, means: int, df: float) -> Floats:
-    """The chance that the largest t among all the pairs is as large as each of these."""
-    if means <= 2:
-        return np.asarray(distributions.t_p_value(t, df))
-    return np.array([_tail(abs(one), means, df) if math.isfinite(one) else np.nan for one in t])
-
-
-def tukey_quantile(level: float, means: int, df: float) -> float:
-    """The half-width, in standard errors, of intervals that hold for all the pairs together."""
-    alone = distributions.t_quantile(level, df)
-    if means <= 2 or not math.isfinite(alone):
-        return alone
-    from scipy.optimize import brentq
-
-    bonferroni = distributions.t_quantile(1 - (1 - level) / means**2, df)
-    return float(brentq(lambda t: _tail(t, means, df) - (1 - level), alone, bonferroni))
-
-
-def _tail(t: float, means: int, df: float) -> float:
-    """The range's tail, averaged over the logarithm of the estimated standard deviation."""
-    if df == math.inf:
-        return (
-            float(np.exp(_log_tail(means)(width))) if (width := math.sqrt(2) * t) < _WIDEST else 0.0
-        )
-    peak, spread = -math.log1p(t * t / df) / 2, 1 / math.sqrt(2 * df)
-    logs = np.linspace(peak - 10 * spread - 30 / df, min(peak + 2, 0) + 10 * spread, _POINTS)
-    # The density of log s is exp(df (log s - (s^2 - 1) / 2)), over its own integral.
-    whole = np.linspace(-10 * spread - 30 / df, 10 * spread, _POINTS)
-    total = np.exp(df * (whole - np.expm1(2 * whole) / 2)).sum() * (whole[1] - whole[0])
-    ranges = math.sqrt(2) * t * np.exp(logs)
-    tails = np.where(ranges < _WIDEST, _log_tail(means)(np.minimum(ranges, _WIDEST)), -np.inf)
-    found = np.exp(tails + df * (logs - np.expm1(2 * logs) / 2)).sum() * (logs[1] - logs[0])
-    return min(float(found / total), 1.0)
-
-
-@lru_cache(maxsize=8)
-def _log_tail(means: int) -> Any:
-    """Of the range of standard normal values: the largest is z, and another is below z - range."""
-    from scipy.interpolate import CubicSpline
-
-    ranges = _WIDEST * np.linspace(0, 1, 1000)[:, None] ** 2
-    step = 0.08
-    z = ranges / 2 + np.arange(-9, 9, step)
-    below = special.ndtr(z)
-    with np.errstate(divide="ignore"):
-        another = -np.expm1((means - 1) * np.log1p(-special.ndtr(z - ranges) / below))
-    largest = means * np.exp(-z * z / 2) / math.sqrt(2 * math.pi) * below ** (means - 1)
-    return CubicSpline(ranges[:, 0], np.log((largest * another).sum(axis=1) * step))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -19,7 +19,9 @@ from linmod.errors import LinmodError, quoted, suggestion
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Kind
-from linmod.io.column_type import number_labels
+from linmod.io.column_type import ColumnRequest, number_labels
+from linmod.io.dataset import open_dataset
+from linmod.io.options import EVERY_NUMBER, ReadOptions
 from linmod.transforms.levels import MISSING, OTHER
 
 _LOGICAL = {"FALSE": 0.0, "TRUE": 1.0}
@@ -86,6 +88,7 @@ class Predictors:
     model: LinearModel
     inputs: Mapping[str, InputFigures]
     asked: tuple[str, ...] = ()
+    weighted_means: Mapping[str, float] = field(default_factory=dict)  # under sampling weights
 
     @property
     def design(self) -> Design:
@@ -154,6 +157,42 @@ class Predictors:
         """With no names, all."""
         return list(map(self.named, names)) or list(self.terms)
 
+    def settings(self, at: object) -> dict[Predictor, pl.Series]:
+        """What `at=` asks for: each predictor with its value, or its several values."""
+        found = {}
+        for name, values in listed_values(at).items():
+            one = self.named(name)
+            if not one.levels:
+                found[one] = self.cells(one.name, values)
+                continue
+            labels = [as_level(value, one.levels) for value in values]
+            if unknown := [label for label in labels if label not in one.levels]:
+                hint = suggestion(unknown[0], one.levels, "levels")
+                raise LinmodError(f"{one.name} has no level {quoted(unknown[0])}. {hint}")
+            found[one] = one.values.gather(list(map(one.levels.index, labels)))
+        return found
+
+    def cells(self, column: str, values: Sequence[object]) -> pl.Series:
+        """Values of a column of the data, read as new rows would be."""
+        dataset = open_dataset({column: list(values)}, ReadOptions(not_na=(EVERY_NUMBER,)))
+        table = dataset.load({column: ColumnRequest(self.design.kinds[column])}, observations=False)
+        cells = pl.concat(table.map(lambda batch: batch.frame.get_column(column), "Reading rows"))
+        if cells.null_count() or (cells.dtype.is_float() and not cells.is_finite().all()):
+            raise LinmodError(f"at= needs values of {column}, and has {quoted(list(values))}.")
+        return cells
+
+    def shown(self, predictor: Predictor, values: pl.Series) -> list[str]:
+        if not predictor.levels:
+            return [self.label(predictor, value) for value in values]
+        return [predictor.levels[predictor.values.to_list().index(value)] for value in values]
+
+    def beyond_range(self, columns: Mapping[str, pl.Series]) -> Iterator[str]:
+        for name, values in columns.items():
+            if (ends := self.design.ranges.get(name)) and not values.is_between(*ends).all():
+                one = Predictor(name, name, self.design.kinds[name], (name,))
+                low, high = (self.label(one, end) for end in ends)
+                yield f"{name} is set outside its training range, {low} to {high}."
+
     def _of_variable(self, text: str) -> list[Predictor]:
         inputs = self.design.variables[text].node.inputs
         if text not in self.given:
@@ -184,10 +223,10 @@ class Predictors:
         return {_own_column(factor): text for text, factor in self.design.factors.items()}
 
     def mean(self, predictor: Predictor) -> float:
-        """Of the training rows that have a value; not weighted."""
+        """Of the training rows that have a value. Only sampling weights weight it."""
         design, name = self.design, predictor.name
         if name in self.inputs:
-            return self.inputs[name].mean
+            return self.weighted_means.get(name, self.inputs[name].mean)
         column = design.keys.get(((Name(name).text, 0),))
         if column is None or not self.model.has_plain_means:
             raise _too_old(f"the mean of {name}")
@@ -238,3 +277,23 @@ def _too_old(what: str) -> LinmodError:
     return LinmodError(
         f"This needs {what}, which a model file of format 1 does not hold. Fit the model again."
     )
+
+
+def listed_values(at: object) -> dict[str, list[object]]:
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping):
+        raise LinmodError('at= takes values by their variables, as in at={"age": 50}.')
+    found = {
+        name: list(one) if isinstance(one, Iterable) and not isinstance(one, str) else [one]
+        for name, one in at.items()
+    }
+    if empty := [name for name, values in found.items() if not values]:
+        raise LinmodError(f"at= has no value for {empty[0]}. Give one, or leave it out.")
+    return found
+
+
+def as_level(value: object, levels: Sequence[str]) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper() if "TRUE" in levels else str(int(value))
+    return f"{value:.15g}" if isinstance(value, float) else str(value)

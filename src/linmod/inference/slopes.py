@@ -1,4 +1,4 @@
-"""Each predictor's average effect over the training rows, through every term that it enters.
+"""Each predictor's average effect over some rows, through every term that it enters.
 
 The effect of a number is the derivative of the prediction. It is taken numerically through the
 design's own coding, so that any function of a formula has one. That of a level is the change from
@@ -17,20 +17,25 @@ import polars as pl
 
 from linmod.arrays import EPS, Floats, Ints, Mask
 from linmod.design import encode
-from linmod.design.encoding import Encoded
-from linmod.errors import check_share, listing
+from linmod.design.design import Design
+from linmod.design.encoding import Encoded, screen
+from linmod.errors import LinmodError, check_share, listing, quoted, suggestion
 from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
+from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Estimates
-from linmod.inference.grid import Part, columns_of, moves_effects, with_effects
-from linmod.inference.predictors import Predictor, Predictors, level_column
+from linmod.inference.grid import Part, batch_of, columns_of, moves_effects, with_effects
+from linmod.inference.predictors import Predictor, Predictors, level_column, listed_values
 from linmod.io import Batch, Table
 from linmod.linalg import Block
 from linmod.merging import merged
 from linmod.result import Result
+from linmod.transforms.evaluator import Evaluator
+from linmod.transforms.levels import MISSING, ordered
 
 _STEPS = 10.0 ** -np.arange(5, 25, 2)  # as shares of the range, tried in turn
 _AGREEMENT = 2e-4  # of two difference quotients; a central one is then right to about its square
+_MOST_GROUPS = 200
 _PER = {"date": "per day", "timestamp": "per second", "duration": "per second"}
 
 
@@ -38,6 +43,7 @@ _PER = {"date": "per day", "timestamp": "per second", "duration": "per second"}
 class Slope:
     variable: str
     contrast: str  # such as "per unit", or "Good - Bad"
+    by: str | None  # the value of the column that the rows are split by
     estimate: float
     std_error: float
     t_value: float
@@ -58,36 +64,115 @@ class Slopes(Result):
     df: float
     slopes: tuple[Slope, ...]
     notes: tuple[str, ...]
+    by: str | None = None
 
 
 def slopes(
-    predictors: Predictors, chosen: Sequence[Predictor], rows: Table, level: float
+    predictors: Predictors,
+    chosen: Sequence[Predictor],
+    rows: Table,
+    level: float,
+    by: str | None = None,
+    at: object = None,
 ) -> Slopes:
-    """`rows` are those that the model was fitted on."""
+    """The model must be able to code all the `rows`."""
     check_share("level", level)
-    model, found, steep = predictors.model, [], []
-    bent = not model.response.is_linear
+    model, design = predictors.model, predictors.design
+    held = _settings(predictors, at)
+    several = [name for name, values in held.items() if len(values) > 1 or name == by]
+    if len({*several, *filter(None, [by])}) > 1:
+        raise LinmodError("Slopes can be split by one column. Give the others one value in at=.")
     movers = [_Mover.of(predictors, one) for one in chosen]
-    totals = rows.reduce(partial(_sums, model.portable, movers), merged, "Slopes")
-    for mover, total in zip(movers, totals, strict=True):
-        if not (mover.predictor.levels or bent or total[:, :-1].any()):
-            total = total * np.nan  # a staircase, whose flat treads say nothing of its rise
-        one, functions = mover.predictor, np.zeros((len(total), model.design.width + 1))
-        averages = total[:, :-1] / np.maximum(total[:, -1:], 1)
-        functions[:, slice(None) if bent else mover.columns] = averages
-        names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
-        kind = "duration" if one.name in model.design.durations else one.kind
-        names = names if one.levels else [_PER.get(kind, "per unit")]
-        figured = Estimates.of_functions(
-            model, _with_levels(predictors, one, functions, bent), level
-        )
-        found += [
-            Slope(one.name, name, *row) for name, row in zip(names, figured.rows(), strict=True)
-        ]
-        steep += [one.name] * (not np.isfinite(total).all())
-    notes = (*_notes(predictors, found, steep), *caveats(model))
-    response = model.design.terms.response.text
-    return Slopes(response, model.n, level, model.df_tests, tuple(found), notes)
+    totals: dict[str, tuple[Floats, ...]] = {}
+    for index in range(len(held[several[0]]) if several else 1):
+        cells = [one.slice(index if name in several else 0, 1) for name, one in held.items()]
+        task = partial(_by_group, model.portable, movers, next(iter(several), by), cells)
+        totals |= rows.reduce(task, merged, "Slopes")
+    by = next(iter(several), by)
+    labels = list(totals) if several or not by else ordered(totals, rows.types[by].declared or ())
+    if len(labels) > _MOST_GROUPS:
+        raise _too_many(str(by))
+    found: list[Slope] = []
+    steep: dict[str, None] = {}
+    for at_mover, mover in enumerate(movers):
+        for label in labels:
+            total = totals[label][at_mover]
+            if not (mover.predictor.levels or mover.is_smooth or total[:, :-1].any()):
+                total = total * np.nan  # a staircase, whose flat treads say nothing of its rise
+            found += _averaged(predictors, mover, total, level, label if by else None)
+            steep |= {} if np.isfinite(total).all() else {mover.predictor.name: None}
+    fixed = [
+        f"{name} = {_labels(design, name, one)[0]}" for name, one in held.items() if name != by
+    ]
+    notes = (
+        *[f"In every row, {listing(fixed)}."] * bool(fixed),
+        *predictors.beyond_range(held),
+        *_notes(predictors, chosen, found, list(steep)),
+        *caveats(model),
+    )
+    response = design.terms.response.text
+    return Slopes(response, rows.height, level, model.df_tests, tuple(found), notes, by)
+
+
+def _settings(predictors: Predictors, at: object) -> dict[str, pl.Series]:
+    """Here they are of the data's own columns, since each row keeps its other values."""
+    design, found = predictors.design, {}
+    for name, values in listed_values(at).items():
+        if name not in design.inputs:
+            hint = suggestion(str(name), design.inputs, "inputs")
+            raise LinmodError(f"The model has no input {quoted(name)}. {hint}")
+        if name in (*design.terms.absorbed_columns, *design.absorbed.fixed_inputs):
+            raise LinmodError(f"The effects after | fix {name}, so at= cannot set it. Use by=.")
+        found[name] = predictors.cells(name, values)
+    return found
+
+
+def _labels(design: Design, name: str, cells: pl.Series) -> pl.Series:
+    rows = Evaluator(batch_of([cells], len(cells)), {name: "text", **design.kinds}, {})
+    return rows.label(Name(name)).fill_null(MISSING)
+
+
+def _too_many(by: str) -> LinmodError:
+    return LinmodError(
+        f"{by} has over {_MOST_GROUPS} values, so cannot split the slopes. For a few of them, give "
+        f'at={{"{by}": [...]}}.'
+    )
+
+
+def _by_group(
+    model: LinearModel,
+    movers: Sequence[_Mover],
+    by: str | None,
+    held: Sequence[pl.Series],
+    batch: Batch,
+) -> dict[str, tuple[Floats, ...]]:
+    if held:
+        every = np.zeros(batch.size, dtype=np.intp)
+        batch = replace(batch, frame=batch.frame.with_columns(one.gather(every) for one in held))
+        for fault in screen(model.design, batch):
+            raise LinmodError(f"With the values in at=, {fault.reason}. Give others.")
+    if by is None:
+        return {"": _sums(model, movers, batch)}
+    labels = _labels(model.design, by, batch.frame.get_column(by))
+    if labels.n_unique() > _MOST_GROUPS:
+        raise _too_many(by)
+    groups = ((label, (labels == label).to_numpy()) for label in labels.unique(maintain_order=True))
+    return {label: _sums(model, movers, batch.filter(own)) for label, own in groups}
+
+
+def _averaged(
+    predictors: Predictors, mover: _Mover, total: Floats, level: float, by: str | None
+) -> Iterator[Slope]:
+    model, one = predictors.model, mover.predictor
+    bent, functions = not model.response.is_linear, np.zeros((len(total), model.design.width + 1))
+    with np.errstate(invalid="ignore"):
+        functions[:, slice(None) if bent else mover.columns] = total[:, :-1] / total[:, -1:]
+    names = [f"{name} - {one.levels[0]}" for name in one.levels[1:]]
+    kind = "duration" if one.name in model.design.durations else one.kind
+    names = names if one.levels else [_PER.get(kind, "per unit")]
+    figured = Estimates.of_functions(model, _with_levels(predictors, one, functions, bent), level)
+    for name, row in zip(names, figured.rows(), strict=True):
+        yield Slope(one.name, name, by, *row)
 
 
 def _with_levels(predictors: Predictors, one: Predictor, changes: Floats, bent: bool) -> Floats:
@@ -100,14 +185,19 @@ def _with_levels(predictors: Predictors, one: Predictor, changes: Floats, bent: 
     return np.asarray(functions[1:] - functions[0])
 
 
-def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str]) -> Iterator[str]:
+def _notes(
+    predictors: Predictors,
+    chosen: Sequence[Predictor],
+    found: Sequence[Slope],
+    steep: Sequence[str],
+) -> Iterator[str]:
     design = predictors.design
-    numbers = {one.name for one in predictors.terms if not one.levels}
+    numbers = {one.name for one in chosen if not one.levels}
     if predictors.model.response.is_probability:
         yield "An effect is a change in the probability."
     if predictors.model.response.has_link and design.terms.absorbed:
         yield "The errors allow for the overall level, but not for that of each absorbed effect."
-    if mixed := [one.name for one in predictors.terms if predictors.partners(one)]:
+    if mixed := [one.name for one in chosen if predictors.partners(one)]:
         yield f"The effects of {listing(mixed)} share a term with others, so can vary by row."
     tied = (text for text in design.factors if text not in predictors.given)
     if jumps := [text for text in tied if numbers & set(design.factors[text].node.inputs)]:
@@ -129,7 +219,7 @@ def _notes(predictors: Predictors, found: Sequence[Slope], steep: Sequence[str])
 
 
 def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[Floats, ...]:
-    """Per predictor and contrast: the sum of each column's change, and the count of rows.
+    """Per predictor and contrast: the sum of each column's change, and the rows' count or weight.
 
     Under a link, the change of the prediction is made linear in all the coefficients, about their
     estimates. That is the delta method.
@@ -140,8 +230,10 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[F
         for text, factor in design.factors.items()
     ]
     whole = None if model.response.is_linear else encode(design, batch)
+    weights = design.weights_of(batch) if design.sampling else None
+    weights = np.ones(batch.size) if weights is None else weights
     batch = replace(batch, frame=batch.frame.with_columns(levels))
-    return tuple(_Moved(model, mover, batch, whole).sums() for mover in movers)
+    return tuple(_Moved(model, mover, batch, weights, whole).sums() for mover in movers)
 
 
 @dataclass(frozen=True)
@@ -159,6 +251,11 @@ class _Mover:
         alone = all(len(predictors.by_term[term]) == 1 for term in terms)
         return cls(one, part, columns_of(design, terms), alone)
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether some term holds it as it is, so that a slope of exactly 0 is one."""
+        return Name(self.predictor.name).text in self.part.variables
+
 
 @dataclass(frozen=True)
 class _Moved:
@@ -167,6 +264,7 @@ class _Moved:
     model: LinearModel
     mover: _Mover
     batch: Batch
+    weights: Floats
     whole: Encoded | None  # under a link, the rows in all the columns
 
     def sums(self) -> Floats:
@@ -210,15 +308,15 @@ class _Moved:
         batch = self.batch.filter(
             np.arange(size) < (1 if self.mover.alone and not self.whole else size)
         )
-        sums = []
+        sums, total = [], self.weights.sum(keepdims=True)
         for index in range(len(values)):
             block = self._block(batch, values.gather(np.full(batch.size, index)))
             if self.whole:
-                sums.append(self._tangent(block, np.ones(size)))
+                sums.append(self._tangent(block, self.weights))
             else:
-                sums.append(block.sums(np.full(batch.size, size / batch.size))[1:])
+                sums.append(block.sums(self.weights if batch.size == size else total)[1:])
         changes = np.array(sums)[1:] - sums[0]
-        return np.column_stack([changes, np.full(len(changes), size)])
+        return np.column_stack([changes, np.full(len(changes), total[0])])
 
     def _derivative(self) -> Floats:
         x = self.batch.numbers(self.mover.predictor.column)
@@ -228,13 +326,13 @@ class _Moved:
         if np.isnan(low[present]).any():
             width = self.model.design.width + 1 if self.whole else len(self.mover.columns)
             return np.full((1, width + 1), np.nan)
-        weights = np.where(present, 1 / (high - low), 0.0)
+        weights = np.where(present, self.weights / (high - low), 0.0)
         below, above = self._block(self.batch, low), self._block(self.batch, high)
         if self.whole:
             sums: Floats = self._tangent(above, weights) - self._tangent(below, weights)
         else:
             sums = above.less(below).sums(weights)[1:]
-        return np.append(sums, present.sum())[None]
+        return np.append(sums, self.weights @ present)[None]
 
     def _ends(self, batch: Batch, x: Floats) -> tuple[Floats, Floats]:
         """Per row, two close values between which the curve is straight; NaN if there are none.
@@ -244,7 +342,9 @@ class _Moved:
         """
         least, most = self.model.design.ranges[self.mover.predictor.column]
         span = (most - least) or max(abs(most), 1.0)
-        limits = (least, most) if least < most else (-np.inf, np.inf)
+        # Past the training range a curve may be another, so no step leads out of that.
+        inside = (least <= x) & (x <= most) & (least < most)
+        limits = np.where(inside, [[least], [most]], [[-np.inf], [np.inf]])
         typical = math.sqrt(self.model.total_squares / self.model.total_weight) / span
         typical = 0.0 if self.whole else typical
         block = self._block(batch, x)
@@ -259,7 +359,7 @@ class _Moved:
             sides = np.array([at - step, at + step])
             rises = np.array([self._added_by(self._block(some, side)) for side in sides])
             quotients = (rises - centre[left]) / (sides - at)
-            quotients[(sides < limits[0]) | (sides > limits[1])] = np.nan
+            quotients[(sides < limits[0, left]) | (sides > limits[1, left])] = np.nan
             slack = noise[left] / step + _AGREEMENT * typical
             smooth = _agree(quotients[0], quotients[1], slack)
             usable = smooth | _agree(quotients, before[:, left], slack)

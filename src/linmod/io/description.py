@@ -1,21 +1,29 @@
-"""What was read: a line per column, as R's str gives it."""
+"""What was read: a line per column, as R's str gives it; and the records of its statistics."""
 
 from __future__ import annotations
 
 import datetime
+import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from linmod.io.batch import Batch
-from linmod.io.column_type import ColumnRequest, ColumnType, Kind
+from linmod.io.column_type import ColumnType, Kind
 from linmod.io.dataset import Dataset
 from linmod.io.dates import DAY
 from linmod.io.source import Header
-from linmod.result import Result
+from linmod.io.table import Table
+from linmod.merging import merged
+from linmod.result import Result, in_render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FIRST = 5
 _MOST_LEVELS = 10_000
@@ -35,6 +43,28 @@ class ColumnDescription:
     levels: tuple[str, ...] | None
     first: tuple[Value, ...]
     problem: str | None
+    mean: float = math.nan
+    sd: float = math.nan
+    quartiles: tuple[float, ...] | None = None
+    counts: Mapping[str, int] | None = None  # of each level, where those are few
+
+
+@dataclass(frozen=True)
+class Correlations(Result):
+    """Each pair's, over the rows that have both."""
+
+    _view = "table_view:correlations"
+
+    names: tuple[str, ...]
+    pearson: list[list[float]]
+    spearman: list[list[float]]
+
+
+@dataclass(frozen=True)
+class GroupDescription:
+    group: str
+    n: int
+    columns: tuple[ColumnDescription, ...]
 
 
 @dataclass(frozen=True)
@@ -47,6 +77,15 @@ class Description(Result):
     n: int
     columns: tuple[ColumnDescription, ...]
     notes: tuple[str, ...]
+    correlations: Correlations
+    by: str | None
+    groups: tuple[GroupDescription, ...]
+    _sample: pl.DataFrame = field(compare=False)  # some rows of the numbers, and of `by`
+
+    def plot(self) -> Figure:
+        """A scatterplot matrix of the first few numbers, with a colour for each group."""
+        figure: Figure = in_render("table_plots:scatterplot_matrix")(self._sample, self.by)
+        return figure
 
 
 @dataclass(frozen=True)
@@ -67,20 +106,14 @@ class _ColumnTally:
         )
 
 
-def describe(dataset: Dataset) -> Description:
-    """A column that a fit would refuse is described as text, with the reason."""
-    dataset = replace(
-        dataset, sources=tuple(replace(s, header=_distinct(s.header)) for s in dataset.sources)
-    )
-    wanted = {name: ColumnRequest(tolerant=True) for name in dataset.header.names}
-    table = dataset.load(wanted, observations=False)
-    tallies = table.reduce(
-        partial(_tally, table.types),
-        lambda a, b: {name: a[name].merge(b[name]) for name in a},
-        "Describing",
-    )
-    columns = tuple(_column(name, table.types[name], tallies[name]) for name in wanted)
-    return Description(dataset.name, table.height, columns, table.notes)
+def with_distinct_names(dataset: Dataset) -> Dataset:
+    sources = tuple(replace(one, header=_distinct(one.header)) for one in dataset.sources)
+    return replace(dataset, sources=sources)
+
+
+def described_columns(table: Table) -> dict[str, ColumnDescription]:
+    tallies = table.reduce(partial(_tally, table.types), merged, "Describing")
+    return {name: _column(name, read, tallies[name]) for name, read in table.types.items()}
 
 
 def _distinct(header: Header) -> Header:

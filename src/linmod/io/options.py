@@ -47,6 +47,7 @@ class ReadArguments(TypedDict, total=False):
     query: str | None
     header: int | bool | None
     rows: Sequence[int | None] | None
+    subset: str | None
 
 
 class Unit(NamedTuple):
@@ -75,6 +76,8 @@ class ReadOptions:
     query: str | None = None
     header: int | None = None  # or False, or True for the row that is found
     rows: tuple[int, int | None] | None = None
+    subset: str | None = None
+    trained_subset: str | None = None  # applies to rows that are fitted or judged, not predicted
     had_decimal_comma: bool = False  # in training, so that 2.500 in new data is in doubt
     units: tuple[Unit, ...] = ()
 
@@ -123,6 +126,8 @@ class ReadOptions:
             raise LinmodError(f"There is no encoding {quoted(self.encoding)}. {hint}") from None
 
     def _check_rows(self) -> None:
+        if self.subset is not None and not (isinstance(self.subset, str) and self.subset.strip()):
+            raise LinmodError('subset= takes a condition as text, as in subset="age > 40".')
         if not isinstance(self.header, bool | None):
             check_count("header", self.header, 1)
         if self.rows is not None:
@@ -135,7 +140,8 @@ class ReadOptions:
     def lasting(self, *, decimal_comma: bool, units: Sequence[Unit] = ()) -> ReadOptions:
         """What a model keeps for new data: the meaning of -999 outlives one file's layout."""
         kept = replace(self, decimal=None, sep=None, encoding=None, sheet=None, header=None)
-        kept = replace(kept, table=None, query=None)
+        subset = self.subset or self.trained_subset
+        kept = replace(kept, table=None, query=None, subset=None, trained_subset=subset)
         return replace(kept, rows=None, had_decimal_comma=decimal_comma, units=tuple(units))
 
     def adding(self, name: str, value: str) -> str:

@@ -62,6 +62,7 @@ class PaperTable:
     titles: Sequence[str]
     sections: Sequence[Sequence[PaperRow]]
     notes: Sequence[str]
+    caption: str = ""
 
 
 @dataclass(frozen=True)

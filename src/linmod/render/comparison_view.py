@@ -1,5 +1,6 @@
 """Models side by side: a table for a paper, and in a terminal the evidence around it."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,7 @@ from functools import partial
 
 from linmod.errors import counted
 from linmod.evaluation.comparison import Comparison, ModelFigures
-from linmod.evaluation.comparison_layout import FIGURES, TableLayout
+from linmod.evaluation.comparison_layout import FIGURES, ON_REQUEST, TableLayout
 from linmod.inference.coefficients import Coefficient
 from linmod.io.writing import StrPath
 from linmod.render import markup
@@ -15,6 +16,7 @@ from linmod.render.blocks import (
     Block,
     Cell,
     Grid,
+    Heading,
     Items,
     PaperRow,
     PaperTable,
@@ -31,6 +33,7 @@ _BENEATH = {"se": "Standard errors", "t": "t values", "p": "p-values"}
 def comparison(result: Comparison) -> list[Block]:
     table = _table(result, f_tests=False)
     printed: list[Block] = [
+        *[Heading(table.caption)] * bool(table.caption.strip()),
         Items([f"{model.name}: {model.formula}" for model in result.models]),
         markup.as_grid(table, aligned=True),
         *map(Paragraph, _legend(result)),
@@ -51,10 +54,16 @@ def _table(result: Comparison, *, f_tests: bool = True) -> PaperTable:
         for row in _figure_rows(result, name)
         if any(cell.text for cell in row.cells) and (f_tests or name != "f_tests")
     ]
+    layout = result._layout
+    own = [
+        PaperRow(str(label), [_own(layout, one) for one in cells])
+        for label, cells in layout.add_rows.items()
+    ]
     return PaperTable(
         [model.name for model in result.models],
-        [list(_coefficient_rows(result)), figures],
+        [list(_coefficient_rows(result)), [*own, *figures]],
         [*_legend(result), *result._caveats],
+        layout.caption,
     )
 
 
@@ -62,7 +71,8 @@ def _chosen(result: Comparison) -> Sequence[str]:
     if (figures := result._layout.figures) is not None:
         return figures
     # Across scales, only errors that were brought into the same units may stand side by side.
-    return [name for name in FIGURES if name != ("rmse" if result.one_scale else "sigma")]
+    unasked = ("rmse" if result.one_scale else "sigma", *ON_REQUEST)
+    return [name for name in FIGURES if name not in unasked]
 
 
 def _legend(result: Comparison) -> list[str]:
@@ -84,6 +94,14 @@ def _figure(layout: TableLayout, value: float, usual: Callable[[float], str] = n
     if value and not re.search("[1-9]", text):  # 0.000 would hide it, though it may have stars
         text = f"{value:.1g}"
     return Cell(text, is_figure=True, value=value)
+
+
+def _own(layout: TableLayout, value: object) -> Cell:
+    if isinstance(value, float):
+        return _figure(layout, value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return Cell(f"{value:,}", is_figure=True, value=value)
+    return _BLANK if value is None else Cell(str(value))
 
 
 def _p(layout: TableLayout, p: float) -> Cell:
@@ -168,6 +186,24 @@ def _figure_rows(result: Comparison, name: str) -> Iterator[PaperRow]:
                 yield PaperRow(f"Fixed effects: {layout.label(effect)}", cells)
         case "se":
             yield PaperRow("Standard errors", [Cell(_kind(layout, model)) for model in models])
+        case "weights":
+            yield PaperRow("Weights", [Cell(layout.label(one.weights or "")) for one in models])
+        case "f_statistic":
+            levels = set(layout.stars)
+            cells = [
+                _figure(layout, one.f_statistic)._replace(
+                    stars="*" * sum(one.f_p_value < p for p in levels)
+                )
+                for one in models
+            ]
+            yield PaperRow("F", cells)
+        case "r_squared_change":
+            changes = [
+                math.nan,
+                *(b.r_squared - a.r_squared for a, b in itertools.pairwise(models)),
+            ]
+            cells = [_figure(layout, one, partial(fixed, decimals=4)) for one in changes]
+            yield PaperRow("Change in R-squared", cells)
         case "n":
             cells = [Cell(f"{model.n:,}", is_figure=True, value=model.n) for model in models]
             yield PaperRow("Rows", cells)

@@ -44,7 +44,7 @@ class GlmView(View):
         if fit.df_model:
             test = "Wald" if fit.robust else "Likelihood-ratio"
             lines.append(test_line(f"{test} {fit.overall.as_told[0]}", fit.overall))
-        if self.family.has_likelihood:
+        if self.family.has_likelihood and not fit.design.sampling:
             lines.append(self.criteria_line())
         return lines
 

@@ -126,6 +126,9 @@ def paper_latex(table: PaperTable) -> str:
             f"{{\\sbox0{{{tabular}}}%\n\\begin{{minipage}}{{\\wd0}}\\usebox0\\par\\smallskip"
             f"\\footnotesize\\raggedright\n{notes}\n\\end{{minipage}}}}"
         )
+    if table.caption:
+        caption = f"\\caption{{{latex(table.caption)}}}"
+        tabular = f"\\begin{{table}}[htbp]\n\\centering\n{caption}\n{tabular}\n\\end{{table}}"
     return f"% Needs \\usepackage{{booktabs}}\n{tabular}"
 
 
@@ -147,7 +150,8 @@ def paper_html(table: PaperTable) -> str:
     notes = "<br>".join(map(html, table.notes))
     style = f"{_RULE};padding:.3em .9em;max-width:0;text-align:left;font-size:.85em"
     foot = f'<tr><td colspan="{len(table.titles) + 1}" style="{style}">{notes}</td></tr>'
-    opening = f'<table style="border-collapse:collapse"><thead>{head}</thead><tbody>'
+    caption = f"<caption>{html(table.caption)}</caption>" * bool(table.caption)
+    opening = f'<table style="border-collapse:collapse">{caption}<thead>{head}</thead><tbody>'
     return "\n".join([opening, *body, f"</tbody><tfoot>{foot}</tfoot></table>"])
 
 
@@ -173,7 +177,7 @@ def to_excel(table: PaperTable, path: StrPath) -> None:
         def style(ruled: bool, **more: Any) -> Any:
             return book.add_format({"top": int(ruled), **more})
 
-        for column, title in enumerate(["", *table.titles]):
+        for column, title in enumerate([table.caption, *table.titles]):
             put(sheet, 0, column, title, style(True, bold=True, bottom=1, align="center"))
         for row, (ruled, label, cells) in enumerate(rows, 1):
             put(sheet, row, 0, label, style(ruled))
@@ -256,7 +260,8 @@ def to_markdown(blocks: Sequence[Block]) -> str:
                 head, *rows = (list(map(markdown, row)) for row in (block.header, *block.rows))
                 parts.append("\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows)))
             case PaperTable():
-                parts.append(to_markdown([as_grid(block), *map(Paragraph, block.notes)]))
+                caption = [Heading(block.caption)] * bool(block.caption)
+                parts.append(to_markdown([*caption, as_grid(block), *map(Paragraph, block.notes)]))
     return "\n\n".join(parts)
 
 

@@ -53,7 +53,7 @@ class View:
                 f"Adjusted R-squared:  {short(fit.adj_r_squared)}",
                 test_line("F-statistic", test),
             ]
-        return [*lines, "", self.criteria_line()]
+        return lines if fit.design.sampling else [*lines, "", self.criteria_line()]
 
     def criteria_line(self) -> str:
         fit = self.fit
@@ -250,7 +250,9 @@ def model_values(fit: Fit) -> dict[str, Any]:
         "log_likelihood": fit.log_likelihood,
         "aic": fit.aic,
         "bic": fit.bic,
-        "weights": design.weights,
+        "weights": design.precision_weights,
+        "sampling_weights": design.weights if design.sampling else None,
+        "subset": source.options.trained_subset,
         "se": fit.errors_name,
         "cluster": robust and (robust.cluster_columns if robust.second_cluster else robust.cluster),
         "lags": robust and robust.lags,

@@ -103,7 +103,9 @@ def _undefined(fit: Fit) -> Iterator[str]:
     if design.outcomes:
         other, event = design.outcomes
         yield f"The event is {design.terms.response.text} = {event}, as against {other}."
-    if design.weights and fit.response.is_probability:
+    if design.sampling:
+        yield f"Estimates and averages are weighted by {design.weights}, as sampling weights."
+    elif design.weights and fit.response.is_probability:
         yield f"{design.weights} counts each row's trials."
     if fit.method.known_scale:
         return

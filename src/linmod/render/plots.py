@@ -1,11 +1,13 @@
 """The plots of a model, as Matplotlib figures that belong to no window."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -16,17 +18,24 @@ from matplotlib.ticker import MaxNLocator
 
 from linmod import defaults, distributions
 from linmod.arrays import Floats
+from linmod.design.design import INTERCEPT
+from linmod.design.variables import Factor
+from linmod.diagnostics.added_variables import AddedVariable
 from linmod.diagnostics.residuals import Scan
 from linmod.errors import printable
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.probabilities import Reliability
 from linmod.evaluation.testing import Tested
 from linmod.formula.nodes import Name
-from linmod.inference.coefficients import Estimates, standardized
+from linmod.inference.coefficients import Coefficient, Estimates, coefficients, standardized
 from linmod.render.blocks import width_of
+from linmod.render.figures import Plot
+from linmod.transforms.events import has_reference
+from linmod.transforms.levels import ordered
+from linmod.transforms.transform import Transform
 
 POINTS_UP_TO = 4000  # past this, rows are drawn as a density
-MOST_BARS = 25
+MOST_BARS, _MOST_ESTIMATES = 25, 60
 BLUE, ORANGE, GREY = "#2563a8", "#c8551b", "#6b7280"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d5e3f3", "#123c6e"])
 
@@ -71,15 +80,96 @@ def figures(fit: Fit, scan: Scan | None, tested: Tested | None) -> dict[str, Fig
         made = {"actual_predicted": _actual_predicted(fit, scan, tested)}
     if fit.df_model and fit.method.lists_coefficients:
         made["coefficients"] = _coefficients(fit)
-    if scan and fit.rss:
-        made["residuals_fitted"] = _residuals(fit, scan)
-    if scan and fit.rss and not fit.response.has_link:
-        made["qq"] = _qq(fit, scan)
-    if scan and fit.rss and not probabilities:
-        made["scale_location"] = _scale_location(fit, scan)
-    if scan and fit.rss and fit.method.has_leverages:
-        made["leverage"] = _leverage(fit, scan)
+    for name, panel in panels(fit).items() if scan else ():
+        made[name], axes = new_axes("", "")
+        panel.draw(axes, fit, scan)
     return made
+
+
+class Panel(NamedTuple):
+    title: str
+    draw: Callable[[Axes, Fit, Any], None]
+
+
+def panels(fit: Fit) -> dict[str, Panel]:
+    """R's four, less those that show an assumption which the model does not make."""
+    response = fit.response
+    found = {
+        "residuals_fitted": (True, Panel("Residuals against fitted", _residuals)),
+        "qq": (not response.has_link, Panel("Normal Q-Q", _qq)),
+        "scale_location": (
+            not response.is_probability,
+            Panel("Scale and location", _scale_location),
+        ),
+        "leverage": (fit.method.has_leverages, Panel("Residuals against leverage", _leverage)),
+    }
+    return {name: panel for name, (suits, panel) in found.items() if suits and fit.rss}
+
+
+def all_panels(fit: Fit, scan: Scan) -> Figure:
+    own = panels(fit).values()
+    rows = (len(own) + 1) // 2
+    figure = Plot(figsize=(8.6, 3.4 * rows), layout="constrained")
+    for place, panel in enumerate(own, 1):
+        axes = figure.add_subplot(rows, 2, place)
+        panel.draw(axes, fit, scan)
+        axes.set_title(panel.title, fontsize=11)
+    return figure
+
+
+def estimates(fit: Fit) -> Figure:
+    """The coefficients as they are, in the model's order. For i() that is an event study."""
+    design, table = fit.design, {row.name: row for row in coefficients(fit)}
+    for term, span in zip(design.terms.terms, design.spans, strict=True):
+        events = [
+            design.factors[text] for text in term if has_reference(design.variables[text].node)
+        ]
+        if events and len(span) == len(events[0].levels) - 1:
+            return _event_study(fit, events[0], [table[design.names[at]] for at in span])
+    rows = [row for row in table.values() if row.name != INTERCEPT][:_MOST_ESTIMATES]
+    cut = f" (the first {len(rows)})" * (len(rows) == _MOST_ESTIMATES)
+    figure, axes = new_axes(f"Coefficient{cut}", "", max(1.3 + 0.22 * len(rows), 2.2))
+    for index, row in enumerate(rows):
+        axes.plot([row.conf_low, row.conf_high], [index, index], color=BLUE, lw=1.6)
+        axes.plot(row.estimate, index, "o", color=BLUE, ms=4)
+    axes.axvline(0, color=GREY, lw=1, ls="--")
+    name_rows(axes, [row.name for row in rows])
+    return figure
+
+
+def _event_study(fit: Fit, factor: Factor, rows: Sequence[Coefficient]) -> Figure:
+    assert isinstance(factor.node, Transform)
+    reference, *others = factor.levels
+    levels = ordered(factor.levels)
+    numbers = pl.Series(levels).cast(pl.Float64, strict=False)
+    places = dict(zip(levels, range(len(levels)) if numbers.null_count() else numbers, strict=True))
+    figure, axes = new_axes(factor.node.operand.text, f"Effect on {title_of(fit)}")
+    x = [places[level] for level in others]
+    axes.vlines(
+        x, [row.conf_low for row in rows], [row.conf_high for row in rows], color=BLUE, lw=1.6
+    )
+    axes.plot(x, [row.estimate for row in rows], "o", color=BLUE, ms=4)
+    axes.plot(places[reference], 0, "o", color=GREY, mfc="white", zorder=3)
+    axes.axvline(places[reference], color=GREY, lw=1, ls=":")
+    axes.axhline(0, color=GREY, lw=1, ls="--")
+    shown = levels[:: math.ceil(sum(len(level) + 2 for level in levels) / 45)]
+    labels = [short_label(level, 20) for level in shown]
+    axes.set_xticks([places[level] for level in shown], labels, parse_math=False)
+    return figure
+
+
+def added_variable(fit: Fit, found: AddedVariable) -> Figure:
+    name = fit.design.names[found.column]
+    figure, axes = new_axes(f"{name}, given the others", f"{fit.scale_text}, given the others")
+    cloud(axes, found.x, found.y)
+    axes.axline((0, 0), slope=float(fit.estimates[found.column]), color=ORANGE, lw=1.6)
+    return figure
+
+
+def titled(figure: Figure, title: str) -> Figure:
+    if len(figure.axes) == 1 and not figure.legends:
+        figure.axes[0].set_title(short_label(title, 45), fontsize=11, parse_math=False)
+    return figure
 
 
 def title_of(fit: Fit) -> str:
@@ -98,15 +188,18 @@ def short_label(text: str, most: int = 40) -> str:
 
 
 def new_axes(x_label: str, y_label: str, height: float = 3.3) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.3, height), layout="constrained")
-    axes = figure.add_subplot()
+    figure = Plot(figsize=(4.3, height), layout="constrained")
+    return figure, styled(figure.add_subplot(), x_label, y_label)
+
+
+def styled(axes: Axes, x_label: str, y_label: str) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(labelsize=9, color=GREY)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set_xlabel(short_label(x_label, 55), parse_math=False, fontsize=10)
     axes.set_ylabel(short_label(y_label), parse_math=False, fontsize=10)
-    return figure, axes
+    return axes
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
@@ -138,12 +231,16 @@ def _trend(axes: Axes, x: Floats, y: Floats) -> None:
 
 
 def _rows(axes: Axes, scan: Scan, x: str, y: Any, by: str = "studentized") -> None:
-    """All rows as points or as a density with the extreme ones on top; the worst are numbered."""
+    """All rows as points or as a density with the extreme ones on top; the worst are named."""
     sample, extremes = scan.sample, scan.extremes
     cloud(axes, sample[x].to_numpy(), y(sample))
     xs, ys = extremes[x].to_numpy(), y(extremes)
     if sample.height > POINTS_UP_TO:
         axes.scatter(xs, ys, 10, BLUE, linewidths=0)
+    _name_extremes(axes, extremes, xs, ys, by)
+
+
+def _name_extremes(axes: Axes, extremes: pl.DataFrame, xs: Floats, ys: Floats, by: str) -> None:
     axes.margins(0.07)
     placed: list[Floats] = []
     spans = np.array([np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())])
@@ -152,9 +249,17 @@ def _rows(axes: Axes, scan: Scan, x: str, y: Any, by: str = "studentized") -> No
         crowded = any((np.abs(point - other) < spans * [0.12, 0.05]).all() for other in placed)
         if np.isfinite(point).all() and not crowded:
             placed.append(point)
-            row = str(extremes["row"][int(index)])
+            row = extremes.row(int(index), named=True)
+            leftward = point[0] > np.mean(axes.get_xlim())
             axes.annotate(
-                row, (*point,), (3, 3), textcoords="offset points", fontsize=8, color="#374151"
+                short_label(row["label"] or str(row["row"]), 20),
+                (*point,),
+                (-3 if leftward else 3, 3),
+                textcoords="offset points",
+                ha="right" if leftward else "left",
+                fontsize=8,
+                color="#374151",
+                parse_math=False,
             )
 
 
@@ -217,18 +322,17 @@ def _coefficients(fit: Fit) -> Figure:
     return figure
 
 
-def _residuals(fit: Fit, scan: Scan) -> Figure:
+def _residuals(axes: Axes, fit: Fit, scan: Scan) -> None:
     label = "Weighted residual" if fit.design.weights else "Residual"
     label = "Pearson residual" if fit.response.has_link else label  # which average zero
-    figure, axes = new_axes(f"Fitted {title_of(fit)}", label)
+    styled(axes, f"Fitted {title_of(fit)}", label)
     _rows(axes, scan, "fitted", lambda rows: rows["pearson"].to_numpy())
     _trend(axes, scan.sample["fitted"].to_numpy(), scan.sample["pearson"].to_numpy())
     axes.axhline(0, color=GREY, lw=1, ls="--")
-    return figure
 
 
-def _qq(fit: Fit, scan: Scan) -> Figure:
-    figure, axes = new_axes("Normal quantile", "Standardised residual")
+def _qq(axes: Axes, fit: Fit, scan: Scan) -> None:
+    styled(axes, "Normal quantile", "Standardised residual")
     values = np.sort(scan.sample["standardized"].drop_nans().to_numpy())
     shares = (np.arange(len(values)) + 0.5) / max(len(values), 1)
     if len(values) > POINTS_UP_TO:
@@ -242,23 +346,26 @@ def _qq(fit: Fit, scan: Scan) -> Figure:
         values = np.concatenate([ends[tail], values[picks], ends[-1 - tail]])
         shares = np.concatenate([(tail + 0.5) / fit.n, shares[picks], 1 - (tail + 0.5) / fit.n])
     cloud(axes, distributions.normal_quantile(shares), values)
+    far = scan.extremes.drop_nans("standardized").sort("standardized")
+    count, ranks = far.height, np.arange(far.height)
+    ranks = np.where(ranks < count / 2, ranks, fit.n - count + ranks)
+    quantiles = distributions.normal_quantile((ranks + 0.5) / fit.n)
+    _name_extremes(axes, far, quantiles, far["standardized"].to_numpy(), "standardized")
     axes.axline((0, 0), slope=1, color=GREY, lw=1, ls="--")
-    return figure
 
 
-def _scale_location(fit: Fit, scan: Scan) -> Figure:
+def _scale_location(axes: Axes, fit: Fit, scan: Scan) -> None:
     def root(rows: Any) -> Floats:
         return np.asarray(np.sqrt(np.abs(rows["standardized"].to_numpy())))
 
-    figure, axes = new_axes(f"Fitted {title_of(fit)}", "Root of |standardised residual|")
+    styled(axes, f"Fitted {title_of(fit)}", "Root of |standardised residual|")
     _rows(axes, scan, "fitted", root)
     _trend(axes, scan.sample["fitted"].to_numpy(), root(scan.sample))
     axes.set_ylim(bottom=0)
-    return figure
 
 
-def _leverage(fit: Fit, scan: Scan) -> Figure:
-    figure, axes = new_axes("Leverage", "Standardised residual")
+def _leverage(axes: Axes, fit: Fit, scan: Scan) -> None:
+    styled(axes, "Leverage", "Standardised residual")
     _rows(axes, scan, "leverage", lambda rows: rows["standardized"].to_numpy(), "cooks_distance")
     axes.axhline(0, color=GREY, lw=1, ls="--")
     axes.set_xlim(left=0)
@@ -269,4 +376,3 @@ def _leverage(fit: Fit, scan: Scan) -> Figure:
     contour = np.sqrt(0.5 * fit.rank * (1 - leverage) / leverage)  # Cook's distance 0.5
     for sign in (1, -1):
         axes.plot(leverage, sign * contour, color=ORANGE, lw=1.2, ls=":")
-    return figure

@@ -87,7 +87,9 @@ def hypothesis_test(test: HypothesisTest) -> list[Block]:
         Heading("Joint test of hypotheses" if several else "Test of a hypothesis")
     ]
     blocks.append(
-        Paragraph("; ".join(one if "=" in one else f"{one} = 0" for one in test.hypotheses))
+        Paragraph(
+            "; ".join(one if set("=<>") & set(one) else f"{one} = 0" for one in test.hypotheses)
+        )
     )
     if not math.isnan(test.estimate):
         header = (
@@ -145,10 +147,19 @@ def means(result: Means) -> list[Block]:
 
 
 def slopes(result: Slopes) -> list[Block]:
-    rows = [[row.variable, row.contrast, *_tested(row)] for row in result.slopes]
-    header = ("Variable", "Change", "Estimate", "Std. error", "p", "", *_ends(result.level))
+    rows = [[row.variable, row.by or "", row.contrast, *_tested(row)] for row in result.slopes]
+    header = (
+        "Variable",
+        result.by or "",
+        "Change",
+        "Estimate",
+        "Std. error",
+        "p",
+        "",
+        *_ends(result.level),
+    )
     title = Heading(f"Average effects on {result.response}, over {counted(result.n, 'row')}")
-    return [title, _grid(header, rows, (0, 1, 5)), Items(result.notes)]
+    return [title, _grid(header, rows, (0, 1, 2, 6)), Items(result.notes)]
 
 
 def importance_grid(result: Importance, most: int | None = None) -> Grid:

@@ -13,7 +13,7 @@ import numpy as np
 from linmod.arrays import Ints, Mask
 from linmod.defaults import SelectionMethod
 from linmod.design import Design
-from linmod.design.variables import Containment, coding_of
+from linmod.design.variables import Containment
 from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
 from linmod.formula.nodes import Chain, Name
 from linmod.linalg import Condensed, Subset
@@ -118,7 +118,7 @@ class Scope:
         if self.stable:
             return columns + [column for index in indices for column in self.spans[index]]
         terms = [self.terms[index] for index in indices]
-        coded = zip(terms, coding_of(terms, self.pool.factors, self.intercept), strict=True)
+        coded = zip(terms, self.pool.coding_of(terms), strict=True)
         return columns + [self.pool.keys[key] for one in coded for key in self.pool.keys_of(*one)]
 
     def design(self, chosen: Mask) -> Design:

@@ -107,7 +107,8 @@ def _parameters(
     if len(arguments) - len(given) > len(free) or len(set(given)) < len(given):
         raise LinmodError(f"{written}() has too many arguments. {_MEANT.get(function, usage)}")
     parameters = [name or free.pop(0) for name, _ in arguments]
-    required = [*expressions, *(name for name, setting in settings.items() if setting.required)]
+    needed = (name for name in expressions if name not in TRANSFORMS[function].optional)
+    required = [*needed, *(name for name, setting in settings.items() if setting.required)]
     if absent := [name for name in required if name not in (*parameters, *implied)]:
         raise LinmodError(f"{written}() lacks its argument {absent[0]}. {usage}")
     return parameters

@@ -75,6 +75,7 @@ class Transform(Call):
 
     # Its arguments: those that may be any expression, and then the settings.
     expressions: ClassVar[tuple[str, ...]] = ("x",)
+    optional: ClassVar[tuple[str, ...]] = ()  # the expressions that may be left out
     settings: ClassVar[Mapping[str, Setting]] = {}
     takes_text: ClassVar[bool] = False  # whether an expression may be labels
     smooth: ClassVar[bool] = True  # whether a small change in x is a small change in its value

@@ -74,6 +74,8 @@ def _fitting(parser: Parser) -> None:
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")
+    add("--sampling-weights", "COLUMN", "or those of a survey, which bring robust errors")
+    add("--label", "COLUMN", "name the rows in findings and plots")
     add("--se", "KIND", choices(defaults.StandardErrors, defaults.SE))
     add("--lags", "N", "how many steps back HAC errors look", type=int)
     add("--cluster", "COLUMN", "cluster the standard errors; twice for two ways", action="append")
@@ -109,7 +111,17 @@ def train(function: str, options: Options, typed: str) -> Any:
 def _fit(options: Options, typed: str) -> Any:
     if "by" not in options:
         return train("fit", options, typed)
-    for name in ("test", "holdout", "folds", "seed", "penalty", "l1_ratio", "save", "report"):
+    for name in (
+        "test",
+        "holdout",
+        "folds",
+        "seed",
+        "penalty",
+        "l1_ratio",
+        "label",
+        "save",
+        "report",
+    ):
         if name in options:
             raise LinmodError(
                 f"--by gives one table of coefficients, and takes no --{name.replace('_', '-')}. "

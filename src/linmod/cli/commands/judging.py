@@ -4,12 +4,12 @@ import json
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import linmod
 from linmod import defaults
 from linmod.cli.parser import Command, Group, Options, Parser, add_verdicts, choices, names
-from linmod.errors import LinmodError, counted, quoted
+from linmod.errors import LinmodError, counted, listing, quoted
 
 _FORMATS = {"tex": "latex", "md": "markdown", "html": "html", "xlsx": "excel"}
 
@@ -63,12 +63,64 @@ DIAGNOSE = Command(
     (),
     _diagnose,
 )
+
+
+def _describing(parser: Parser) -> None:
+    add = Group(parser, "description").add
+    add("--columns", "NAMES", "describe only these, as in a,b", type=names, action="extend")
+    add("--by", "COLUMN", "give the figures for each of its values too")
+    add("--plot", "FILE", "write a scatterplot matrix, as .png, .svg or .pdf")
+
+
+def _describe(options: Options, typed: str) -> Any:
+    from linmod.io import paths_of
+    from linmod.io.writing import check_outputs
+
+    files, output = options.pop("files"), options.pop("plot", None)
+    check_outputs([output], paths_of(files))
+    result = linmod.describe(files, **options)
+    if output is not None:
+        from linmod.render.figures import write
+
+        write(result.plot(), output)
+    return result
+
+
 DESCRIBE = Command(
     "describe",
-    "Show what linmod reads in a file, a line per column.",
+    "Show how a file is read, with its means, quartiles and correlations.",
     "FILE...",
-    (),
-    lambda options, _: linmod.describe(options.pop("files"), **options),
+    (_describing,),
+    _describe,
+)
+
+
+def _plotting(parser: Parser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="*", help="the rows that it was fitted on")
+    add = Group(parser, "plot").add
+    add("-o --output", "FILE", "where to write it: .png, .svg or .pdf")
+    add("--name", "PLOT", "which one; by default R's four panels, or without rows the estimates")
+    add("--test", "FILE", "test rows to show too", nargs="+", action="extend")
+
+
+def _plot(options: Options, typed: str) -> None:
+    from linmod.io import paths_of
+    from linmod.io.writing import check_outputs
+    from linmod.render.figures import write
+
+    path, files, name = options.pop("model"), options.pop("files", None), options.pop("name", None)
+    output = options.pop("output", None)
+    check_outputs([output], [path, *paths_of(files or None), *paths_of(options.get("test"))])
+    plots = linmod.load(path).plot(files or None, **options)
+    if not plots:
+        raise LinmodError("This model has no terms to plot. Give the rows that it was fitted on.")
+    if output is None:
+        raise LinmodError(f"Give -o plot.png, and with --name one of {listing(plots, 60)}.")
+    write(plots[name or next(iter(plots))], output)
+
+
+PLOT = Command(
+    "plot", "Write a plot of a saved model.", "MODEL", (_plotting,), _plot, has_formats=False
 )
 
 
@@ -88,7 +140,22 @@ def _hypotheses(parser: Parser) -> None:
 
 def _factor(parser: Parser) -> None:
     parser.add_argument("factor", metavar="FACTOR", help="whose levels are compared")
-    Group(parser, "means").add("--by", "FACTOR", "compare within each level of this one")
+    add = Group(parser, "means").add
+    add("--by", "FACTOR", "compare within each level of this one")
+    add("--against", "LEVEL", "compare each other level with this one")
+    add("--adjust", "METHOD", ", ".join(get_args(defaults.Adjustment)))
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise ArgumentTypeError(f"write it like age=50, not {quoted(text)}")
+    return name.strip().strip("`"), value.strip()
+
+
+def _at(parser: Parser) -> None:
+    text = "hold a variable at a value, as in age=50; repeat it for more variables or values"
+    Group(parser, "values").add("--at", "NAME=VALUE", text, type=_setting, action="append")
 
 
 def _variables(parser: Parser) -> None:
@@ -97,12 +164,16 @@ def _variables(parser: Parser) -> None:
 
 def _sloped(parser: Parser) -> None:
     text = "show only these, as in a,b"
-    Group(parser, "slopes").add("--variables", "NAMES", text, type=names, action="extend")
+    add = Group(parser, "slopes").add
+    add("--variables", "NAMES", text, type=names, action="extend")
+    add("--by", "COLUMN", "average apart over the rows of each of its values")
 
 
 def _ask(method: str, options: Options, typed: str) -> Any:
     model = linmod.load(options.pop("model"))
     given = [options.pop("files")] if "files" in options else options.pop("each", ())
+    for name, value in options.pop("at", ()):
+        options.setdefault("at", {}).setdefault(name, []).append(value)
     return getattr(model, method)(*given, **options)
 
 
@@ -122,17 +193,18 @@ def _question(name: str, text: str, inputs: str, *flags: Any) -> Command:
 
 ANOVA = _question("anova", "Test each term of a saved model.", "MODEL", _anova)
 TEST = _question("test", "Test hypotheses on its coefficients.", "MODEL", _hypotheses, _level)
-MEANS = _question("means", "Compare the adjusted means of a factor.", "MODEL", _factor, _level)
+MEANS = _question("means", "Compare the adjusted means of a factor.", "MODEL", _factor, _at, _level)
 SLOPES = _question(
     "slopes",
-    "Give each variable's average effect on the training rows.",
+    "Give each variable's average effect over some rows.",
     "MODEL FILE...",
     _sloped,
+    _at,
     _level,
 )
 IMPORTANCE = _question("importance", "Share R-squared out among the terms.", "MODEL")
 EFFECTS = _question(
-    "effects", "Give the prediction over each variable's range.", "MODEL", _variables, _level
+    "effects", "Give the prediction over each variable's range.", "MODEL", _variables, _at, _level
 )
 ABSORBED = Command(
     "absorbed",
@@ -143,7 +215,7 @@ ABSORBED = Command(
     reads_tables=False,
     has_formats=False,
 )
-QUESTIONS = (ANOVA, TEST, MEANS, SLOPES, IMPORTANCE, EFFECTS, ABSORBED)
+QUESTIONS = (ANOVA, TEST, MEANS, SLOPES, IMPORTANCE, EFFECTS, ABSORBED, PLOT)
 
 
 def _levels(text: str) -> list[float]:
@@ -176,6 +248,10 @@ def _table(parser: Parser) -> None:
     add("--level", "SHARE", f"of the intervals ({defaults.LEVEL})", type=float)
     add("--figures", "NAMES", "the rows below the coefficients, as in n,r_squared", **listed)
     add("--note", "TEXT", "a sentence for the table's foot")
+    add("--caption", "TEXT", "the table's title")
+    text = "a row of your own: its label, and a cell for each model; repeatable"
+    add("--add-row", "TEXT", text, nargs="+", action="append", dest="add_rows")
+    add("--standardized", None, "show the coefficients in standard deviations")
     add("-o --output", "FILE", "also write the table as .tex, .md, .html or .xlsx")
 
 
@@ -200,6 +276,7 @@ def _compare(options: Options, typed: str) -> Any:
     check_outputs([output], [*paths, *paths_of(options.get("test"))])
     titles = _titles(paths, options.pop("titles", None))
     models = dict(zip(titles, map(linmod.load, paths), strict=True))
+    options["add_rows"] = {label: cells for label, *cells in options.get("add_rows", ())}
     result = linmod.compare(models, rename=dict(options.pop("rename", ())), **options)
     if form == "excel":
         result.to_excel(output)

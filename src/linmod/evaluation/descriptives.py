@@ -1,0 +1,190 @@
+"""A first look at a table: means, spreads, quartiles and correlations, overall and by group."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from linmod.arrays import Floats
+from linmod.design.subset import in_subset, marked
+from linmod.errors import LinmodError
+from linmod.evaluation.inputs import InputTally
+from linmod.formula.nodes import Name
+from linmod.io import Kind
+from linmod.io.batch import Batch
+from linmod.io.column_type import ColumnRequest
+from linmod.io.dataset import Dataset
+from linmod.io.description import (
+    ColumnDescription,
+    Correlations,
+    Description,
+    GroupDescription,
+    described_columns,
+    with_distinct_names,
+)
+from linmod.merging import merged
+from linmod.resampling.groups import seeded_share
+from linmod.transforms.evaluator import Evaluator
+from linmod.transforms.levels import MISSING, ordered
+
+MOST_CORRELATED = 30
+_MOST_GROUPS = _MOST_COUNTED = 20
+_MOST_CELLS = 5_000_000  # that quartiles and correlations come from
+_PLOTTED_ROWS = 2_000
+_ALL = "\0all"
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Those of one group."""
+
+    n: int
+    inputs: InputTally
+    sample: list[pl.DataFrame]
+
+
+def describe(dataset: Dataset, columns: Sequence[str], by: str | None) -> Description:
+    """A column that a fit would refuse is described as text, with the reason."""
+    dataset = with_distinct_names(dataset)
+    names = list(dict.fromkeys([*(columns or dataset.header.names), *filter(None, [by])]))
+    table = dataset.load(dict.fromkeys(names, ColumnRequest(tolerant=True)), observations=False)
+    table = in_subset(marked(table, dataset))
+    read = described_columns(table)
+    shown = [read[name] for name in names if name != by]
+    numbers = [one.name for one in shown if one.type in ("number", "logical")]
+    factors = [one.name for one in shown if 0 < (one.n_levels or 0) <= _MOST_COUNTED]
+    kinds = {name: one.kind for name, one in table.types.items()}
+    share = _MOST_CELLS / max(table.height * len(numbers), 1)
+    task = partial(_groups, kinds, numbers, factors, by, share)
+    found = table.reduce(task, merged, "Describing") if table.height else {}
+    _check_groups(by, len(found) - 1)
+    whole = found.pop(_ALL, _Rows(0, InputTally({}, {}), [pl.DataFrame()]))
+    sample, notes = pl.concat(whole.sample), list(table.notes)
+    if share < 1:
+        notes.append(
+            f"Quartiles and correlations come from a seeded sample of {sample.height:,} rows."
+        )
+    varying = [
+        name for name in numbers if sample.height and sample[name].drop_nans().n_unique() > 1
+    ]
+    if len(varying) > MOST_CORRELATED:
+        notes.append(
+            f"Correlations are of the first {MOST_CORRELATED} numbers. Choose with columns=."
+        )
+    varying, order = varying[:MOST_CORRELATED], table.types[by].declared or () if by else ()
+    groups = tuple(
+        GroupDescription(label, found[label].n, _with_figures(shown, found[label], True))
+        for label in ordered(found, order)
+    )
+    plotted = sample.select(*varying, *filter(None, [by])) if varying else pl.DataFrame()
+    return Description(
+        dataset.name,
+        table.height,
+        _with_figures([read[name] for name in names], whole, False),
+        tuple(notes),
+        _correlations(sample, varying),
+        by,
+        groups,
+        plotted.sample(min(plotted.height, _PLOTTED_ROWS), seed=0),
+    )
+
+
+def _check_groups(by: str | None, count: int) -> None:
+    if count > _MOST_GROUPS:
+        raise LinmodError(f"{by} has over {_MOST_GROUPS} values. Name a column of fewer groups.")
+
+
+def _groups(
+    kinds: Mapping[str, Kind],
+    numbers: Sequence[str],
+    factors: Sequence[str],
+    by: str | None,
+    share: float,
+    batch: Batch,
+) -> dict[str, _Rows]:
+    frame = pl.DataFrame({name: batch.numbers(name) for name in numbers})
+    masks, sampled = {_ALL: np.ones(batch.size, dtype=bool)}, seeded_share(batch, share)
+    if by:
+        labels = Evaluator(batch, kinds, {}).label(Name(by)).fill_null(MISSING).rename(by)
+        _check_groups(by, labels.n_unique())
+        frame = pl.DataFrame([*frame, labels])
+        masks |= {label: (labels == label).to_numpy() for label in labels.unique()}
+    return {
+        label: _Rows(
+            int(own.sum()),
+            _tally(numbers, factors, batch.filter(own)),
+            [frame.filter(own & sampled) if frame.width else frame],
+        )
+        for label, own in masks.items()
+    }
+
+
+def _tally(numbers: Sequence[str], factors: Sequence[str], batch: Batch) -> InputTally:
+    tally = InputTally({}, {})
+    for name in numbers:
+        values = batch.numbers(name)
+        values = values[np.isfinite(values)]
+        mean = float(values.mean()) if len(values) else 0.0
+        tally.moments[name] = len(values), mean, float(np.sum((values - mean) ** 2))
+    for name in factors:
+        labels = batch.frame.get_column(name).drop_nulls().rename("label")
+        tally.counts[name] = Counter(dict(labels.value_counts().iter_rows()))
+    return tally
+
+
+def _with_figures(
+    columns: Sequence[ColumnDescription], rows: _Rows, of_group: bool
+) -> tuple[ColumnDescription, ...]:
+    sample, found = pl.concat(rows.sample), []
+    for column in columns:
+        present = None
+        if column.name in rows.inputs.moments:
+            present, mean, squares = rows.inputs.moments[column.name]
+            values = sample[column.name].to_numpy()
+            values = values[np.isfinite(values)]
+            column = replace(
+                column,
+                mean=mean if present else math.nan,
+                sd=math.sqrt(squares / (present - 1)) if present > 1 else math.nan,
+                quartiles=tuple(np.quantile(values, [0.25, 0.5, 0.75]).tolist())
+                if len(values)
+                else None,
+            )
+        elif (counts := rows.inputs.counts.get(column.name)) is not None:
+            present = counts.total()
+            column = replace(column, counts={level: counts[level] for level in column.levels or ()})
+        if not of_group:
+            found.append(column)
+        elif present is not None:  # whose other figures were the whole table's
+            found.append(
+                replace(column, missing=rows.n - present, minimum=None, maximum=None, first=())
+            )
+    return tuple(found)
+
+
+def _correlations(sample: pl.DataFrame, names: Sequence[str]) -> Correlations:
+    values = np.reshape([sample[name].to_numpy() for name in names], (len(names), sample.height))
+    known = np.isfinite(values)
+    with np.errstate(all="ignore"):
+        tables = (
+            [np.atleast_2d(np.corrcoef(one)) for one in (values, _ranked(values))]
+            if names
+            else [np.empty((0, 0))] * 2
+        )
+        for a, b in itertools.combinations_with_replacement(range(len(names)), 2):
+            if not (both := known[a] & known[b]).all():
+                pair = values[[a, b]][:, both]
+                for table, one in zip(tables, (pair, _ranked(pair)), strict=True):
+                    table[a, b] = table[b, a] = np.corrcoef(one)[0, 1] if both.sum() > 1 else np.nan
+    return Correlations(tuple(names), *(table.tolist() for table in tables))
+
+
+def _ranked(values: Floats) -> Floats:
+    return np.reshape([pl.Series(row).rank().to_numpy() for row in values], values.shape)
