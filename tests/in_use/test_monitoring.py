@@ -40,6 +40,7 @@ def test_drift_finds_the_month_and_a_new_level(either_path):
     [
         ("month(day)", ["11", "12", "1"]),
         ("month(day, label = TRUE)", ["Nov", "Dec", "Jan"]),
+        ("interaction(year(day), month(day))", ["2023.11", "2023.12", "2024.1"]),
         ("start", ["2023-11-01", "2023-12-01", "2024-01-01"]),
     ],
 )
@@ -143,7 +144,7 @@ def test_a_report_opens_in_plain_words(tmp_path):
     opening = page[page.index("In short") : page.index("<h2>Verdicts")]
     assert_holds(opening, "100% higher where area is new than where it is old")
     assert_holds(opening, "50% higher where size is 10 than where it is 0")
-    assert_holds(opening, "40 test rows from june.csv", "20.0% of the average price", "failed")
+    assert_holds(opening, "40 test rows from june.csv", "20.0% of the average value", "failed")
     assert str(tmp_path) not in page
 
 

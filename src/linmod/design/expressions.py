@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Dot, Name, Node
 from linmod.io import Batch, ColumnRequest, Dataset, Kind, Table
 from linmod.transforms import Evaluator, Transform, parse_term
+from linmod.transforms.evaluator import one_row
 from linmod.transforms.kinds import MOMENTS, check_quoted_dates, kind_of, variable_kind
 from linmod.transforms.levels import MISSING, ordered
 from linmod.transforms.parsing import with_columns
@@ -30,11 +32,11 @@ def expression_of(text: str, columns: Collection[str]) -> Node:
     """In the language of formulas. Each row's value must follow from that row alone."""
     node = with_columns(parse_term(text), columns)
     for part in node.walk():
-        learns = isinstance(part, Transform) and part.passes
+        learns = isinstance(part, Transform) and part.passes and part.function != "interaction"
         if learns or isinstance(part, Dot) or part.columns != part.sources:
             raise LinmodError(
-                f"{quoted(part.text)} depends on other rows or columns than it names, which it "
-                "cannot do here. Write out its value, or add it to the table as a column."
+                f"{quoted(part.text)} needs other rows, and here each row must give its own value. "
+                "Write out the numbers, or add it to the table as a column."
             )
     return node
 
@@ -120,8 +122,9 @@ class Grouping:
     def in_order(self, spans: Mapping[str, Span]) -> list[str]:
         """Periods that follow each other go by time, so that December comes before January."""
         self.check_count(len(spans))
-        nothing = Batch(pl.DataFrame(), np.ones(1, dtype=np.intp), "")
-        declared = Evaluator(nothing, self.kinds, {}).declared_levels(self.node)
+        declared: Sequence[str] = ()
+        with suppress(KeyError):  # only a fit learns the order of crossed labels
+            declared = Evaluator(one_row(), self.kinds, {}).declared_levels(self.node)
         known = [label for label in spans if label != MISSING]
         if self.is_time and all(
             label[:3].lower() in _MONTHS and label.isalpha() for label in known

@@ -98,6 +98,7 @@ class Evaluation(Result):
     _probabilities: bool = False
     _by_time: bool = False  # whether the segments are periods
     _source: str = ""  # of the test rows
+    _are_training_rows: bool = False
 
     def plot(self) -> dict[str, Figure]:
         """The error and the bias of each segment, as Matplotlib figures."""
@@ -182,6 +183,7 @@ def evaluate(
     )
     figures = (response, train, test, mean, original, skipped, *details)
     own_units = in_own_units(fit.design.terms.response)
+    is_holdout = held_out and fit.provenance.holdout is not None
     return Evaluation(
         *figures,
         tuple(found),
@@ -190,12 +192,9 @@ def evaluate(
         within_levels=within,
         calibration=tested.reliability.groups if tested and tested.reliability else (),
         _probabilities=fit.response.is_probability,
+        _are_training_rows=bool(tested and tested.has_training_rows),
         _by_time=bool(tested and tested.by_time),
-        _source=f"the held-out part of {tested.source}"
-        if tested and held_out and fit.provenance.holdout
-        else tested.source
-        if tested
-        else "",
+        _source="the held-out part of " * is_holdout + tested.source if tested else "",
     )
 
 

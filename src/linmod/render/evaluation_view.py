@@ -20,7 +20,7 @@ def _ratio(value: float) -> str:
 
 
 def _signed_percent(value: float) -> str:
-    return f"{value:+z.1%}" if abs(value) < 1e4 else number(value)
+    return f"{value:+z.1%}".replace("+0.0%", "0.0%") if abs(value) < 1e4 else number(value)
 
 
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -105,12 +105,10 @@ def _within_levels(result: Evaluation) -> list[Block]:
     return [metrics_grid(f"Within each new {listing(within.effects)}", sides, ("n", "rmse", "mae"))]
 
 
-def changes(result: Evaluation) -> list[Block]:
-    """The segments, and the inputs that have moved."""
+def segments(result: Evaluation) -> list[Block]:
     order = "in order of time" if result._by_time else "worst first"
     heading = Heading(f"Test errors by {result.by}, {order}")
-    segments: list[Block] = [heading, _segments(result)] if result.segments else []
-    return [*segments, *moved_inputs(result.drift)]
+    return [heading, _segments(result)] if result.segments else []
 
 
 def moved_inputs(drift: Sequence[Drift]) -> list[Block]:
@@ -185,7 +183,9 @@ def _briefly(result: Evaluation) -> list[Block]:
 
 def figures(result: Evaluation, *, brief: bool = False) -> list[Block]:
     title = Heading("Train beside test" if result.test else "Error on the training rows")
-    return [title, *_briefly(result)] if brief else [title, *errors(result), *changes(result)]
+    if brief:
+        return [title, *_briefly(result)]
+    return [title, *errors(result), *segments(result), *moved_inputs(result.drift)]
 
 
 def evaluation(result: Evaluation) -> list[Block]:

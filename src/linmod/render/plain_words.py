@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from linmod import defaults
-from linmod.errors import LinmodError, counted, listing
+from linmod.errors import LinmodError, counted
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.evaluation.verdicts import FAIL, PASS
+from linmod.evaluation.verdicts import FAIL, PASS, Verdict
 from linmod.in_use.units import OwnUnits
 from linmod.inference.effects import Point, effects, strongest
 from linmod.inference.predictors import Predictor, Predictors
@@ -25,7 +25,6 @@ _FAILURES = {
     "error": "its errors are larger than the limit that was set",
     "baseline": "it does no better than always predicting the average",
     "balance": "it does much worse on new rows than on its own",
-    "bias": "its predictions are too high or too low on average",
     "coverage": "its intervals are too narrow",
     "completeness": "many rows were left out or got no prediction",
     "calibration": "its probabilities are not as often right as they claim",
@@ -128,53 +127,49 @@ def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
 
 
 def lead_in(fit: Fit, found: Sequence[str]) -> str:
-    subject = "probability of " * fit.response.is_probability + OwnUnits.of(fit).name
+    subject = "the probability of " * fit.response.is_probability + OwnUnits.of(fit).name
     if not found:
-        return f"No single input can be shown to move the predicted {subject}."
-    return f"With the other inputs held at their averages, the predicted {subject} is:"
+        return f"No single input can be shown to move the prediction of {subject}."
+    return f"With the other inputs held at their averages, the prediction of {subject} is:"
 
 
 def accuracy(fit: Fit, evaluation: Evaluation, source: str) -> str:
     """`source` names the test rows."""
     sides = evaluation.original_units or evaluation
-    own, mean = sides.test or sides.train, sides.baseline
-    rows = (
-        f"On {counted(own.n, 'test row')} from {source}" if sides.test else "On the training rows"
-    )
-    ending = (
-        ""
-        if sides.test
-        else " The model has seen these rows, so expect new ones to be further off."
-    )
+    own, mean, ending = sides.test or sides.train, sides.baseline, ""
+    rows = f"On {counted(own.n, 'test row')} from {source}"
+    if not sides.test or evaluation._are_training_rows:
+        rows = f"On {source}" if sides.test else "On the training rows"
+        ending = " The model was fitted on these, so expect it to do worse on new rows."
     if fit.response.is_probability:
+        if math.isnan(own.auc):
+            return f"{rows}, all outcomes are alike, so the ranking cannot be judged."
         return (
             f"{rows}, a case with the event gets a higher probability than one without it in "
             f"{own.auc:.0%} of pairs, where guessing gives 50%.{ending}"
-            if math.isfinite(own.auc)
-            else f"{rows}, all outcomes are alike, so the ranking cannot be judged."
         )
-    is_share = (evaluation.original_units or evaluation._own_units) and math.isfinite(
-        own.relative_bias
-    )
-    share = f", or {percent(own.relative_mae)} of the average {OwnUnits.of(fit).name}" * bool(
-        is_share
-    )
-    against = (
-        f" Always predicting the average would be off by {number(mean.mae, 3)}." if mean else ""
-    )
-    return (
-        f"{rows}, a prediction is off by {number(own.mae, 3)} on average{share}.{against}{ending}"
-    )
+    told = f"{rows}, a prediction is off by {number(own.mae, 3)} on average"
+    if (evaluation.original_units or evaluation._own_units) and math.isfinite(own.relative_bias):
+        told += f", or {percent(own.relative_mae)} of the average value"
+    if mean:
+        told += f". Always predicting the average would be off by {number(mean.mae, 3)}"
+    return f"{told}.{ending}"
+
+
+def _failure(verdict: Verdict) -> str:
+    if verdict.name == "bias":
+        return f"its predictions are too {'high' if verdict.value > 0 else 'low'} on average"
+    return _FAILURES.get(verdict.name, verdict.answer)
 
 
 def outcome(evaluation: Evaluation, findings: int) -> Iterator[str]:
     verdicts = evaluation.verdicts
-    failed = [_FAILURES.get(one.name, one.answer) for one in verdicts if one.status == FAIL]
+    failed = [_failure(one) for one in verdicts if one.status == FAIL]
     undecided = sum(one.status not in (PASS, FAIL) for one in verdicts)
     if failed:
         yield (
             f"The model failed {len(failed)} of {counted(len(verdicts), 'check')}: "
-            f"{listing(failed)}."
+            f"{'; '.join(failed)}."
         )
     elif undecided:
         yield f"No check failed, but {undecided} of {len(verdicts)} could not be decided."
