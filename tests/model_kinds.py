@@ -19,6 +19,7 @@ _CALLS = {
     "plain": ("fit", "y ~ x * g + poly(z, 2) + f", {}),
     "robust": ("fit", "y ~ x * g + poly(z, 2) + f", {"se": "HC3"}),
     "weighted": ("fit", "y ~ x + f", {"weights": "w"}),
+    "sampled": ("fit", "y ~ x + f", {"sampling_weights": "w", "subset": "u > 1"}),
     "origin": ("fit", "y ~ 0 + x + z", {}),
     "aliased": ("fit", "y ~ x + I(2 * x) + gap + f", {}),
     "gaps": ("fit", "y ~ ns(x, 3) + gap + site", {"missing": "indicate", "lump": 10}),

@@ -21,7 +21,7 @@ def test_drift_needs_no_response(kind):
     result = model.drift(later := rows.with_columns(pl.col("x") + 4))
     assert {one.input for one in result.drift if one.moved} - {"lag(x)"} == {"x"}
     assert result.verdicts[0].status == "fail"
-    if "weight" not in str(model):
+    if kind not in ("weighted", "sampled", "poisson_absorbed"):
         assert result.mean_prediction == pytest.approx(np.nanmean(in_own_units(model, later)))
 
 
@@ -77,7 +77,7 @@ def test_refit_makes_the_same_call(kind, tmp_path):
     result = linmod.load(tmp_path / "model.json").refit(ROWS[40:])
     assert result.result.to_dict() == made(kind, ROWS[40:]).to_dict()
     json.dumps(result.to_dict(), allow_nan=False)
-    assert "140 rows" in str(result) or kind in ("aliased", "lags")
+    assert "140 rows" in str(result) or kind in ("aliased", "lags", "sampled")
 
 
 def test_refit_compares_only_what_means_the_same():

@@ -31,8 +31,12 @@ def test_they_are_sums_of_predictions_however_the_rows_come(kind, tmp_path):
     totals, changes = model.predict_total(NEW, by="g"), model.what_if(NEW, RISE, by="g")
     for total, change in zip(totals.totals, changes.changes, strict=True):
         rows = (NEW["g"] == total.group).to_numpy()
-        assert total.total == pytest.approx(np.nansum(before[rows]))
-        assert change.change == pytest.approx(np.nanmean((after - before)[rows]))
+        counts = NEW["w"].to_numpy() if kind == "sampled" else np.ones(25)
+        rows = rows & ~np.isnan(before)
+        assert total.total == pytest.approx(counts[rows] @ before[rows])
+        assert change.change == pytest.approx(
+            np.average((after - before)[rows], weights=counts[rows])
+        )
         assert total.lower < total.total < total.upper
     assert totals.n_skipped == changes.n_skipped == np.isnan(before).sum()
     assert (

@@ -29,7 +29,7 @@ from linmod.result import plain
 from linmod.selection.trace import Trace
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from linmod.render.figures import Plots
 
 _OURS = {
     'coefficients["estimate"]': ("params", "coef_", "coef", "intercept_"),
@@ -150,18 +150,23 @@ class Fitted(InUse):
     @documented
     def plot(
         self,
-        train: Data,
+        train: Data = None,
         *,
         test: Data = None,
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
-    ) -> dict[str, Figure]:
-        """The report's plots, by name."""
+    ) -> Plots:
+        """The report's plots, R's four panels and added-variable plots, by name.
+
+        Each shows in a notebook, and opens with `.show()`. Without `train`, there are only those
+        that need no training rows.
+        """
         from linmod.api import plotting
 
-        with opening(train, scheduler, reading, self._fit.provenance.options) as opener:
+        rows = test if train is None else train
+        with opening(rows, scheduler, reading, self._fit.provenance.options) as opener:
             opened, trial = self._opened(opener, train, test)
-            return plotting.figures(self._subject(trial), opened or opener(train, ()))
+            return plotting.figures(self._subject(trial), opened)
 
     @documented
     def report(

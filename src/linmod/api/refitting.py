@@ -104,6 +104,8 @@ def refit(
     new, notes = result._fit, []
     if left:
         notes.append(f"Not repeated, as they belong to the old table: {listing(left)}.")
+    if "subset" in options and "subset" not in reading:
+        notes.append(f"As before, only the rows where {options['subset']} were used.")
     try:
         shared = {**saved_reading(old.provenance.call), **reading}
         judged = Model(old).evaluate(data, scheduler=scheduler, **shared)

@@ -11,7 +11,7 @@ import matplotlib.style
 from linmod.api.fitted import Subject
 from linmod.api.plotting import figures_of, overview_of
 from linmod.diagnostics.diagnosis import diagnose
-from linmod.diagnostics.residuals import scan_rows, training_rows
+from linmod.diagnostics.residuals import named, scan_rows, training_rows
 from linmod.errors import without_password
 from linmod.evaluation.evaluation import Evaluation
 from linmod.io import Dataset
@@ -35,7 +35,7 @@ def write(
     fit, rows, found, diagnosis = subject.fit, None, None, None
     if train:
         rows = training_rows(fit, train).used
-        found = scan_rows(fit, rows, plotted=True)
+        found = named(scan_rows(fit, rows, plotted=True), fit, train)
         diagnosis = diagnose(fit, rows, found) if fit.can("diagnose") else None
     effects = overview_of(fit, rows)
     with _drawing, matplotlib.style.context("default"):

@@ -104,7 +104,8 @@ class Evaluation(Result):
         """The error and the bias of each segment, as Matplotlib figures."""
         if not self.segments:
             raise LinmodError("There are no segments to plot. Evaluate with by=.")
-        return dict(in_render("use_plots:by_segment")(self))
+        figures: dict[str, Figure] = in_render("use_plots:by_segment")(self)
+        return figures
 
 
 @dataclass(frozen=True, kw_only=True)

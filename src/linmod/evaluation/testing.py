@@ -255,7 +255,7 @@ def _errors(job: _Job, whole: Batch, prediction: Predicted, scorable: Mask) -> _
         pairs += [(own, scale.mean(predicted))]
         pairs += [(own, np.full(batch.size, job.means[1]))]
     covered, margins = np.full(batch.size, np.nan), np.full((2, batch.size), np.nan)
-    lacks_weights = design.weights and encoded.weights is None
+    lacks_weights = design.precision_weights and encoded.weights is None
     if has_intervals(model) and not lacks_weights:
         ends = bounds(model, prediction, Interval("prediction", defaults.LEVEL))
         margins = np.array(ends)[:, scorable] - actual

@@ -137,10 +137,9 @@ def causes(skipped: Counter[str]) -> str:
     return listing(f"{reason} ({count:,})" for reason, count in skipped.most_common())
 
 
-def _given_weights(model: LinearModel, batch: Batch) -> Floats:
-    name = model.design.weights
+def _given_weights(name: str | None, batch: Batch, otherwise: float) -> Floats:
     if not (name and name in batch.frame.columns):
-        return np.full(batch.size, np.nan)
+        return np.full(batch.size, otherwise)
     check_weights(name, batch)
     return batch.numbers(name)
 
@@ -148,7 +147,7 @@ def _given_weights(model: LinearModel, batch: Batch) -> Floats:
 def _own_variances(job: _Job, predicted: Predicted) -> Floats:
     """Of each coded row's actual value, in own units; and the same for an error of size 1."""
     model, linear, units = job.model, predicted.linear, OwnUnits.of(job.model)
-    given = _given_weights(model, predicted.encoded.batch)
+    given = _given_weights(model.design.precision_weights, predicted.encoded.batch, math.nan)
     weights = np.where(given > 0, given, model.usual_weight)
     variances, squares = job.variance / weights, units.slope(linear) ** 2
     if model.out_of_fold and not model.has_inference:  # their size may follow the prediction
@@ -190,9 +189,11 @@ def _sums(job: _Job, batch: Batch) -> _Found:
     known, used = ~np.isnan(before.values), ~np.isnan(before.values + after.values)
     skipped = reasons(before, np.ones(batch.size, dtype=bool))
     skipped += reasons(after, known, "after the change, ")
+    weights = _given_weights(design.weights if design.sampling else None, own, 1.0)
+    skipped += Counter({"it has no sampling weight": int((used & ~(weights > 0)).sum())})
+    used &= weights > 0
     if not used.any():
         return _Found({}, skipped)
-    weights = np.ones(batch.size)
     everything = [("", np.arange(used.sum()), Span(math.nan, math.nan))]
     groups = list(job.grouping.groups(own.filter(used))) if job.grouping else everything
     runs = np.zeros(batch.size, dtype=np.intp)
@@ -334,7 +335,7 @@ def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
 def totals(fit: Fit, table: Table, grouping: Grouping | None, level: float) -> Totals:
     groups, skipped = _grouped(fit, table, grouping, is_change=False)
     *each, whole = (_total(fit, name, sums, level) for name, sums in groups)
-    notes = (*table.notes, *_notes(fit, skipped), *_notes_on_totals(fit, whole))
+    notes = (*_notes(fit, table, skipped), *_notes_on_totals(fit, whole))
     by = grouping.text if grouping else None
     return Totals(
         OwnUnits.of(fit).name, by, level, (*each,) or (whole,), whole, skipped.total(), notes
@@ -358,7 +359,7 @@ def what_if(
     """`table` comes from `with_changes`."""
     groups, skipped = _grouped(fit, table, grouping, is_change=True)
     *each, whole = (_change(fit, name, sums, level) for name, sums in groups)
-    notes = [*table.notes, *_notes(fit, skipped), *caveats(fit)]
+    notes = [*_notes(fit, table, skipped), *caveats(fit)]
     if whole.outside_range:
         notes.insert(
             0,
@@ -385,11 +386,16 @@ def what_if(
     )
 
 
-def _notes(fit: Fit, skipped: Counter[str]) -> Iterator[str]:
-    response = fit.design.terms.response
+def _notes(fit: Fit, table: Table, skipped: Counter[str]) -> Iterator[str]:
+    response, weights = fit.design.terms.response, fit.design.weights
+    yield from table.notes
+    if fit.design.sampling and weights in table.types:
+        yield f"Each row counts as many times as its {weights} says."
+    elif weights and (fit.design.sampling or fit.response.is_probability):
+        yield f"Each row counts once, and is not weighted by {weights}."
     if skipped:
         rows = counted(skipped.total(), "row")
-        yield f"These figures leave out {rows} without a prediction: {causes(skipped)}."
+        yield f"These figures leave out {rows}: {causes(skipped)}."
     if not (fit.response.transform or fit.response.is_probability or in_own_units(response)):
         yield f"The figures are on the scale of {response.text}."
     if any(one.column in response.sources for one in fit.design.lags.values()):

@@ -40,6 +40,7 @@ READING = record(
     date_format=optional(TEXT),
     century=Field(optional(COUNT), default=None),
     serial_dates=Field(list_of(TEXT), default=()),
+    subset=Field(optional(TEXT), "trained_subset", None),
     decimal_comma=Field(FLAG, "had_decimal_comma"),
     units=Field(list_of(record(Unit, column=TEXT, symbol=TEXT, largest=NUMBER)), default=()),
 )
@@ -72,6 +73,7 @@ DATA = record(
     left_out=entries("name", "reason", TEXT),
     unit=Field(optional(TEXT), default=None),
     time=Field(optional(TEXT), default=None),
+    label=Field(optional(TEXT), default=None),
     share_of_copies=Field(NUMBER, "copies", 0.0),
     files=Field(COUNT, "n_files"),
     headers=Field(entries("column", "written", TEXT), default={}),
@@ -122,6 +124,7 @@ TRAINING = record(
     inputs=Field(entries("name", "values", _INPUT), default={}),
     term_means=Field(list_of(NUMBER), default=()),
     unweighted_term_means=Field(list_of(NUMBER), default=()),
+    weighted_means=Field(entries("name", "mean", NUMBER), default={}),
     level_smearing=Field(entries("factor", "values", _ROWS), default={}),
     dependence=Field(optional(_DEPENDENCE), default=None),
     order_p_value=Field(optional(NUMBER), default=None),

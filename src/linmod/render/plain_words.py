@@ -35,7 +35,9 @@ def drivers(fit: Fit) -> list[str]:
     """A sentence for each of the inputs that move the prediction most."""
     found = []
     with suppress(LinmodError):  # the oldest model files do not hold the inputs' means
-        predictors = Predictors(fit, fit.training.inputs)
+        predictors = Predictors(
+            fit, fit.training.inputs, weighted_means=fit.training.weighted_means
+        )
         found = [
             told
             for one in strongest(predictors, _CANDIDATES)

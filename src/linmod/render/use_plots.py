@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from linmod.evaluation.evaluation import Evaluation
+from linmod.render.figures import Plots
 from linmod.render.plots import BLUE, GREY, ORANGE, new_axes, short_label, with_fonts
 from linmod.render.use_view import in_units, steps
 
@@ -52,7 +53,7 @@ def waterfall(result: Explanation) -> Figure:
     return with_fonts({"": figure})[""]
 
 
-def by_segment(result: Evaluation) -> dict[str, Figure]:
+def by_segment(result: Evaluation) -> Plots:
     """Each plot takes the first of its figures that every segment has."""
     choices = {
         "error_by": {"log_loss": "Log loss", "mape": "MAPE", "rmse": f"RMSE of {result.response}"},
@@ -73,4 +74,4 @@ def by_segment(result: Evaluation) -> dict[str, Figure]:
         axes.set_xticks(ticks, labels, parse_math=False, **slanted)
         if field in ("mape", "relative_bias"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return with_fonts(made)
+    return Plots(with_fonts(made))
