@@ -165,3 +165,10 @@ def test_a_cluster_gives_the_same(tmp_path):
         ):
             got = ask(files, by="month(day)", scheduler=client)
             assert got.to_dict() == ask(files, by="month(day)").to_dict()
+
+
+@pytest.mark.slow
+def test_a_report_tells_a_probability_in_points(tmp_path):
+    rows = {"plan": ["a"] * 50 + ["b"] * 50, "left": [1] * 10 + [0] * 40 + [1] * 35 + [0] * 15}
+    linmod.fit("left ~ plan", rows, family="binomial").report(tmp_path / "report.html")
+    assert "50 percentage points higher where plan is b" in (tmp_path / "report.html").read_text()

@@ -49,7 +49,7 @@ def grouping_node(by: object, dataset: Dataset) -> Node:
     """`by` is a column, or else an expression such as month(day)."""
     if not isinstance(by, str) or not by:
         raise LinmodError('by= takes one column or expression. To cross two: "interaction(a, b)".')
-    if dataset.has(by) or not re.search(r"[(<>=%`/]", by):
+    if dataset.has(by) or not re.search(r"[(<>=%`/*+]", by):
         return Name(by)
     return expression_of(by, dataset.header.names)
 

@@ -189,6 +189,12 @@ def _sums(job: _Job, batch: Batch) -> _Found:
     known, used = ~np.isnan(before.values), ~np.isnan(before.values + after.values)
     skipped = reasons(before, np.ones(batch.size, dtype=bool))
     skipped += reasons(after, known, "after the change, ")
+    was, now = units.of_fit(before.values), units.of_fit(after.values)
+    if (np.isinf(was) | np.isinf(now))[used].any():
+        where = batch.where(int((used & ~np.isfinite(was + now)).argmax()))
+        raise LinmodError(
+            f"The prediction for {where} overflows in {units.name}. Check its inputs."
+        )
     weights = _given_weights(design.weights if design.sampling else None, own, 1.0)
     skipped += Counter({"it has no sampling weight": int((used & ~(weights > 0)).sum())})
     used &= weights > 0
@@ -209,7 +215,6 @@ def _sums(job: _Job, batch: Batch) -> _Found:
         slopes = np.where(used[coded], sign * units.slope(side.linear) * weights[coded], 0.0)
         gradients += side.encoded.block.sums(slopes, runs[coded], len(groups))
         levels = merged(levels, _by_level(side, slopes, runs[coded], len(groups)))
-    was, now = units.of_fit(before.values), units.of_fit(after.values)
     left = outside_range(design, own) if job.is_change else {}
     outside = np.zeros(batch.size, dtype=bool)
     for name, beyond in outside_range(design, batch).items():

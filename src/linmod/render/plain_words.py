@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from linmod import defaults
-from linmod.errors import LinmodError, counted
+from linmod.errors import LinmodError, counted, listing
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
@@ -31,19 +30,38 @@ _FAILURES = {
 }
 
 
-def drivers(fit: Fit) -> list[str]:
-    """A sentence for each of the inputs that move the prediction most."""
-    found = []
-    with suppress(LinmodError):  # the oldest model files do not hold the inputs' means
+def drivers(fit: Fit) -> tuple[str, list[str]]:
+    """An opening, and its ending for each of the inputs that move the prediction most."""
+    name = OwnUnits.of(fit).name
+    subject = (
+        f"predicted probability of {name}"
+        if fit.response.is_probability
+        else f"prediction of {name}"
+    )
+    effects = f"The model has an effect for each {listing(fit.design.absorbed.counts)}. "
+    effects *= bool(fit.design.absorbed)
+    try:
         predictors = Predictors(
             fit, fit.training.inputs, weighted_means=fit.training.weighted_means
         )
-        found = [
-            told
-            for one in strongest(predictors, _CANDIDATES)
-            if (told := _driver(fit, predictors, one))
-        ]
-    return [sentence for _, sentence in sorted(found, reverse=True)[:_MOST_DRIVERS]]
+        found = [_driver(fit, predictors, one) for one in strongest(predictors, _CANDIDATES)]
+    except LinmodError as error:
+        return f"What moves the {subject} is not shown. {error}", []
+    endings = [text for _, text in sorted(filter(None, found), reverse=True)[:_MOST_DRIVERS]]
+    if not endings:
+        return (
+            f"{effects}No {'other' if effects else 'single'} input clearly moves the {subject}.",
+            [],
+        )
+    return f"{effects}With the other inputs held at their averages, the {subject} is:", endings
+
+
+def caveat(evaluation: Evaluation) -> str:
+    """On the drivers."""
+    tests = (one for one in evaluation.verdicts if one.name in ("significance", "validation"))
+    if any(one.status != PASS for one in tests):
+        return "The checks do not rule out that these associations are due to chance."
+    return "These are associations in the data, which need not be causes."
 
 
 def _usual_range(predictors: Predictors, one: Predictor) -> tuple[float, float]:
@@ -111,7 +129,8 @@ def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
     """Such as "12% higher"; and whether the pairs differ, so that it is a range."""
     units = OwnUnits.of(fit)
     first, last = units.of_fit(np.array([[p.estimate for p in pair] for pair in pairs])).T
-    multiplies = bool(units.scale and units.scale.log_base and (first > 0).all())
+    is_log = units.scale and units.scale.log_base and not fit.response.is_probability
+    multiplies = bool(is_log and (first > 0).all())
     changes = last / first - 1 if multiplies else last - first
 
     in_percent = multiplies or fit.response.is_probability
@@ -126,13 +145,6 @@ def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
         return f"{most[0]}{unit} {most[1]}", False
     side = "" if least[1] == most[1] else f"{unit} {least[1]}"
     return f"from {least[0]}{side} to {most[0]}{unit} {most[1]}", True
-
-
-def lead_in(fit: Fit, found: Sequence[str]) -> str:
-    subject = "the probability of " * fit.response.is_probability + OwnUnits.of(fit).name
-    if not found:
-        return f"No single input can be shown to move the prediction of {subject}."
-    return f"With the other inputs held at their averages, the prediction of {subject} is:"
 
 
 def accuracy(fit: Fit, evaluation: Evaluation, source: str) -> str:
@@ -168,17 +180,15 @@ def outcome(evaluation: Evaluation, findings: int) -> Iterator[str]:
     verdicts = evaluation.verdicts
     failed = [_failure(one) for one in verdicts if one.status == FAIL]
     undecided = sum(one.status not in (PASS, FAIL) for one in verdicts)
+    checks = "its one check" if len(verdicts) == 1 else f"{{}} of its {len(verdicts)} checks"
     if failed:
-        yield (
-            f"The model failed {len(failed)} of {counted(len(verdicts), 'check')}: "
-            f"{'; '.join(failed)}."
-        )
+        yield f"The model failed {checks.format(len(failed))}: {'; '.join(failed)}."
     elif undecided:
-        yield f"No check failed, but {undecided} of {len(verdicts)} could not be decided."
+        yield f"Nothing failed, but {checks.format(undecided)} could not be decided."
     elif verdicts:
-        yield "The model passed " + (
-            "its one check." if len(verdicts) == 1 else f"all {len(verdicts)} checks."
-        )
+        yield f"The model passed {checks.format('all')}."
+    else:
+        yield "The model was not checked, as it has neither test rows nor folds."
     if findings:
         yield (
             f"A look at its assumptions raised {counted(findings, 'point')}, listed under Verdicts."

@@ -158,7 +158,7 @@ def page(contents: Contents) -> str:
     source = without_folders(fit.provenance.source, contents.paths)
     rows_note = [] if fit.provenance.n_dropped else ["No row was dropped."]
 
-    drivers = plain_words.drivers(fit)
+    lead_in, drivers = plain_words.drivers(fit)
     tested = without_folders(contents.evaluation._source, contents.paths)
     findings = len(diagnosis.findings) if diagnosis else 0
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
@@ -171,7 +171,8 @@ def page(contents: Contents) -> str:
         formula=printable(fit.provenance.formula),
         source=printable(f"{counted(fit.n, 'row')} of {source}"),
         tested=printable(tested),
-        lead_in=printable(plain_words.lead_in(fit, drivers)),
+        lead_in=printable(lead_in),
+        caveat=plain_words.caveat(contents.evaluation),
         drivers=list(map(printable, drivers)),
         accuracy=printable(plain_words.accuracy(fit, contents.evaluation, tested)),
         outcome=" ".join(plain_words.outcome(contents.evaluation, findings)),
