@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from helpers import CARSEATS, assert_holds, gaussian, refusal
 import linmod
 from linmod.estimators import problem
 from linmod.linalg.elastic_net import FromProducts, FromRows
+from linmod.selection.penalized import Tuning
 
 SEATS = pl.read_csv(CARSEATS)
 
@@ -154,8 +157,8 @@ def test_few_rows_give_what_their_cross_products_give(method, unit, monkeypatch)
     assert from_rows.model.df_residual == want.model.df_residual
 
 
-def test_intervals_are_quantiles_of_out_of_fold_errors():
-    data = SEATS.head(99).with_columns(fold=np.arange(99) % 3, w=np.arange(99) % 2 + 1.0)
+def test_intervals_on_few_rows_are_quantiles_of_out_of_fold_errors():
+    data = SEATS.head(29).with_columns(fold=np.arange(29) % 3, w=np.arange(29) % 2 + 1.0)
     options = {"penalty": 0.1, "weights": "w"}
     errors = []
     for fold in range(3):
@@ -166,7 +169,28 @@ def test_intervals_are_quantiles_of_out_of_fold_errors():
         data, level=0.9
     )
     reach = (table["upper"] - table["fit"]).to_numpy()
-    assert reach == pytest.approx(sorted(errors)[89] / np.sqrt(data["w"].to_numpy()))
+    assert reach == pytest.approx(sorted(errors)[26] / np.sqrt(data["w"].to_numpy()))
+
+
+@pytest.mark.parametrize("growth", [0, 1])
+def test_intervals_widen_where_the_errors_do_and_only_there(growth):
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 9, 3000)
+    data = {"y": 5 * x + x**growth * random.normal(size=3000), "x": x}
+    table = linmod.select("y", data, method="lasso").model.predict_interval({"x": [2.0, 5, 8]})
+    reach = ((table["upper"] - table["lower"]) / 2).to_numpy()
+    assert reach == pytest.approx(1.96 * np.array([2.0, 5, 8]) ** growth, rel=0.1)
+
+
+def test_one_standard_error_takes_the_greatest_penalty_within_it():
+    data = gaussian(120, 8, effects=np.array([1.0, 0.5, 0.1, 0, 0, 0, 0, 0]))
+    with mock.patch("linmod.selection.penalized.Tuning", partial(Tuning, one_se=True)):
+        chosen = linmod.select("y", data, method="lasso")
+    least = min(chosen.path, key=lambda point: point.mse)
+    near = [point.penalty for point in chosen.path if point.mse <= least.mse + least.std_error]
+    assert chosen.penalty == max(near) > least.penalty
+    assert "within one standard error" in " ".join(str(chosen).split())
+    assert chosen.validation.mse != linmod.select("y", data, method="lasso").validation.mse
 
 
 def test_intervals_cover_new_rows_without_folds_being_asked_for():

@@ -18,6 +18,8 @@ def auto(
     data: Data,
     *,
     weights: str | None = None,
+    sampling_weights: str | None = None,
+    label: str | None = None,
     unit: str | None = None,
     time: str | None = None,
     missing: defaults.Missing = "indicate",

@@ -75,7 +75,7 @@ class Selection(Fitted):
 
     @property
     def penalty(self) -> float | None:
-        """The one with the least cross-validated error."""
+        """The one that cross-validation chose."""
         return self._fit.method.strength
 
     @property

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ from linmod.formula import Term
 from linmod.formula.nodes import Name, Node
 from linmod.io.column_type import number_labels
 from linmod.transforms import Evaluator
-from linmod.transforms.factor import wrappers
+from linmod.transforms.factor import Among, wrappers
 from linmod.transforms.levels import CONTRASTS, MISSING, MOST_LEVELS, OTHER, loosely, ordered
 
 __all__ = ["MISSING", "OTHER", "Factor", "Numeric", "Variable", "factor_of", "ordered"]
@@ -56,6 +57,13 @@ class Numeric:
         return [*filled, gaps.astype(float)]
 
 
+class Group(NamedTuple):
+    """Levels that share one column."""
+
+    levels: tuple[str, ...]
+    other: float = 0.0  # the column's value at OTHER, where that is not among them
+
+
 @dataclass(frozen=True)
 class Factor:
     node: Node
@@ -65,20 +73,32 @@ class Factor:
     eps: float = EPS
     takes_unseen: bool = False  # whether an unseen level is OTHER, though none was pooled
     loose: bool = False  # whether a label is a level's in any case, and with any spaces
+    groups: tuple[Group, ...] = ()  # if any, it has their columns and no others
 
     @cached_property
     def contrast(self) -> str | None:
-        return next((call.contrast for call in wrappers(self.node) if call.contrast), None)
+        named = (call.contrast for call in wrappers(self.node) if call.contrast)
+        return "groups" if self.groups else next(named, None)
 
     @cached_property
     def suffixes(self) -> tuple[str, ...]:
         """Of the columns that it can have: one for each level, then one for each contrast."""
+        if self.groups:
+            listed = isinstance(self.node, Among)
+            return ("",) if listed else tuple(", ".join(group.levels) for group in self.groups)
         return (*self.levels, *(map(str, range(1, len(self.levels))) if self.contrast else ()))
 
     @cached_property
     def matrix(self) -> Floats:
         """For a factor with a contrast: each level's row of all those columns."""
         count = len(self.levels)
+        if self.groups:
+            levels = np.array(self.levels)
+            columns = [
+                np.where(np.isin(levels, one.levels), 1.0, one.other * (levels == OTHER))
+                for one in self.groups
+            ]
+            return np.column_stack(columns)
         if count > MOST_LEVELS:
             raise LinmodError(
                 f"{self.node.text} has {count:,} levels, and the limit for such contrasts is "
@@ -89,7 +109,7 @@ class Factor:
     def picks(self, reduced: bool | None) -> range:
         """Its columns in a term: one fewer than levels, one for each, or with None both sets."""
         count = len(self.levels)
-        if reduced is None:
+        if reduced is None or self.groups:
             return range(len(self.suffixes))
         return range(count, 2 * count - 1) if reduced and self.contrast else range(reduced, count)
 
@@ -149,7 +169,9 @@ def factor_of(
     levels = ordered(common - {OTHER} if pooled else common, declared) + [OTHER] * bool(pooled)
     for call in reversed(calls):
         levels = call.arranged(levels)
-    return Factor(node, tuple(levels), pooled, indicate and (MISSING in levels or pooled > 0))
+    groups = (Group(node.listed),) if isinstance(node, Among) else ()
+    takes_gaps = indicate and (MISSING in levels or pooled > 0)
+    return Factor(node, tuple(levels), pooled, takes_gaps, groups=groups)
 
 
 class Containment:

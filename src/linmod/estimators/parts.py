@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,14 +25,17 @@ _MOST_QUANTILES = 200
 
 @dataclass(frozen=True)
 class ErrorSizes:
-    """Quantiles of the size of errors on rows that the fit did not see.
+    """Quantiles of the size of errors, each measured in the spread at its own prediction.
 
     A new error is below the k-th smallest of n with probability k / (n + 1), whatever their
-    distribution.
+    distribution. Without spreads, errors are on the scale on which the terms add up.
     """
 
     levels: Floats
     sizes: Floats
+    predictions: Floats = field(default_factory=lambda: np.empty(0))  # at which spreads are given
+    below: Floats = field(default_factory=lambda: np.empty(0))  # for values below the prediction
+    above: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(cls, errors: Floats) -> ErrorSizes:
@@ -42,6 +45,16 @@ class ErrorSizes:
             from_top = (count - 1) * np.linspace(1, 0, _MOST_QUANTILES) ** 3
             ranks = np.unique(count - 1 - from_top.astype(np.intp))
         return cls((ranks + 1) / (count + 1), np.sort(np.abs(errors))[ranks])
+
+    @property
+    def follows(self) -> bool:
+        """Whether it has spreads, and so is in the units of the predictions."""
+        return bool(len(self.predictions))
+
+    def spreads(self, predictions: Floats) -> Floats:
+        """A row for below, and one for above."""
+        sides = (self.below, self.above)
+        return np.array([np.interp(predictions, self.predictions, one) for one in sides])
 
     def at(self, level: float) -> float:
         """Past the largest error, the tail is taken to fall as a normal one does."""

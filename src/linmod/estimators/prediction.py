@@ -19,7 +19,7 @@ from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, check_choice, check_share
 from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
-from linmod.formula.nodes import Node
+from linmod.formula.nodes import Name, Node
 from linmod.io import Batch
 from linmod.transforms.levels import OTHER
 from linmod.transforms.response import ResponseTransform
@@ -117,7 +117,11 @@ def bounds(model: LinearModel, predicted: Predicted, interval: Interval) -> tupl
         ends = ((1 + side * interval.level) / 2 for side in (-1, 1))
         low, high = (family.quantiles(predicted.values, spread, unsure, end) for end in ends)
         return low, high
-    reach = half_widths(model, predicted, interval)
+    reach, errors = half_widths(model, predicted, interval), model.out_of_fold
+    if errors and errors.follows and interval.kind == "prediction":
+        (below, above), fit = errors.spreads(predicted.values), predicted.values
+        least = np.where(never_negative(model.design) & (fit >= 0), 0.0, -np.inf)
+        return np.maximum(fit - reach * below, least), fit + reach * above
     # A probability that rounds to 1 has lost its sum.
     centre = (
         predicted.spread(predicted.linear) if family.has_link else family.apply(predicted.values)
@@ -125,13 +129,21 @@ def bounds(model: LinearModel, predicted: Predicted, interval: Interval) -> tupl
     return model.response.undo(centre - reach), model.response.undo(centre + reach)
 
 
+def never_negative(design: Design) -> bool:
+    """Whether the response is a column that was never below zero in training."""
+    node = design.terms.response
+    return isinstance(node, Name) and design.ranges.get(node.name, (-1.0,))[0] >= 0
+
+
 def _weights(model: LinearModel, rows: Encoded) -> Floats:
+    if not model.design.precision_weights:
+        return np.ones(rows.block.size)
     weights = np.full(rows.block.size, np.nan) if rows.weights is None else rows.weights
     return np.where(weights == 0, np.nan, np.nan_to_num(weights, nan=model.usual_weight))
 
 
 def half_widths(model: LinearModel, predicted: Predicted, interval: Interval) -> Floats:
-    """On the scale on which the model is linear."""
+    """On the scale on which the model is linear, or else in the spreads of out-of-fold errors."""
     encoded, weights = predicted.encoded, _weights(model, predicted.encoded)
     if model.out_of_fold and interval.kind == "prediction":
         return model.out_of_fold.at(interval.level) / predicted.spread(np.sqrt(weights))
@@ -166,8 +178,8 @@ def _bounds_of_mean(scale: ResponseTransform, lower: Floats, upper: Floats) -> d
 def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch) -> pl.DataFrame:
     """fit, the interval's ends, the same in original units, a reason, and what to beware of."""
     design = model.design
-    if design.weights and design.weights in batch.frame.columns:
-        check_weights(design.weights, batch)
+    if design.precision_weights and design.precision_weights in batch.frame.columns:
+        check_weights(design.precision_weights, batch)
     predicted = predict(model, batch)
     numbers = {"fit": predicted.values}
     if interval:
@@ -180,7 +192,8 @@ def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch
         numbers |= {f"{name}_original": values for name, values in original.items()}
 
     reasons = pl.repeat(None, batch.size, dtype=pl.String, eager=True)
-    if interval and interval.kind == "prediction" and predicted.encoded.weights is not None:
+    weighted = bool(interval and interval.kind == "prediction" and design.precision_weights)
+    if weighted and predicted.encoded.weights is not None:
         weightless = predicted.spread(predicted.encoded.weights) == 0
         reasons = reasons.set(pl.Series(weightless), WEIGHTLESS)
     for fault in reversed(predicted.faults):
@@ -194,7 +207,6 @@ def prediction_frame(model: LinearModel, interval: Interval | None, batch: Batch
         reasons.rename("reason"),
         _named("outside_range", outside_range(design, batch), batch),
     ]
-    weighted = bool(interval and interval.kind == "prediction")
     if stood_in := _stand_ins(design, batch, weighted=weighted):
         valued = ~np.isnan(predicted.values)
         columns.append(

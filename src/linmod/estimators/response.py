@@ -59,10 +59,6 @@ class Response:
         """The inverse of `apply`."""
         return linear
 
-    def errors(self, actual: Floats, predictions: Floats) -> Floats:
-        """On the scale on which the terms add up."""
-        return actual - predictions
-
     def change(self, value: float, shift: float) -> float:
         """How far a prediction near `value` moves, if the sum of the terms moves by `shift`."""
         return shift
@@ -97,6 +93,18 @@ class Transformed(Response):
         least = -np.inf if self.scale.log_base else -self.scale.smearing[0]  # where a square turns
         with np.errstate(over="ignore"):
             return self.scale.mean(np.maximum(linear, least))
+
+
+class Floored(Response):
+    """The prediction is the sum of the terms, or zero if that is more."""
+
+    is_linear, limits = False, (0.0, math.inf)
+
+    def mean(self, linear: Floats) -> Floats:
+        return np.asarray(np.maximum(linear, 0.0))
+
+    def slope(self, linear: Floats) -> Floats:
+        return np.asarray(linear > 0, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -141,10 +149,6 @@ class Link(Response):
 
     def undo(self, linear: Floats) -> Floats:
         return self.transform.undo(linear)
-
-    def errors(self, actual: Floats, predictions: Floats) -> Floats:
-        least = self.undo(np.array(self.limits[0]))
-        return self.apply(actual) - self.apply(np.maximum(predictions, least))
 
     def change(self, value: float, shift: float) -> float:
         centre = self.apply(np.array(value))

@@ -128,8 +128,10 @@ def pieces(rows: Translator, node: Curve) -> list[Number]:
     learned = rows.design.learned[node.text]
     x = first_known(rows.number(node.operand).wide, constant(learned["gap"]))
     return [
-        Number(case((x <= low, 0), (x >= high, high - low), otherwise=x - low))
-        for low, high in itertools.pairwise(learned["knots"])
+        Number(case((x <= start, 0), (x >= end, end - start), otherwise=x - start))
+        if start < end
+        else Number(case((x >= start, 0), (x <= end, start - end), otherwise=constant(start) - x))
+        for start, end in node.pieces(learned)
     ]
 
 
@@ -397,7 +399,7 @@ RULES: dict[str, Rule] = {
     "poly": Rule(columns=poly),
     "ns": Rule(curve=spline),
     "bs": Rule(curve=spline),
-    "curve": Rule(columns=pieces, gap=lambda rows, node: FALSE),
+    **dict.fromkeys(("curve", "ramp"), Rule(columns=pieces, gap=lambda rows, node: FALSE)),
     "cut": Rule(interval, interval_name, outside=beyond_breaks),
     "scale": Rule(_scale),
     **dict.fromkeys(("mean", "sd", "quantile", "median", "min", "max", "range"), _FIXED),
@@ -406,6 +408,7 @@ RULES: dict[str, Rule] = {
     "C": _LISTED,
     "relevel": _LABELS,
     "lump": _LABELS,
+    "among": _LABELS,
     "as.character": _LABELS,
     "tolower": Rule(label=recased),
     "toupper": Rule(label=recased),

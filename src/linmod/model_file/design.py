@@ -13,7 +13,7 @@ from linmod.design.absorbed import NO_EFFECTS, Absorbed, FixedEffect
 from linmod.design.keys import Keys
 from linmod.design.learning import Filter, learning_calls
 from linmod.design.timeline import Timeline, TimeStep
-from linmod.design.variables import Factor, Numeric, Variable
+from linmod.design.variables import Factor, Group, Numeric, Variable
 from linmod.formula import Terms
 from linmod.formula.nodes import Dot, Name, Node
 from linmod.formula.terms import crossed_parts
@@ -36,6 +36,7 @@ from linmod.model_file.codec import (
     record,
 )
 from linmod.transforms import Transform
+from linmod.transforms.factor import Among
 from linmod.transforms.kinds import required_columns, variable_kind
 from linmod.transforms.lags import Earlier, earlier_columns
 from linmod.transforms.levels import OTHER
@@ -69,6 +70,7 @@ _FACTOR = record(
     takes_gaps=FLAG,
     takes_unseen=Field(FLAG, default=False),
     loose=Field(FLAG, default=False),
+    groups=Field(list_of(record(Group, levels=list_of(TEXT), other=NUMBER)), default=()),
 )
 _FILTER = record(dict, expression=Field(_EXPRESSION, "node"), takes_gaps=FLAG)
 _VARIABLE = Codec(
@@ -168,6 +170,7 @@ def _values(design: Design) -> dict[str, Any]:
         "durations": design.durations,
         "local_times": design.local_times,
         "weights": design.weights,
+        "sampling_scale": design.sampling_scale,
         "gaps_dropped_rows": design.required,
         "expressions_dropped_rows": design.filters,
         "format_1_coding": design.format_1_coding,
@@ -211,6 +214,7 @@ def _design(saved: dict[str, Any]) -> Design:
         durations=saved["durations"],
         local_times=saved["local_times"],
         weights=saved["weights"],
+        sampling_scale=saved["sampling_scale"],
         required=saved["gaps_dropped_rows"],
         filters=tuple(Filter(parsed(one["node"]), one["takes_gaps"]) for one in filters),
         format_1_coding=saved["format_1_coding"],
@@ -236,6 +240,7 @@ DESIGN = record(
     durations=Field(list_of(TEXT), default=()),
     local_times=Field(list_of(TEXT), default=()),
     weights=optional(TEXT),
+    sampling_scale=Field(optional(NUMBER), default=None),
     gaps_dropped_rows=list_of(TEXT),
     expressions_dropped_rows=Field(list_of(_FILTER), default=()),
     format_1_coding=Field(FLAG, default=True),
@@ -263,6 +268,8 @@ def conditions(design: Design) -> Iterator[tuple[str, object]]:
     two = len(set(design.outcomes)) == len(design.outcomes) == 2
     yield "the outcomes", not design.outcomes or (two and isinstance(terms.response, Name))
     yield "the weights", not design.weights or design.kinds[design.weights] != "text"
+    scale = design.sampling_scale
+    yield "the weights", scale is None or (design.weights and 0 < scale < np.inf)
     for node in (terms.response, *terms.offsets):
         whole = isinstance(node, Transform) and not node.nests and node.function != "offset"
         yield "the response", variable_kind(node, design.kinds) != "text" and not whole
@@ -274,6 +281,9 @@ def conditions(design: Design) -> Iterator[tuple[str, object]]:
         if isinstance(one, Factor):
             yield "the levels", 0 < len(one.levels) == len(set(one.levels))
             yield "the levels", OTHER in one.levels or not one.pools
+            for group in one.groups:
+                yield "the levels", {*group.levels} <= {*one.levels} and 0 <= group.other <= 1
+            yield "the levels", len(one.groups) == 1 or not isinstance(one.node, Among)
         else:
             yield "the variables", one.fill is None or len(one.fill) == one.node.width
     yield "the filters", all(variable_kind(one.node, design.kinds) for one in design.filters)

@@ -212,6 +212,9 @@ def _figures(fit: Fit) -> Conditions:
         steps = np.diff([0, *errors.levels, 1])
         yield "the errors", 0 < len(errors.levels) == len(errors.sizes) and (steps > 0).all()
         yield "the errors", (errors.sizes >= 0).all()
+        yield "the errors", len(errors.predictions) == len(errors.below) == len(errors.above)
+        yield "the errors", all(0 < one < 1e150 for one in (*errors.below, *errors.above))
+        yield "the errors", (np.diff([-1e300, *errors.predictions, 1e300]) > 0).all()
     if isinstance(link := fit.response, Link):
         yield "the link", np.isfinite([link.shift, *link.limits, *link.smearing]).all()
         yield "the link", link.limits[0] <= link.limits[1]

@@ -7,6 +7,8 @@ raises FORMAT_VERSION and adds a migration.
 
 from typing import Any
 
+import numpy as np
+
 from linmod.estimators.families import FAMILIES, name_of
 from linmod.estimators.glm import MaximumLikelihood
 from linmod.estimators.huber import HuberLoss, Place
@@ -153,6 +155,12 @@ _COVARIANCE = record(
     repaired=Field(FLAG, default=False),
     lags=Field(optional(COUNT), default=None),
 )
+_ERROR_SIZES = record(
+    ErrorSizes,
+    levels=VECTOR,
+    sizes=VECTOR,
+    **dict.fromkeys(("predictions", "below", "above"), Field(VECTOR, default=np.empty(0))),
+)
 _SEARCH = record(
     Search,
     description=TEXT,
@@ -193,9 +201,7 @@ MODEL = record(
     smearing=optional(list_of(NUMBER, 2)),
     search=optional(_SEARCH),
     method=_METHOD,
-    out_of_fold_errors=Field(
-        optional(record(ErrorSizes, levels=VECTOR, sizes=VECTOR)), "out_of_fold"
-    ),
+    out_of_fold_errors=Field(optional(_ERROR_SIZES), "out_of_fold"),
     moments=Field(optional(_MOMENTS), default=None),
     link=Field(optional(_LINK), default=None),
     data=Field(DATA, "provenance"),

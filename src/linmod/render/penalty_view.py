@@ -117,8 +117,7 @@ def choice(trace: PenaltyTrace, *, details: bool) -> list[Block]:
     )
     strongest = sorted(trace.chosen_terms, key=lambda label: -by_term[label])
     penalty = (
-        f"Penalty {trace.path[best].penalty:.4g} has the least cross-validated error of the "
-        f"{len(trace.path):,} tried."
+        f"Penalty {trace.path[best].penalty:.4g} {trace.reason} of the {len(trace.path):,} tried."
     )
     kept = f" Not penalised: {listing(trace.keep, 30)}." if trace.keep else ""
     terms = chosen_view.terms(strongest, len(by_term), details=details)

@@ -40,11 +40,21 @@ class PathErrors(NamedTuple):
     penalties: Floats
     mse: Floats
     std_errors: Floats
+    one_se: bool
 
     @property
     def best(self) -> int:
-        """Of equal errors, the greatest penalty's."""
-        return int(self.mse.argmin())
+        """The greatest penalty that has the least error, or is within one standard error of it."""
+        least = int(self.mse.argmin())
+        slack = np.nan_to_num(self.std_errors[least]) * self.one_se
+        return int((self.mse <= self.mse[least] + slack).argmax())
+
+    @property
+    def reason(self) -> str:
+        """It follows the chosen penalty."""
+        if self.one_se and np.isfinite(self.std_errors).any():
+            return "is the greatest within one standard error of the least cross-validated error"
+        return "has the least cross-validated error"
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ class PenaltySearch(FromSummary):
     l1_ratio: float
     penalties: Sequence[float] | None  # by default each training set has its own
     free: Sequence[int]
+    one_se: bool
 
     def at(self, penalty: float) -> ElasticNet:
         return ElasticNet(float(penalty), self.l1_ratio, self.free)
@@ -73,13 +84,13 @@ class PenaltySearch(FromSummary):
             weights.append(float(rounded(split.held.weight)))
         if not errors:
             unknown = np.full(len(penalties), np.nan)
-            return PathErrors(problem, penalties, self._generalized(problem, penalties), unknown)
+            scores = self._generalized(problem, penalties)
+            return PathErrors(problem, penalties, scores, unknown, self.one_se)
         total, count = sum(weights), len(weights)
         mse = np.sum(errors, axis=0) / total
         spread = np.linalg.norm(errors - np.outer(weights, mse), axis=0)
-        return PathErrors(
-            problem, penalties, mse, spread * math.sqrt(count / (count - 1 or math.nan)) / total
-        )
+        spread *= math.sqrt(count / (count - 1 or math.nan)) / total
+        return PathErrors(problem, penalties, mse, spread, self.one_se)
 
     def _generalized(self, problem: Standardized, penalties: Floats) -> Floats:
         """Generalised cross-validation, for rows that are all in one fold.
@@ -121,6 +132,7 @@ class PenaltySearch(FromSummary):
 class PenaltyTrace(Trace):
     view, plots = "penalty_view", "selection_plots:of_penalty"
 
+    reason: str  # follows the chosen penalty
     method: str
     l1_ratio: float
     candidates: Design  # with every term, where the fit has those that are not zero
@@ -147,6 +159,7 @@ class Tuning(Shrinking, Selector):
     l1_ratio: float
     penalties: Sequence[float] | None
     keep: Sequence[str]
+    one_se: bool = False  # whether to take the greatest within one standard error of that
 
     subject = "The choice of penalty"
 
@@ -164,7 +177,7 @@ class Tuning(Shrinking, Selector):
         design = problem.design
         scope = Scope(design, self.keep, list(context.sample.left_out))
         free = [column for index in np.flatnonzero(scope.kept) for column in design.spans[index]]
-        search = PenaltySearch(self.l1_ratio, self.penalties, free)
+        search = PenaltySearch(self.l1_ratio, self.penalties, free, self.one_se)
         check_digits(problem)
         with single_threaded_blas():
             errors = search.run(problem)
@@ -180,15 +193,17 @@ class Tuning(Shrinking, Selector):
         else:
             notes.append(
                 "The rows make no folds, so generalised cross-validation chose the penalty."
+                + " It has no standard error, so its least was taken." * self.one_se
             )
 
         def trace(fits: Sequence[Fit], more: Sequence[str]) -> PenaltyTrace:
             return PenaltyTrace(
                 fit=fits[0],
                 notes=(*more, *notes, *_at_an_end(errors, path)),
-                stopped=halt(f"the penalty {net.penalty:.4g} has the least cross-validated error"),
+                stopped=halt(f"the penalty {net.penalty:.4g} {errors.reason}"),
                 keep=scope.kept_labels,
                 path=path,
+                reason=errors.reason,
                 method=self.method,
                 l1_ratio=self.l1_ratio,
                 candidates=design,
@@ -201,7 +216,7 @@ class Tuning(Shrinking, Selector):
 
 def _at_an_end(scored: PathErrors, path: Path) -> list[str]:
     """Where the error still falls at the end of the path, a better penalty may lie beyond it."""
-    mse, best, least = scored.mse, scored.best, float(scored.penalties[-1])
+    mse, best, least = scored.mse, int(scored.mse.argmin()), float(scored.penalties[-1])
     if len(mse) > 1 and best == len(mse) - 1 and least and mse[-1] < 0.999 * mse[-2]:
         lower = [float(f"{least * share:.2g}") for share in (1, 0.3, 0.1, 0.03)]
         return [f"The least penalty won. A lower one may do better: {option('penalties', lower)}."]

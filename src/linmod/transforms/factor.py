@@ -244,6 +244,22 @@ class Lump(Arranging):
         return int(self.setting("n", 0))
 
 
+class Among(Arranging):
+    """A factor with one column, which is 1 at the levels listed."""
+
+    settings: ClassVar[Mapping[str, Setting]] = {"levels": LABELS._replace(required=True)}
+    nests = False
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        return tuple(map(_as_label, as_tuple(self.setting("levels", ()))))
+
+    def arranged(self, levels: list[str]) -> list[str]:
+        for label in self.listed:
+            self._starting_with(label, levels)
+        return levels
+
+
 class Relevel(Arranging):
     settings: ClassVar[Mapping[str, Setting]] = {
         "ref": Setting(

@@ -4,7 +4,9 @@ Column j is how far x has come along piece j, so its coefficient is the slope on
 """
 
 import itertools
+import operator
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from linmod.transforms.transform import (
     Transform,
     are_finite,
     are_numbers,
+    as_tuple,
     length_of,
     whole_number,
 )
@@ -30,6 +33,7 @@ HIGHEST_DEGREE = 10
 _DF = Setting(whole_number(MOST_COLUMNS), f"a whole number from 1 to {MOST_COLUMNS}")
 _KNOTS = Setting(are_numbers, "numbers, such as c(40, 60)", learned=True)
 MOST_PIECES = 100
+_ENDS = Setting(lambda value: are_finite([*as_tuple(value)]), "finite numbers", required=True)
 
 
 class _Tally(NamedTuple):
@@ -217,6 +221,13 @@ def knots_among(distinct: Floats, ties: Ints, pieces: int) -> Floats:
     return np.asarray(distinct[np.maximum.accumulate(spare).astype(np.intp) + steps])
 
 
+def ramp(x: Floats, start: float, end: float) -> Floats:
+    """How far x has come from `start` towards `end`, which may lie below it."""
+    return np.asarray(
+        np.clip(x, start, end) - start if start < end else start - np.clip(x, end, start)
+    )
+
+
 class Curve(Transform):
     """A gap stands at the training median. `is.na(x)` beside it gives gaps a level of their own."""
 
@@ -236,10 +247,14 @@ class Curve(Transform):
     def fills_gaps(self) -> bool:
         return True
 
+    def pieces(self, learned: Learned) -> list[tuple[float, float]]:
+        """Where each column starts from zero, and where it stops growing."""
+        return list(itertools.pairwise(learned["knots"]))
+
     def design_columns(self, rows: Evaluator) -> list[Floats]:
         learned, x = rows.learned[self.text], rows.number(self.operand)
-        knots, x = np.array(learned["knots"]), np.where(np.isnan(x), learned["gap"], x)
-        return [np.clip(x, low, high) - low for low, high in itertools.pairwise(knots)]
+        x = np.where(np.isnan(x), learned["gap"], x)
+        return [ramp(x, *ends) for ends in self.pieces(learned)]
 
     @property
     def passes(self) -> int:
@@ -273,3 +288,35 @@ class Curve(Transform):
             and are_finite([learned.get("gap")])
             and (np.diff(learned["knots"]) > 0).all().item()
         )
+
+
+class Ramp(Curve):
+    """Pieces whose ends the formula gives. They need not meet, and may run downwards."""
+
+    settings: ClassVar[Mapping[str, Setting]] = {"start": _ENDS, "end": _ENDS}
+
+    @cached_property
+    def _ends(self) -> tuple[tuple[float, ...], ...]:
+        return tuple(as_tuple(self.setting(name, ())) for name in self.settings)
+
+    @property
+    def width(self) -> int:
+        return len(self._ends[0])
+
+    def check(self) -> None:
+        starts, ends = self._ends
+        if not 0 < len(starts) == len(ends) <= MOST_PIECES or any(map(operator.eq, starts, ends)):
+            raise LinmodError(
+                f"{self.text} needs an end for each start, and apart from it, for at most "
+                f"{MOST_PIECES} pieces. Write it as in ramp(x, c(0, 50), c(50, 80))."
+            )
+
+    def pieces(self, learned: Learned) -> list[tuple[float, float]]:
+        return list(zip(*self._ends, strict=True))
+
+    def learn(self, before: Learned | None, total: Values) -> Learned:
+        total.check(self)
+        return {"gap": total.quantiles([0.5])[0]}
+
+    def can_use(self, learned: Learned) -> bool:
+        return are_finite([learned.get("gap")])

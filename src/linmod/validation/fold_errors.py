@@ -23,6 +23,7 @@ from linmod.linalg import Summary
 from linmod.merging import merged
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter
+from linmod.validation.spreads import sizes_by_prediction
 
 MOST_ROWS = 40_000  # a seeded sample of this size puts a 95% interval within 0.2 points
 
@@ -36,7 +37,8 @@ def with_mean_effects(
     """
     mixed = coefficients.copy()
     for factor in filter(design.factors.__contains__, lacking):
-        _mix(design, mixed, factor, lacking[factor])
+        if not design.factors[factor].groups:  # where a level has its group's effect
+            _mix(design, mixed, factor, lacking[factor])
     mixed[0] += (mixed - coefficients) @ origin[:-1]
     return mixed
 
@@ -202,8 +204,8 @@ def error_sizes(
     places = np.full(len(splitter.labels), -1)
     places[list(estimates)] = range(len(estimates))
     task = partial(_errors, design, splitter, places, slopes.T, origin, MOST_ROWS / table.height)
-    errors = np.concatenate(table.reduce(task, operator.add, "Out-of-fold errors"))
-    return ErrorSizes.of(errors) if len(errors) else None
+    errors, predictions = np.hstack(table.reduce(task, operator.add, "Out-of-fold errors"))
+    return sizes_by_prediction(errors, predictions) if len(errors) else None
 
 
 def _errors(
@@ -215,11 +217,12 @@ def _errors(
     share: float,
     batch: Batch,
 ) -> list[Floats]:
-    """Times the root of each row's weight."""
+    """The errors times the roots of any precision weights, and the predictions."""
     own = places[splitter.folds(batch)]
     taken = (own >= 0) & seeded_share(batch, share)
     rows, own = encode(design, batch.filter(taken)), own[taken]
     errors = rows.response - origin[-1]
     for some, fitted in rows.block.project(slopes, origin[:-1]):
         errors[some] -= np.take_along_axis(fitted, own[some, None], axis=1)[:, 0]
-    return [errors * rows.root_weights]
+    roots = rows.root_weights if design.precision_weights else 1.0
+    return [np.array([errors * roots, rows.observed - errors])]

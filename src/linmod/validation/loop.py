@@ -39,6 +39,7 @@ from linmod.validation.fold_errors import (
     summary_error,
     with_mean_effects,
 )
+from linmod.validation.spreads import sizes_by_prediction
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
 ACTUAL_LAGS = (
@@ -204,9 +205,10 @@ def _by_rows(
         ]
         result = _by_log_loss(result, _validation(problem, losses, choice, model.response))
         result = replace(result, auc=auc(actual, predicted, weights))
-    if not model.method.intervals_from_folds:
+    if not (model.method.intervals_from_folds and model.can("prediction intervals")):
         return result, None
-    return result, ErrorSizes.of(model.response.errors(actual, predicted) * np.sqrt(weights))
+    roots = np.sqrt(weights) if problem.design.precision_weights else 1.0
+    return result, sizes_by_prediction((actual - predicted) * roots, predicted)
 
 
 def _by_log_loss(squares: Validation, losses: Validation) -> Validation:

@@ -14,6 +14,8 @@ def _flags(parser: Parser) -> None:
     add("--folds", "FOLDS", f"a count ({defaults.AUTO_FOLDS}), a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")
+    add("--sampling-weights", "COLUMN", "how many cases each row stands for")
+    add("--label", "COLUMN", "name rows by this column")
     add("--unit", "COLUMN", "keep the rows of each patient, firm or the like in one fold")
     add("--time", "COLUMN", "validate and hold out forward in time")
     add("--missing", "HOW", "indicate the gaps (the default), or drop rows with gaps")
