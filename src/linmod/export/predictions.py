@@ -66,10 +66,10 @@ def _write(table: Table, make: Maker, path: StrPath) -> Written:
     if name == "-":
         sys.stdout.flush()
         return _write_csv(table.map(make, "Predicting"), sys.stdout.buffer, terminal=True)
-    if not table.backend.local:
-        return _write_partitions(table, make, Path(path))
     if name.endswith(".xlsx"):
         return _write_workbook(table, make, path)
+    if not table.backend.local:
+        return _write_partitions(table, make, Path(path))
     plain = Path(name.removesuffix(".gz"))
     if not (name.endswith(FORMATS["parquet"]) or plain.suffix in _TEXT_ENDINGS):
         raise LinmodError(
@@ -155,7 +155,8 @@ def _for_sheet(cells: pl.Series) -> pl.Series:
         return as_strings(cells.to_list()).alias(cells.name)
     exact = kind.is_decimal() or kind.is_integer()
     long = exact and (cells.cast(pl.Float64).abs() >= 1e15).any()
-    return cells.cast(pl.String) if long or getattr(kind, "time_zone", None) else cells
+    early = kind in (pl.Date, pl.Datetime) and (cells.dt.year() <= 1900).any()
+    return cells.cast(pl.String) if long or early or getattr(kind, "time_zone", None) else cells
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> Written:
