@@ -94,8 +94,9 @@ def _explained(fit: Fit, predictor: "_Predictor", linear: Expr) -> dict[str, Exp
 
 
 def _limited(response: Response, value: Expr) -> Expr:
-    low, high = map(constant, response.limits)
-    return arithmetic.lesser(arithmetic.greater(value, low), high)
+    for end, held in zip(response.limits, (arithmetic.greater, arithmetic.lesser), strict=True):
+        value = held(value, constant(end)) if math.isfinite(end) else value
+    return value
 
 
 def _fits(response: Response, value: Expr) -> dict[str, Expr]:
@@ -106,6 +107,8 @@ def _fits(response: Response, value: Expr) -> dict[str, Expr]:
         return {"fit": ONE / (against + 1)}
     if response.transform:
         value = _mean(response.transform, value if response.has_link else _limited(response, value))
+    elif not response.is_linear:
+        value = _limited(response, value)
     return {"fit": value}
 
 

@@ -179,6 +179,10 @@ def _keys(expr: Expr) -> Sequence[Literal]:
     return expr.data.keys if expr.op == "lookup" else expr.data if expr.op == "in" else ()
 
 
+def _among(x: str, keys: Sequence[str]) -> str:
+    return f"{x} IN ({', '.join(keys)})" if keys[1:] else f"{x} = {keys[0]}"
+
+
 def _is_composed(key: Literal) -> bool:
     return not isinstance(key, str) or unicodedata.is_normalized("NFC", key)
 
@@ -324,11 +328,14 @@ class _Writer:
                     if self._can_meet(pair[0])
                 ]
                 table = table._replace(keys=tuple(dict(met)), values=tuple(dict(met).values()))
-            tests = [f"{x} = {literal(key)}" for key in table.keys]
+            shared: dict[str, list[str]] = {}
+            for key, value in zip(table.keys, table.values, strict=True):
+                shared.setdefault(literal(value), []).append(literal(key))
+            branches, last = [(_among(x, keys), value) for value, keys in shared.items()], ""
             if table.margins:
                 pairs = zip(table.keys, table.margins, strict=True)
                 tests = [f"ABS({x} - {literal(key)}) <= {literal(near)}" for key, near in pairs]
-            branches, last = list(zip(tests, map(literal, table.values), strict=True)), ""
+                branches = list(zip(tests, map(literal, table.values), strict=True))
             if table.otherwise is not None:
                 branches.append((f"{x} IS NOT NULL", literal(table.otherwise)))
             values = [*table.values, table.otherwise]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import pkgutil
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,7 @@ class Decomposition:
 
     @property
     def is_limited(self) -> bool:
-        return math.isfinite(self.model.response.limits[1])
+        return any(map(math.isfinite, self.model.response.limits))
 
     @property
     def inputs(self) -> dict[str, tuple[str, ...]]:
@@ -71,6 +72,11 @@ class Decomposition:
             (label, [name for text in term for name in design.variables[text].node.inputs])
             for label, term in zip(design.terms.labels, design.terms.terms, strict=True)
         ]
+        if not self.model.method.lists_coefficients:  # nor do its terms mean much to a reader
+            plain = [":".join(dict.fromkeys(columns)) for _, columns in found]
+            uses = Counter(plain)
+            pairs = zip(plain, found, strict=True)
+            found = [(name if uses[name] == 1 else one[0], one[1]) for name, one in pairs]
         nodes = (*design.terms.offsets, *design.terms.absorbed)
         found += [(node.text, list(node.inputs)) for node in nodes]
         names: dict[str, tuple[str, ...]] = {}

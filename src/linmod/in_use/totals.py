@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from linmod import defaults, distributions
+from linmod import distributions
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design.expressions import Grouping, Span
 from linmod.design.survey import check_weights
@@ -25,10 +25,9 @@ from linmod.estimators.contrasts import contrasts
 from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import (
-    Interval,
     Predicted,
-    half_widths,
     has_intervals,
+    never_negative,
     outside_range,
     predict,
 )
@@ -41,6 +40,8 @@ from linmod.merging import merged
 from linmod.result import Result
 from linmod.transforms.response import in_own_units
 from linmod.validation.loop import ACTUAL_LAGS
+
+_LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
 @dataclass(frozen=True)
@@ -150,12 +151,13 @@ def _own_variances(job: _Job, predicted: Predicted) -> Floats:
     given = _given_weights(model.design.precision_weights, predicted.encoded.batch, math.nan)
     weights = np.where(given > 0, given, model.usual_weight)
     variances, squares = job.variance / weights, units.slope(linear) ** 2
-    if model.out_of_fold and not model.has_inference:  # their size may follow the prediction
-        reach = half_widths(model, predicted, Interval("prediction", defaults.LEVEL))
-        levels = (np.arange(1000) + 0.5) / 1000
-        sizes = np.array([model.out_of_fold.at(level) for level in (defaults.LEVEL, *levels)])
-        own = reach[predicted.coded] ** 2 * np.mean(sizes[1:] ** 2) / (sizes[0] ** 2 or 1)
-        variances = np.where(np.isnan(own), variances, own)
+    if (errors := model.out_of_fold) and not model.has_inference:
+        # The mean square of an error is that of its quantiles.
+        variances = np.mean([errors.at(level) ** 2 for level in _LEVELS]) / weights
+        if errors.follows:  # and is then in the units of the predictions
+            variances *= (errors.spreads(model.response.mean(linear)) ** 2).mean(axis=0)
+            if not model.response.is_linear:
+                return np.array([variances, squares / weights])
     if isinstance(family := model.response, Family):
         variances = variances * _variance_function(family, linear)
     elif (scale := units.scale) and scale.log_base:
@@ -246,7 +248,7 @@ def _by_level(side: Predicted, slopes: Floats, runs: Ints, count: int) -> tuple[
 def _row_variance(fit: Fit) -> float:
     """A method's own sigma may leave out the outliers, and a search flatters it."""
     if fit.response.has_link:
-        return fit.sigma**2
+        return 1.0 if fit.response.is_probability else fit.sigma**2
     plain = fit.rss / (fit.df_residual or math.nan) if fit.response.is_linear else fit.sigma**2
     validated = (fit.search and fit.search.validated_variance) or 0.0
     return max(plain, validated / (1 + fit.parameters / fit.n))
@@ -313,7 +315,8 @@ def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
     allowed = fit.robust and (fit.robust.cluster or fit.robust.lags is not None)
     shared = _shared_variance(fit, sums, is_change=False) * (1.0 if allowed else alike)
     own = sums.variance * min(alike, sums.n)
-    if not (has_intervals(fit) or fit.has_inference) or not math.isfinite(own + shared):
+    known = has_intervals(fit) or fit.has_inference or response.is_probability
+    if not known or not math.isfinite(own + shared):
         return Total(name, sums.n, total, math.nan, math.nan, math.nan, sums.outside)
     error, scale = math.sqrt(own + shared), response.transform
     df = fit.df_tests if fit.has_inference else max(fit.df_residual, fit.n // 2, 1)
@@ -334,6 +337,8 @@ def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
     miss, mean_actual = _training_miss(fit), fit.training.own.mean
     miss *= total / (mean_actual + miss) if scale and miss else sums.weight
     lower, upper = float(ends[0]) - max(miss, 0.0), float(ends[1]) - min(miss, 0.0)
+    if fit.out_of_fold and never_negative(fit.design) and total >= 0:
+        lower = max(lower, 0.0)
     return Total(name, sums.n, total, error, lower, upper, sums.outside)
 
 
@@ -423,10 +428,7 @@ def _notes_on_totals(fit: Fit, whole: Total) -> Iterator[str]:
         )
         return
     if not fit.has_inference:
-        yield (
-            "A penalty leaves no covariance, so the interval is approximate. It goes by "
-            "out-of-fold errors."
-        )
+        yield "A penalty leaves no covariance, so the interval is approximate."
     if (alike := _alike(fit)) > 1:
         yield (
             "The training rows' errors were alike, so the interval allows for a sum of errors that "
