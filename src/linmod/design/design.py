@@ -232,7 +232,11 @@ class Design:
         """The factors that have, in some term, a column fewer than levels."""
         pairs = zip(self.terms.terms, self.coding, strict=True)
         names = {name for term, flags in pairs for name in itertools.compress(term, flags)}
-        return {name: factor for name, factor in self.factors.items() if name in names}
+        return {
+            name: factor
+            for name, factor in self.factors.items()
+            if name in names and not factor.groups
+        }
 
     @property
     def baselines(self) -> dict[str, str]:

@@ -269,7 +269,7 @@ def _share(
             parts.append(columns.mean(axis=0, keepdims=True))
         elif mine[text]:  # as contrasts of the term's own kind, beside a constant
             own_columns = np.column_stack([np.ones(count), codings[text, True]])
-            parts.append(np.linalg.solve(own_columns, columns)[1:])
+            parts.append(np.linalg.lstsq(own_columns, columns)[0][1:])
         else:
             parts.append(columns)
     return np.asarray(functools.reduce(np.kron, reversed(parts)))  # the first runs fastest

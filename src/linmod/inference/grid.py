@@ -41,7 +41,11 @@ class _Given(Factor):
     @classmethod
     def of(cls, factor: Factor, column: str) -> _Given:
         return cls(
-            Name(column), factor.levels, takes_gaps=MISSING in factor.levels, original=factor
+            Name(column),
+            factor.levels,
+            takes_gaps=MISSING in factor.levels,
+            groups=factor.groups,
+            original=factor,
         )
 
 
