@@ -409,6 +409,7 @@ RULES: dict[str, Rule] = {
     "relevel": _LABELS,
     "lump": _LABELS,
     "among": _LABELS,
+    "i": _LABELS,
     "as.character": _LABELS,
     "tolower": Rule(label=recased),
     "toupper": Rule(label=recased),
