@@ -95,7 +95,12 @@ GRAMMAR = {
         *("poly(<N>, 3)", "poly(<N>, 2, raw = TRUE)", "ns(<N>, 3)", "bs(<N>, 5)", "curve(<N>, 3)"),
         *("bs(x, knots = c(3, 3, 6), degree = 2)", "ns(x, 2, Boundary.knots = range(x))", "<D>"),
         *("C(<L>, Sum())", "C(<L>, Helmert())", "C(f, Treatment('b'))", "relevel(<L>, 2)"),
-        "lump(<L>, 20)",
+        *(
+            "lump(<L>, 20)",
+            "ramp(<N>, c(1, 4), c(3, 2))",
+            "among(f, c('a', 'Öl'))",
+            "i(k, ref = 3)",
+        ),
     ],
     "T": ["<V>", "<V>", "<V>", "<V> * <V>", "<V>:<V>", "<V> + offset(<N>)"],
 }
