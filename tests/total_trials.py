@@ -69,6 +69,7 @@ KINDS = {
 def inputs(random, count, shift):
     g, x, z = random.integers(4, size=count), *random.normal(size=(2, count))
     rows = {"x": x + shift, "z": z, "g": np.array(list("abcd"))[g], "firm": np.arange(count) // 5}
+    rows["day"] = np.datetime64("2024-01-01") + np.arange(count)
     return rows, 3 + 0.4 * rows["x"] - 0.3 * z + 0.2 * g
 
 

@@ -112,3 +112,15 @@ def test_a_model_without_errors_to_go_by_says_so():
     result = linmod.fit("y ~ x", {"x": [1, 2], "y": [1, 3]}).predict_total(ROWS)
     assert result.to_dict()["overall"]["lower"] is None
     assert_holds(str(result), "no interval")
+
+
+def test_errors_that_are_alike_over_time_widen_a_total():
+    errors = np.sin(np.arange(200) / 3)
+    rows = {"x": np.arange(200) % 7, "y": np.arange(200) % 7 + errors, "t": np.arange(200)}
+    sorted_only, series = (
+        linmod.fit("y ~ x", rows, time=time).predict_total(rows) for time in (None, "t")
+    )
+    assert_holds(sorted_only.notes[-1], "fit with time=")
+    r = np.corrcoef(errors[1:], errors[:-1])[0, 1]
+    widening = series.overall.std_error / sorted_only.overall.std_error
+    assert widening == pytest.approx(np.sqrt((1 + r) / (1 - r)), rel=0.05)

@@ -298,7 +298,8 @@ def _alike(fit: Fit) -> float:
     robust, found = fit.robust, fit.training.dependence
     if robust and (robust.cluster or robust.lags is not None) and fit.design.intercept:
         return max(float(robust.root[0] @ robust.root[0]) / (fit.sigma**2 or math.inf), 1.0)
-    r = min(max(found.correlation, 0.0), 0.99) if found else 0.0
+    # Rows that are alike only in the order of the file may just be sorted, unlike new ones.
+    r = min(max(found.correlation, 0.0), 0.99) if found and found.order else 0.0
     return (1 + r) / (1 - r)
 
 
@@ -433,4 +434,9 @@ def _notes_on_totals(fit: Fit, whole: Total) -> Iterator[str]:
         yield (
             "The training rows' errors were alike, so the interval allows for a sum of errors that "
             f"varies up to {alike:.1f} times as much as that of independent ones."
+        )
+    elif (found := fit.training.dependence) and not found.order:
+        yield (
+            f"The interval takes the rows as independent, but in training, {found.description}. "
+            "If they are a series, fit with time=; if they come in groups, with cluster=."
         )
