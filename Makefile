@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick lint pictures
 
 demo: .venv/with-linmod
 	$(BIN)/linmod select "Sales ~ ." examples/carseats_train.csv --test examples/carseats_test.csv
@@ -17,6 +17,10 @@ lint: .venv/with-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pictures: .venv/with-tools
+	$(BIN)/pytest tests/test_docs.py -k studies --basetemp .venv/pictures
+	cp .venv/pictures/*current/*.png docs/pictures
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from linmod.api.each import fit_each as fit_each
     from linmod.api.model import Model as Model
     from linmod.api.model import load as load
+    from linmod.api.refitting import Refit as Refit
     from linmod.api.selection import Selection as Selection
     from linmod.api.verbs import cross_validate as cross_validate
     from linmod.api.verbs import describe as describe
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from linmod.evaluation.evaluation import Score as Score
     from linmod.evaluation.metrics import Metrics as Metrics
     from linmod.evaluation.verdicts import Verdict as Verdict
+    from linmod.in_use.explanation import Explanation as Explanation
+    from linmod.in_use.monitoring import DriftReport as DriftReport
+    from linmod.in_use.totals import Totals as Totals
+    from linmod.in_use.totals import WhatIf as WhatIf
     from linmod.inference.anova import Anova as Anova
     from linmod.inference.effects import Effects as Effects
     from linmod.inference.hypotheses import HypothesisTest as HypothesisTest
@@ -47,6 +52,7 @@ else:
         "api.auto": ("auto",),
         "api.verbs": ("cross_validate", "describe", "fit", "select"),
         "api.model": ("Model", "load"),
+        "api.refitting": ("Refit",),
         "api.selection": ("Selection",),
         "diagnostics.diagnosis": ("Diagnosis",),
         "diagnostics.finding": ("Finding",),
@@ -55,6 +61,9 @@ else:
         "evaluation.evaluation": ("Evaluation", "Score"),
         "evaluation.metrics": ("Metrics",),
         "evaluation.verdicts": ("Verdict",),
+        "in_use.explanation": ("Explanation",),
+        "in_use.monitoring": ("DriftReport",),
+        "in_use.totals": ("Totals", "WhatIf"),
         "inference.anova": ("Anova",),
         "inference.effects": ("Effects",),
         "inference.hypotheses": ("HypothesisTest",),

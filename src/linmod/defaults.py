@@ -6,6 +6,7 @@ SelectionMethod = Literal[
     "backward", "forward", "stepwise", "best", "lasso", "ridge", "elastic_net"
 ]
 Criterion = Literal["p", "aic", "bic", "adjr2"]
+Rule = Literal[Criterion, "1se"]  # what a selection goes by; the last is for a penalty
 StandardErrors = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"]
 Missing = Literal["drop", "indicate"]
 IntervalKind = Literal["prediction", "confidence"]

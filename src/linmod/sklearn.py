@@ -26,7 +26,7 @@ _AS_THEY_ARE = {"not_na": EVERY_NUMBER}
 
 class _Searching(BaseEstimator):  # type: ignore[misc]
     method: defaults.SelectionMethod | Literal["auto"] | None
-    by: defaults.Criterion | None
+    by: defaults.Rule | None
     enter: float
     remove: float
     penalties: Sequence[float] | None
@@ -126,7 +126,7 @@ class LinmodRegressor(RegressorMixin, _Searching):  # type: ignore[misc]
         self,
         terms: str = ".",
         method: defaults.SelectionMethod | Literal["auto"] | None = None,
-        by: defaults.Criterion | None = None,
+        by: defaults.Rule | None = None,
         enter: float = defaults.ENTER,
         remove: float = defaults.REMOVE,
         penalty: float | None = None,

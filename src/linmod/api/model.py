@@ -205,7 +205,7 @@ class Model(Fitted):
         scheduler: Scheduler = None,
         **reading: Unpack[ReadArguments],
     ) -> predictions.Written:
-        """`predict_table`, streamed to CSV or Parquet, or as CSV to standard output for "-".
+        """`predict_table`, written as CSV, Parquet or .xlsx, or to standard output for "-".
 
         `path` is the file; on a cluster, a new folder that gets a Parquet file per partition.
         """

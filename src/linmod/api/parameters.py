@@ -11,8 +11,8 @@ from linmod.result import refusing_unknown
 F = TypeVar("F", bound=Callable[..., Any])
 
 _TABLE = (
-    "a path, a glob, a folder or a list of those; a pandas, Polars, Arrow or Dask table; or a "
-    "dict of columns."
+    "a path, a glob, a folder or a list of those; a SQLite or DuckDB file, or a postgresql:// "
+    "URL; a pandas, Polars, Arrow or Dask table; or a dict of columns."
 )
 MEANINGS = {
     "formula": 'The model in R\'s language, such as "y ~ a + log(b)". A dot stands for all the '
@@ -52,7 +52,8 @@ MEANINGS = {
     "method": '"backward", "forward", "stepwise", or "best" for an exact search of all subsets; or '
     '"lasso", "ridge" or "elastic_net".',
     "by": 'What a search goes by: "p", "aic", "bic" or "adjr2". The default is "p", and for best '
-    'subsets "bic".',
+    'subsets "bic". Under a penalty, "1se" takes the greatest within one standard error of the '
+    "best.",
     "enter": "A search by p adds a term whose p-value is below this.",
     "remove": "A search by p removes a term whose p-value is this or more.",
     "keep": "Terms that stay in the model, with their main effects. Under a penalty, "

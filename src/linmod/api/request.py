@@ -176,7 +176,7 @@ class Request:
         )
         if method in L1_RATIOS:
             grid = checked_penalties(self.penalties)
-            return Tuning(method, l1_ratio_of(method, self.l1_ratio), grid, kept)
+            return Tuning(method, l1_ratio_of(method, self.l1_ratio), grid, kept, self.by == "1se")
         by = self.by or ("bic" if method == "best" else "p")
         settings = Settings(method, by, self.enter, self.remove)
         if not isinstance(estimator, FromSummary):
@@ -225,9 +225,11 @@ def refuse_unused(method: str, by: str | None, **given: Any) -> None:
     check_choice("method", method, get_args(defaults.SelectionMethod))
     unused: dict[str, str]  # each with where it does apply
     if method in L1_RATIOS:
-        given["by"] = by
+        given["by"] = None if by == "1se" else by
         unused = dict.fromkeys(("by", "after_search"), "a search by least squares")
         unused |= dict.fromkeys(_UNSET, "a search by p")
+    elif by == "1se":
+        raise LinmodError(f"{option('by', by)} chooses a penalty, so it needs {_PENALISED}.")
     else:
         unused = dict.fromkeys(("penalties", "l1_ratio"), _PENALISED)
         if method == "best" or by not in (None, "p"):

@@ -101,7 +101,7 @@ def select(
     data: Data,
     *,
     method: defaults.SelectionMethod = defaults.METHOD,
-    by: defaults.Criterion | None = None,
+    by: defaults.Rule | None = None,
     family: FamilyName | None = None,
     loss: Literal["huber"] | None = None,
     enter: float = defaults.ENTER,

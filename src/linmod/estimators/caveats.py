@@ -51,8 +51,8 @@ def averaged_effects(model: LinearModel) -> tuple[list[str], list[str]]:
     return [], [f"The effects of {listing(absorbed.counts)} are held at their mean over the rows."]
 
 
-def caveats(model: LinearModel) -> Iterator[str]:
-    """Of any estimate: a mean, a slope, an effect or a hypothesis."""
+def caveats(model: LinearModel, of_inputs: bool = True) -> Iterator[str]:
+    """Of any estimate: a mean, a slope or an effect; or a hypothesis, which moves no input."""
     if not model.has_inference:
         yield "A penalty shrinks these estimates, so they have no standard errors or intervals."
         return
@@ -60,7 +60,8 @@ def caveats(model: LinearModel) -> Iterator[str]:
     if robust := model.robust:
         yield f"Standard errors are {robust.description}."
     effects = model.design.absorbed
-    if fixed := [name for name in effects.fixed_inputs if Name(name).text not in effects.counts]:
+    fixed = [name for name in effects.fixed_inputs if Name(name).text not in effects.counts]
+    if fixed and of_inputs:
         yield f"The effects after | absorb {listing(fixed)}, so no change in that is estimated."
     asked = [name for name in effects.counts if name in model.design.variables]
     if asked and not model.inference.knows_level_errors:

@@ -159,7 +159,7 @@ def compare(
     if layout.standardized:
         scale = "" if any(fit.response.has_link for fit in fits.values()) else " and the response"
         caveats.append(
-            f"The coefficients are standardised: each column{scale} has a variance of 1."
+            f"The coefficients are standardised, by giving the inputs{scale} a variance of 1."
         )
     if unscored:
         caveats.append(f"There is no test error for {listing(unscored)}: its levels are all new.")

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -76,7 +76,8 @@ class Effects(Result):
 
     def plot(self) -> dict[str, Figure]:
         """A Matplotlib figure for each variable."""
-        return dict(pkgutil.resolve_name("linmod.render.effect_plots:effect_figures")(self))
+        draw = pkgutil.resolve_name("linmod.render.effect_plots:effect_figures")
+        return cast("dict[str, Figure]", draw(self))
 
 
 def effects(

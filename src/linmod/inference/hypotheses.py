@@ -81,7 +81,8 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
     table = Estimates.of(found.estimates, found.std_errors, model.df_tests, level)
     rows = table.rows("estimate", "std_error", "t_value", "conf_low", "conf_high")
     estimate, error, t, low, high = rows[0] if len(rows) == 1 else [math.nan] * 5
-    notes, p_value = [*_of_curves(model, equations, level), *caveats(model)], test.p_value
+    notes = [*_of_curves(model, equations, level), *caveats(model, of_inputs=False)]
+    p_value = test.p_value
     if sign != "=":
         p_value = p_value / 2 if (t > 0) == (sign == ">") else 1 - p_value / 2
         notes.insert(

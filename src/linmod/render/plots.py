@@ -243,18 +243,20 @@ def _rows(axes: Axes, scan: Scan, x: str, y: Any, by: str = "studentized") -> No
 def _name_extremes(axes: Axes, extremes: pl.DataFrame, xs: Floats, ys: Floats, by: str) -> None:
     axes.margins(0.07)
     placed: list[Floats] = []
-    spans = np.array([np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())])
+    ends = np.array([axes.get_xlim(), axes.get_ylim()])
+    spans, middle = np.ptp(ends, axis=1), ends.mean(axis=1)
     for index in np.argsort(-np.nan_to_num(np.abs(extremes[by].to_numpy())))[:3]:
         point = np.array([xs[index], ys[index]])
-        crowded = any((np.abs(point - other) < spans * [0.12, 0.05]).all() for other in placed)
-        if np.isfinite(point).all() and not crowded:
+        crowding = sum((np.abs(point - other) < spans * [0.12, 0.06]).all() for other in placed)
+        if np.isfinite(point).all():
             placed.append(point)
             row = extremes.row(int(index), named=True)
-            leftward = point[0] > np.mean(axes.get_xlim())
+            leftward = point[0] > middle[0]
             axes.annotate(
                 short_label(row["label"] or str(row["row"]), 20),
                 (*point,),
-                (-3 if leftward else 3, 3),
+                (-4 if leftward else 4, 9 * crowding * (-1 if point[1] > middle[1] else 1)),
+                va="center",
                 textcoords="offset points",
                 ha="right" if leftward else "left",
                 fontsize=8,

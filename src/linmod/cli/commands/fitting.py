@@ -46,7 +46,7 @@ def _grouping(parser: Parser) -> None:
 def _searching(parser: Parser) -> None:
     add = Group(parser, "search").add
     add("--method", "NAME", choices(defaults.SelectionMethod, defaults.METHOD))
-    add("--by", "NAME", "p (the default; for best, bic), aic, bic or adjr2")
+    add("--by", "NAME", "p (the default; for best, bic), aic, bic or adjr2; for a penalty, 1se")
     add("--enter", "P", f"add a term at p below this ({defaults.ENTER})", type=float)
     add("--remove", "P", f"remove a term at p from this up ({defaults.REMOVE})", type=float)
     add("--penalties", "LIST", "the penalties to try, as in 1,0.1", type=_numbers, action="extend")
