@@ -36,7 +36,7 @@ def expression_of(text: str, columns: Collection[str]) -> Node:
         if learns or isinstance(part, Dot) or part.columns != part.sources:
             raise LinmodError(
                 f"{quoted(part.text)} needs other rows, and here each row must give its own value. "
-                "Write out the numbers, or add it to the table as a column."
+                "Write the number or the date itself, or add it to the table as a column."
             )
     return node
 

@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from linmod.arrays import Mask
-from linmod.design.learning import learning_calls
+from linmod.design.expressions import expression_of
 from linmod.errors import LinmodError, TooFewRows, counted, listing, nearest, quoted, suggestion
-from linmod.formula.nodes import WORDS, Chain, Dot, Name, Node
+from linmod.formula.nodes import Chain, Name, Node
 from linmod.io import Kind
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnRequest, ColumnType
@@ -24,8 +24,6 @@ from linmod.io.dataset import Dataset
 from linmod.io.table import Partition, Table
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.kinds import check_quoted_dates, variable_kind
-from linmod.transforms.lags import earlier_columns
-from linmod.transforms.parsing import parse_term, with_columns
 from linmod.transforms.transform import as_tuple, constant_of
 
 _MARK = "\0subset"
@@ -83,12 +81,7 @@ def in_subset(table: Table) -> Table:
 
 
 def _condition(text: str, dataset: Dataset) -> Node:
-    node = with_columns(parse_term(text), WORDS.keys() & set(dataset.header.names))
-    if learning_calls([node]) or earlier_columns([node]) or Dot() in node.walk():
-        raise LinmodError(
-            f"In subset=, {quoted(text)} depends on other rows, so would mean something else in "
-            "another table. Write the number or the date itself."
-        )
+    node = expression_of(text, dataset.header.names)
     if not node.sources and constant_of(node) is not True:
         raise LinmodError(f"subset= names no column in {quoted(text)}. For all rows, write TRUE.")
     return node

@@ -131,7 +131,6 @@ def what_if(result: WhatIf) -> list[Block]:
     sentence = (
         f"With {changes}, the mean prediction of {result.response} over {counted(whole.n, 'row')} "
         f"goes from {number(whole.before)} to {number(whole.after)}{share}. The total changes by "
-        ""
         f"{signed(whole.total_change)}{interval}."
     )
     is_share = not any(math.isnan(one.relative_change) for one in result.changes)

@@ -22,15 +22,13 @@ def _explaining(parser: Parser) -> None:
 def _explain(options: Options, typed: str) -> Any:
     from linmod.export.predictions import Written
     from linmod.io import paths_of
-    from linmod.io.writing import check_outputs, replacing
+    from linmod.io.writing import check_outputs
 
     path, files, plot = options.pop("model"), options.pop("files"), options.pop("plot", None)
     model, form, output = linmod.load(path), options.pop("form"), options.pop("output", None)
-    ending, keep = (plot or "").rpartition(".")[2].lower(), kept_columns(options)
+    keep = kept_columns(options)
     options.pop("keep_columns", None)
     in_words = plot is not None or "row" in options or form not in ("text", "json")
-    if plot is not None and ending not in ("png", "svg", "pdf"):
-        raise LinmodError(f"{quoted(plot)} must end in .png, .svg or .pdf.")
     if (output is not None and form == "json") or ((output is not None or keep) and in_words):
         raise LinmodError(
             "--output and --keep-columns are for the table of every row's parts. Leave out --row, "
@@ -51,9 +49,10 @@ def _explain(options: Options, typed: str) -> Any:
     if isinstance(result, Written):
         tell(result, f"The baseline and the parts add up to {model._fit.scale_text}.")
         return None
-    if plot:
-        with replacing(plot) as scratch:
-            result.plot().savefig(scratch, format=ending, dpi=150)
+    if plot is not None:
+        from linmod.render.figures import write
+
+        write(result.plot(), plot)
     return result
 
 
