@@ -5,8 +5,6 @@ import re
 import subprocess
 import sys
 import tracemalloc
-from functools import partial
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -17,7 +15,6 @@ from helpers import CARSEATS, assert_holds, gaussian, refusal
 import linmod
 from linmod.estimators import problem
 from linmod.linalg.elastic_net import FromProducts, FromRows
-from linmod.selection.penalized import Tuning
 
 SEATS = pl.read_csv(CARSEATS)
 
@@ -184,8 +181,7 @@ def test_intervals_widen_where_the_errors_do_and_only_there(growth):
 
 def test_one_standard_error_takes_the_greatest_penalty_within_it():
     data = gaussian(120, 8, effects=np.array([1.0, 0.5, 0.1, 0, 0, 0, 0, 0]))
-    with mock.patch("linmod.selection.penalized.Tuning", partial(Tuning, one_se=True)):
-        chosen = linmod.select("y", data, method="lasso")
+    chosen = linmod.select("y", data, method="lasso", by="1se")
     least = min(chosen.path, key=lambda point: point.mse)
     near = [point.penalty for point in chosen.path if point.mse <= least.mse + least.std_error]
     assert chosen.penalty == max(near) > least.penalty

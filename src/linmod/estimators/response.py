@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from linmod.arrays import Floats
 from linmod.design.encoding import Encoded
 from linmod.formula.nodes import Node, number_text
 from linmod.transforms.response import ResponseTransform
+
+
+class Sum(NamedTuple):
+    """Of some new values, in the response's own units."""
+
+    mean: float
+    count: float  # type: ignore[assignment]
+    own: float  # the variance from the rows' own errors
+    shared: float  # and that from the estimates
 
 
 class Response:
@@ -66,6 +76,26 @@ class Response:
     def in_own_units(self, linear: Floats) -> Floats | None:
         """None where the terms add up in those units already."""
         return None
+
+    def variance(self, linear: Floats, spread: Floats) -> Floats:
+        """Of a new value in the response's own units. `spread` is its dispersion."""
+        if not (scale := self.transform):
+            return spread
+        inner = np.clip(linear, *self.limits)
+        if scale.log_base:
+            relative = np.expm1(scale.log_base**2 * spread)
+            return np.asarray((scale.mean(inner) + scale.shift) ** 2 * relative)
+        return np.asarray(4 * (inner + scale.smearing[0]) ** 2 * spread + 2 * spread**2)
+
+    def ends_of_sum(self, total: Sum, level: float, quantile: float) -> Floats:
+        """Of the interval for a sum of new values. `quantile` is that of t for this level."""
+        sides, scale = quantile * np.array([-1.0, 1.0]), self.transform
+        if not scale or (size := total.mean + total.count * scale.shift) <= 0:
+            return total.mean + sides * math.sqrt(total.own + total.shared)
+        # A sum of skewed amounts is near to the lognormal of its mean and variance (Fenton, 1960).
+        logs = math.log1p((total.own + total.shared) / size / size)
+        ratios = np.exp(sides * math.sqrt(logs) - logs / 2)
+        return np.asarray(size * ratios - total.count * scale.shift)
 
     def baseline(self, rows: Encoded) -> tuple[Floats, Floats]:
         """Without any term, a prediction is the first plus some level times the second."""

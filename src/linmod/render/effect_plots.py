@@ -16,6 +16,7 @@ from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.inference.effects import Effect, Effects, Overview, Point
 from linmod.inference.importance import Importance
+from linmod.render.figures import Plots
 from linmod.render.plots import (
     BLUE,
     GREY,
@@ -30,6 +31,7 @@ from linmod.render.plots import (
 )
 from linmod.render.profile_view import levels_in_order, point_text, points_of
 from linmod.render.questions_view import moments
+from linmod.transforms.levels import MISSING, OTHER
 
 MOST_LEVELS = 40
 _SORTED_FROM = 9  # levels; fewer stay in their own order
@@ -83,7 +85,7 @@ def effect_figures(result: Effects, rows: tuple[Floats, Floats] | None = None) -
         else _curves(effect, result.response, rows)
         for effect in result.effects
     }
-    return with_fonts(made)
+    return Plots(with_fonts(made))
 
 
 def _figures(points: Sequence[Point]) -> Floats:
@@ -113,11 +115,18 @@ def _curves(effect: Effect, response: str, rows: tuple[Floats, Floats] | None) -
     return figure
 
 
+def _only_names(levels: Sequence[str]) -> bool:
+    """Whether their order is only the alphabet's, and not that of numbers, times or a person."""
+    own = [level for level in levels[1:] if level not in (OTHER, MISSING)]  # past the baseline
+    alphabetical = own in (sorted(own), sorted(own, key=str.casefold))
+    return alphabetical and all(level[:1].isalpha() for level in own)
+
+
 def _levels(effect: Effect, response: str) -> Figure:
     curves = list(effect.curves.values())
     table = np.array([_figures(points) for points in curves])
     order, label = np.arange(len(curves[0])), f"Predicted {response}"
-    if len(order) >= _SORTED_FROM:
+    if len(order) >= _SORTED_FROM and _only_names([str(point.value) for point in curves[0]]):
         known = np.isfinite(table[:, 0])
         totals = np.where(known, table[:, 0], 0.0).sum(axis=0)
         means = np.where(known.any(axis=0), totals / np.maximum(known.sum(axis=0), 1), -np.inf)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Node
-from linmod.transforms.factor import Arranging, _as_label
+from linmod.transforms.factor import Arranging, as_label
 from linmod.transforms.levels import LABELS
 from linmod.transforms.transform import Setting, as_tuple
 
@@ -24,7 +24,7 @@ class Indicators(Arranging):
 
     @property
     def references(self) -> list[str]:
-        return [_as_label(one) for one in as_tuple(self.setting("ref", ()))]
+        return [as_label(one) for one in as_tuple(self.setting("ref", ()))]
 
     @property
     def crossing(self) -> tuple[Node, ...]:

@@ -140,7 +140,7 @@ class AsFactor(Arranging, LearnsLevels):
 
     @property
     def _given(self) -> list[str]:
-        return list(map(_as_label, as_tuple(self.setting("levels", ()))))
+        return list(map(as_label, as_tuple(self.setting("levels", ()))))
 
     def check(self) -> None:
         if len(set(self._given)) < len(self._given):
@@ -227,7 +227,7 @@ class Coded(AsFactor):
         reference = choice.setting("reference", None) if isinstance(choice, Transform) else None
         if reference is None:
             return levels
-        label = _as_label(reference)
+        label = as_label(reference)
         if label not in levels and whole_number(len(levels) - 1, -len(levels))(reference):
             label = levels[int(reference)]  # in patsy, a number that is no level counts from 0
         return self._starting_with(label, levels)
@@ -252,7 +252,7 @@ class Among(Arranging):
 
     @property
     def listed(self) -> tuple[str, ...]:
-        return tuple(map(_as_label, as_tuple(self.setting("levels", ()))))
+        return tuple(map(as_label, as_tuple(self.setting("levels", ()))))
 
     def arranged(self, levels: list[str]) -> list[str]:
         for label in self.listed:
@@ -271,10 +271,10 @@ class Relevel(Arranging):
     def arranged(self, levels: list[str]) -> list[str]:
         ref = self.setting("ref", "")
         position = whole_number(len(levels))(ref)  # in R a number is a position, never a label
-        return self._starting_with(levels[int(ref) - 1] if position else _as_label(ref), levels)
+        return self._starting_with(levels[int(ref) - 1] if position else as_label(ref), levels)
 
 
-def _as_label(value: Scalar) -> str:
+def as_label(value: Scalar) -> str:
     if isinstance(value, float):
         return f"{value + 0.0:.0f}" if value.is_integer() else f"{value:.15g}"
     return value if isinstance(value, str) else Constant(value).text
