@@ -12,7 +12,7 @@ from linmod import combinations
 from linmod.arrays import Floats, Mask
 from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError
-from linmod.estimators.response import Response
+from linmod.estimators.response import Response, Sum
 from linmod.formula.nodes import Node
 from linmod.transforms.response import ResponseTransform
 
@@ -74,6 +74,19 @@ class Family(Response, ABC):
     def quantiles(self, mean: Floats, spread: Floats, unsure: Floats, share: float) -> Floats:
         """Of a new value. `spread` is its dispersion, and `unsure` the variance of log `mean`."""
         raise NotImplementedError
+
+    def variance(self, linear: Floats, spread: Floats) -> Floats:
+        information = self.row_terms(self.mean(linear), linear).information
+        return np.asarray(spread * self.slope(linear) ** 2 / np.maximum(information, 1e-300))
+
+    def ends_of_sum(self, total: Sum, level: float, quantile: float) -> Floats:
+        """As for one new value with the sum's mean and variances."""
+        mean, shares = np.array([total.mean]), ((1 - level) / 2, (1 + level) / 2)
+        with np.errstate(all="ignore"):
+            spread = total.own / self.variance(self.linear(mean), np.ones(1))
+            return np.ravel(
+                [self.quantiles(mean, spread, total.shared / mean**2, p) for p in shares]
+            )
 
     @property
     def transform(self) -> ResponseTransform:
@@ -137,6 +150,12 @@ class Binomial(Family):
         events = weights * actual
         ways = -np.log1p(weights) - special.betaln(events + 1, weights - events + 1)
         return np.asarray(ways - weights * _entropy(actual))
+
+    def ends_of_sum(self, total: Sum, level: float, quantile: float) -> Floats:
+        """Whole counts of events, by the normal approximation."""
+        reach = quantile * math.sqrt(total.own + total.shared)
+        ends = math.floor(total.mean - reach + 0.5), math.ceil(total.mean + reach - 0.5)
+        return np.clip(np.array(ends, dtype=float), 0, total.count)
 
     def losses(self, actual: Floats, predictions: Floats) -> Floats:
         held = np.clip(predictions, _SUREST, 1 - _SUREST)

@@ -22,7 +22,6 @@ from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, counted, listing
 from linmod.estimators.caveats import caveats
 from linmod.estimators.contrasts import contrasts
-from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import (
     Predicted,
@@ -31,6 +30,7 @@ from linmod.estimators.prediction import (
     outside_range,
     predict,
 )
+from linmod.estimators.response import Sum
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Node
 from linmod.in_use.changes import unchanged
@@ -158,20 +158,7 @@ def _own_variances(job: _Job, predicted: Predicted) -> Floats:
             variances *= (errors.spreads(model.response.mean(linear)) ** 2).mean(axis=0)
             if not model.response.is_linear:
                 return np.array([variances, squares / weights])
-    if isinstance(family := model.response, Family):
-        variances = variances * _variance_function(family, linear)
-    elif (scale := units.scale) and scale.log_base:
-        variances = (units.mean(linear) + scale.shift) ** 2 * np.expm1(
-            scale.log_base**2 * variances
-        )
-    elif scale:
-        variances = squares * variances + 2 * variances**2
-    return np.array([variances, squares / weights])
-
-
-def _variance_function(family: Family, linear: Floats) -> Floats:
-    information = family.row_terms(family.mean(linear), linear).information
-    return np.asarray(family.slope(linear) ** 2 / np.maximum(information, 1e-300))
+    return np.array([model.response.variance(linear, variances), squares / weights])
 
 
 @dataclass(frozen=True)
@@ -321,20 +308,8 @@ def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
         return Total(name, sums.n, total, math.nan, math.nan, math.nan, sums.outside)
     error, scale = math.sqrt(own + shared), response.transform
     df = fit.df_tests if fit.has_inference else max(fit.df_residual, fit.n // 2, 1)
-    sides = distributions.t_quantile(level, df) * np.array([-1.0, 1.0])
-    ends = total + sides * error
-    if response.is_probability:
-        ends = np.clip([math.floor(ends[0] + 0.5), math.ceil(ends[1] - 0.5)], 0, sums.weight)
-    elif isinstance(response, Family) and total > 0:
-        mean = np.array([total])
-        spread = own / _variance_function(response, response.linear(mean))
-        with np.errstate(all="ignore"):
-            shares = ((1 - level) / 2, (1 + level) / 2)
-            ends = np.ravel([response.quantiles(mean, spread, shared / mean**2, p) for p in shares])
-    elif scale and (size := total + sums.weight * scale.shift) > 0:
-        # A sum of skewed amounts is near to the lognormal of its mean and variance (Fenton, 1960).
-        logs = math.log1p((error / size) ** 2)
-        ends = size * np.exp(sides * math.sqrt(logs) - logs / 2) - sums.weight * scale.shift
+    summed = Sum(total, sums.weight, own, shared)
+    ends = response.ends_of_sum(summed, level, distributions.t_quantile(level, df))
     miss, mean_actual = _training_miss(fit), fit.training.own.mean
     miss *= total / (mean_actual + miss) if scale and miss else sums.weight
     lower, upper = float(ends[0]) - max(miss, 0.0), float(ends[1]) - min(miss, 0.0)
