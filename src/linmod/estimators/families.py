@@ -155,7 +155,7 @@ class Binomial(Family):
         """Whole counts of events, by the normal approximation."""
         reach = quantile * math.sqrt(total.own + total.shared)
         ends = math.floor(total.mean - reach + 0.5), math.ceil(total.mean + reach - 0.5)
-        return np.clip(np.array(ends, dtype=float), 0, total.count)
+        return np.asarray(np.clip(ends, 0.0, total.count), dtype=float)
 
     def losses(self, actual: Floats, predictions: Floats) -> Floats:
         held = np.clip(predictions, _SUREST, 1 - _SUREST)
