@@ -93,7 +93,7 @@ running.main()
 
 def test_predictions_are_in_the_format_that_their_name_says(tmp_path):
     model = linmod.fit("Sales ~ Price", CARSEATS)
-    for name in ("p.zip", "p.parquet.gzip", "p.parquet.gz", "p.csv.bz2", "p.xlsx", "p.jsonl"):
+    for name in ("p.zip", "p.parquet.gzip", "p.parquet.gz", "p.csv.bz2", "p.xls", "p.jsonl"):
         assert ".csv.gz" in refusal(model.write_predictions, CARSEATS, tmp_path / name)
     assert os.listdir(tmp_path) == []
     model.write_predictions(CARSEATS, tmp_path / "p.tsv.gz")

@@ -174,10 +174,10 @@ def test_comparison_refuses_other_rows_or_responses():
     assert linmod.compare([base, logged], criteria=False).to_dict()["models"][0]["aic"] is None
 
 
-def test_comparison_tests_nested_models_only():
-    models = {terms: linmod.fit(f"y ~ {terms}", TRAIN) for terms in ("x", "z + f", "x + z")}
+def test_comparison_tests_nested_neighbours_only():
+    models = {terms: linmod.fit(f"y ~ {terms}", TRAIN) for terms in ("x", "z + f", "x + z", "z")}
     result = linmod.compare(models, test=TEST)
-    assert [(test.smaller, test.larger) for test in result.f_tests] == [("x", "x + z")]
+    assert [(test.smaller, test.larger) for test in result.f_tests] == [("z", "x + z")]
     assert result.models[1].test.rmse == models["z + f"].evaluate(TEST).test.rmse
 
 

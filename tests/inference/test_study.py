@@ -241,6 +241,7 @@ def test_ratios_go_by_the_delta_method():
     turning = MODEL.test("-u / (2 * I(u^2)) = 0")
     assert_matches(turning.to_dict(), R["turning"])
     assert_matches(MODEL.test("exp(x) * u^2").to_dict(), R["curved"])
+    assert MODEL.test("log(`x`) = 0").estimate == pytest.approx(np.log(MODEL.test("x").estimate))
     unsure = MODEL.test("I(u^2) = 0").p_value > 0.05
     assert ("cannot be told from zero" in " ".join(turning.notes)) == unsure
     assert "cannot be told" not in " ".join(MODEL.test("u / x = 0").notes)

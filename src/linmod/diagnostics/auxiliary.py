@@ -47,14 +47,11 @@ class Auxiliary:
 
 def auxiliary(fit: Fit, table: Table) -> Auxiliary:
     design, curves = fit.design, _curves(fit)
-    accuracy, width = fit.training.accuracy, design.width
-    step = fit.solution  # under a link, that of the working response
-    centre = float(step.means[-1])
-    scale = math.sqrt(step.total_squares / step.weight) or accuracy.mean_size
+    width = design.width
     eps = np.concatenate([design.eps[:-1], np.full(len(curves) + 3, EPS)])
 
     def attempt(precise: bool) -> Auxiliary:
-        task = partial(_summaries, fit.portable, curves, centre, scale, precise)
+        task = partial(_summaries, fit.portable, curves, precise)
         first, second = table.reduce(task, merged, "Diagnosing")
         roots = root_of(first, design.intercept, eps), root_of(second, True, eps)
         return Auxiliary(width, tuple(curve.term for curve in curves), *roots, second)
@@ -84,16 +81,11 @@ def _curves(fit: Fit) -> list[_Curve]:
 
 
 def _summaries(
-    model: LinearModel,
-    curves: Sequence[_Curve],
-    centre: float,
-    scale: float,
-    precise: bool,
-    batch: Batch,
+    model: LinearModel, curves: Sequence[_Curve], precise: bool, batch: Batch
 ) -> tuple[Summary, ...]:
     encoded, _, residuals, _ = model.working(batch)
     block, weights = encoded.block, encoded.weights
-    z = (model.solution.fitted(block)[0] - centre) / scale
+    z = model.standardized_sum(block)
     added: list[tuple[Floats, ...]] = [(z, z), (z, z, z)]
     places = {position: index for index, position in enumerate(block.positions.tolist())}
     for curve in curves:

@@ -17,6 +17,7 @@ from linmod.estimators.inference import Inference, RobustErrors
 from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search, WorkingRows
 from linmod.estimators.response import LINEAR, Response
 from linmod.io.batch import Batch
+from linmod.linalg.block import Block
 from linmod.linalg.solution import PenalizedSolution, Solution
 
 
@@ -309,6 +310,12 @@ class LinearModel:
     def linear_of(self, rows: Encoded) -> Floats:
         """The same, for rows that may have been coded for another design."""
         return self.linear(rows.coded_for(self.design))
+
+    def standardized_sum(self, block: Block) -> Floats:
+        """The sum of the terms, about its mean and of a size near 1, so that powers keep digits."""
+        step = self.solution  # under a link, that of the working response
+        size = math.sqrt(step.total_squares / step.weight) or abs(step.means[-1]) or 1.0
+        return np.asarray((step.fitted(block)[0] - step.means[-1]) / size)
 
     def fitted(self, rows: Encoded) -> Floats:
         return self.response.mean(self.linear(rows))

@@ -21,8 +21,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])"
 
 _TOKEN = re.compile(
     rf"(?P<number>{_NUMBER})|(?P<sign>==|[<>]=?|\*\*|[-+*/()=^]|(?:exp|log|sqrt)(?=\s*\())|`(?P<name>[^`]+)`(?![\w.:])"
-)
-
+)_AS_TERM = re.compile(r"(log|sqrt)\s*\(\s*([^()`]+?)\s*\)")  # may be a term that the model lacks
 _UNKNOWN = re.compile(r"(?:\([^()]*\)|`[^`]*`|[^-+*/=<>^\s()])+|\S")
 
 _SPELLED = {"==": "=", "^": "**", "<=": "<", ">=": ">"}
@@ -103,6 +102,11 @@ class Equations:
                 words.append(f"c{self._column(spelled)}")
             elif token and token["name"]:
                 words.append(f"c{self._column(token['name'])}")
+            elif (term := _AS_TERM.match(rest)) and _tight(term[2]) in self._loose:
+                raise LinmodError(
+                    f"The model has no coefficient {quoted(term[0])}. For that function of the "
+                    f"coefficient of {term[2]}, write {term[1]}(`{term[2]}`)."
+                )
             elif token:
                 words.append(_SPELLED.get(token[0], token[0]))
             else:
