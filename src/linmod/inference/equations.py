@@ -21,7 +21,8 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])"
 
 _TOKEN = re.compile(
     rf"(?P<number>{_NUMBER})|(?P<sign>==|[<>]=?|\*\*|[-+*/()=^]|(?:exp|log|sqrt)(?=\s*\())|`(?P<name>[^`]+)`(?![\w.:])"
-)_AS_TERM = re.compile(r"(log|sqrt)\s*\(\s*([^()`]+?)\s*\)")  # may be a term that the model lacks
+)
+_AS_TERM = re.compile(r"(log|sqrt)\s*\(\s*([^()`]+?)\s*\)")  # may be a term that the model lacks
 _UNKNOWN = re.compile(r"(?:\([^()]*\)|`[^`]*`|[^-+*/=<>^\s()])+|\S")
 
 _SPELLED = {"==": "=", "^": "**", "<=": "<", ">=": ">"}
