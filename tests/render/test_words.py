@@ -401,7 +401,8 @@ def test_every_interaction_of_auto_is_shown():
     pairs = [re.findall(r"x\d+", term) for term in chosen.model.terms if ":" in term]
     assert ["x10", "x11"] in pairs
     assert all(b in partners[a] and a in partners[b] for a, b in pairs)
-    assert re.search("x10 with x11|x11 with x10", " ".join(str(chosen).split()))
+    assert re.search(r"x10 from .* x11 from", str(chosen))
+    assert len(pairs) == 2  # no product stands in for the straight lines of its inputs
 
 
 def test_only_whole_terms_are_shrunk_to_zero():
@@ -447,5 +448,7 @@ def test_the_recipes_are_among_the_details():
     chosen = linmod.auto(
         "Price", STORES.with_columns(pl.col("Price").truediv(40).exp()), folds=None
     )
-    assert all(words in str(chosen.summary(details=True)) for words in ("Recipes", "% from"))
-    assert not any(words in str(chosen) for words in ("Recipes", "% from"))
+    brief, full = (
+        re.findall(r"\d+ +(?:own|log) ", str(one)) for one in (chosen, chosen.summary(details=True))
+    )
+    assert 3 <= len(brief) <= 8 < len(full) == len(chosen.leaderboard)

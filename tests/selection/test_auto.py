@@ -1,7 +1,9 @@
 """auto, on tables whose truth is known."""
 
+import calendar
 import datetime
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ import linmod
 from linmod.backends import backend
 from linmod.cli.running import run
 from linmod.render import effect_plots
+from linmod.render.blocks import Grid
 from linmod.selection.auto import inputs
 
 
@@ -50,7 +53,9 @@ def test_it_finds_the_scale_the_curves_and_the_interaction(chosen):
     assert variables["age"]["acts_with"][0] == "town"
     assert sum(one["importance"] for one in variables.values()) == pytest.approx(1)
     told = " ".join(str(chosen.summary(details=True)).split())
-    assert_holds(told, "from curves", "from the log scale", "Acts with")
+    assert_holds(told, "on the log scale", "Interaction", "town is b", "Repeated without each fold")
+    assert chosen.model.coefficients.height <= 30
+    assert "noise" not in variables
     assert not chosen.leaks
     assert not chosen.notes
 
@@ -68,9 +73,9 @@ def test_the_plain_linear_model_wins_where_it_is_true():
     data = gaussian(1000, 3, effects=np.array([1.0, 2, 3]))
     result = linmod.auto("y", data)
     assert winner(result) == ("linear", "identity")
-    assert result.model.predict(data) == pytest.approx(
-        linmod.fit("y", data).predict(data), abs=1e-6
-    )
+    plain = linmod.fit("y", data).coefficients
+    gaps = (result.model.coefficients["estimate"] - plain["estimate"]) / plain["std_error"]
+    assert gaps[1:].abs().max() < 0.5
 
 
 def test_every_row_has_a_finite_prediction(chosen):
@@ -88,16 +93,29 @@ def test_every_row_has_a_finite_prediction(chosen):
     assert table["outside_range"].to_list() == [None, "area", "area, age", None]
 
 
-def test_a_curve_is_flat_outside_its_range(chosen):
-    at_edge, beyond = (NEW.with_columns(area=TRAIN["area"].max() * by) for by in (1, 1000))
-    assert (chosen.model.predict(at_edge) == chosen.model.predict(beyond)).all()
+def test_a_line_goes_on_past_the_range_and_a_wild_input_does_not_go_far():
+    random = np.random.default_rng(0)
+    x = random.uniform(100, 200, 300)
+    chosen = linmod.auto("y", {"y": 3 * x - 500 + random.normal(size=300), "x": x}, folds=None)
+    assert chosen.predict({"x": [70.0, 240]}) == pytest.approx([-290, 220], abs=1)
+    assert chosen.predict({"x": [-1e9, 1e9]}) == pytest.approx([-350, 250], abs=20)
+
+
+def test_curves_stop_at_the_range_where_held_out_extremes_say_so():
+    data = gaussian(400, 3, effects=np.array([3.0, 3, 3]))
+    for at in range(3):  # a slip of the pen in one row of each
+        data[f"x{at}"][at] = 40.0 + at
+    data["x0"][5:25:5] = [45, 60, 90, 200]
+    chosen = linmod.auto("y", data, folds=None)
+    far = {name: [1e6 * (name == "x0")] for name in ("x0", "x1", "x2")}
+    assert abs(chosen.predict(far)[0]) < 15
 
 
 def test_intervals_cover_and_all_figures_are_in_own_units(chosen):
     table, actual = chosen.model.predict_interval(NEW), NEW["price"]
     assert 0.93 < ((table["lower"] < actual) & (actual < table["upper"])).mean() < 0.975
     errors = (actual - table["fit"]).to_numpy()
-    assert chosen.model.residuals(NEW) == pytest.approx(errors)
+    assert chosen.residuals(NEW) == pytest.approx(errors)
     assert chosen.evaluate(NEW).test.mse == pytest.approx(np.mean(errors**2))
     own = chosen.model.residuals(TRAIN)
     assert chosen.model.r_squared == pytest.approx(1 - np.mean(own**2) / TRAIN["price"].var(0))
@@ -105,12 +123,14 @@ def test_intervals_cover_and_all_figures_are_in_own_units(chosen):
 
 @pytest.mark.slow
 def test_it_is_saved_loaded_and_reported(chosen, tmp_path):
-    chosen.model.save(tmp_path / "m.json")
+    chosen.save(tmp_path / "m.json")
     loaded = linmod.load(tmp_path / "m.json")
-    assert loaded.predict_interval(NEW).equals(chosen.model.predict_interval(NEW))
+    assert loaded.predict_interval(NEW).equals(chosen.predict_interval(NEW))
     assert str(loaded) == str(chosen.model)
     chosen.report(tmp_path / "r.html", TRAIN)
-    assert_holds((tmp_path / "r.html").read_text(), "Variables by importance", "Log scale")
+    assert_holds(
+        (tmp_path / "r.html").read_text(), "Variables by importance", "Interaction", "Expected"
+    )
     json.dumps(chosen.to_dict(), allow_nan=False)
 
 
@@ -122,7 +142,7 @@ def test_its_formula_can_be_fitted_by_least_squares(chosen):
 @pytest.mark.slow
 def test_validation_is_that_of_the_whole_procedure():
     data = TRAIN.head(300).with_columns(fold=np.arange(300) % 4, w=1.0 + np.arange(300) % 3)
-    options = {"folds": "fold", "weights": "w"}
+    options = {"folds": "fold", "weights": "w", "max_coefficients": 9, "decreasing": "age"}
     by_fold = linmod.auto("price", data, **options).validation.by_fold
     for fold in (0, 3):
         train, test = data.filter(pl.col("fold") != fold), data.filter(fold=fold)
@@ -146,7 +166,10 @@ def test_units_stay_together():
 def test_time_runs_forward():
     steps = np.random.default_rng(0).normal(size=400)
     data = {"y": np.cumsum(steps), "t": np.arange(400)}
-    shuffled, forward = (linmod.auto("y ~ t", data, time=time).validation for time in (None, "t"))
+    shuffled, forward = (
+        linmod.auto("y ~ t", data, time=time, max_coefficients=20).validation
+        for time in (None, "t")
+    )
     assert forward.mse > 3 * shuffled.mse
     assert forward.against_recent is not None
 
@@ -242,6 +265,13 @@ def test_curve_has_a_slope_for_each_piece_between_quantiles():
         ("price ~ age * area", {}, "age + area"),
         ("price ~ poly(age, 2)", {}, "Write age in"),
         ("price ~ 0 + age", {}, "intercept"),
+        ("price", {"max_coefficients": 0}, "max_coefficients"),
+        ("price", {"interactions": "no"}, "True or False"),
+        ("price", {"increasing": ["aera"]}, "'area'"),
+        ("price", {"increasing": [1]}, "names of inputs"),
+        ("price", {"increasing": "town"}, "holds labels"),
+        ("price", {"increasing": "age", "decreasing": ["age"]}, "both"),
+        ("price ~ area + log(area)", {"increasing": "area"}, "log(area)"),
         ("price", {"folds": 2}, "3 folds"),
         ("price", {"folds": "loo"}, "folds=5"),
         ("price", {"holdout": 0.996}, "too few"),
@@ -256,11 +286,15 @@ def test_the_command(capsys, tmp_path):
     assert run(["auto", "Sales", CARSEATS, "--save", str(tmp_path / "m.json")]) == 0
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= 80
-    assert_holds(printed, "plain linear model", "Importance", "ShelveLoc", "[pass]")
-    assert linmod.load(tmp_path / "m.json").n == 400
-    opening = printed[: printed.index("Chosen model")]
-    assert len(opening.splitlines()) < 20
-    assert_holds(opening, "Chosen: ", "By importance: Price", "Validated RMSE", "[pass]")
+    assert_holds(printed, "within noise", "Importance", "ShelveLoc", "[pass]", "Other sizes")
+    model = linmod.load(tmp_path / "m.json")
+    assert model.n == 400
+    assert len(str(model).splitlines()) <= 25
+    flags = ["--max-coefficients=3", "--no-interactions", "--increasing=Price,Age"]
+    assert run(["auto", "Sales", CARSEATS, "--folds=none", *flags]) == 0
+    told = " ".join(capsys.readouterr().out.split())
+    assert_holds(told, "at most 3 coefficients, no interactions, increasing in Price")
+    assert "Price 4" not in told
 
 
 def test_it_tells_how_far_it_has_come():
@@ -283,28 +317,185 @@ def test_a_level_of_one_or_two_rows_is_neither_kept_nor_named(tmp_path):
     assert "PATIENT" not in saved + str(result.summary(details=True)) + result.model.to_sql("t")
 
 
-def test_it_says_where_a_trend_makes_flat_curves_costly():
+def test_a_trend_goes_on():
     data = gaussian(240, 1) | {"t": np.arange(240)}
     data["y"] += 0.2 * data["t"]
-    result = linmod.auto("y ~ t + x0", data, time="t")
-    straight = linmod.fit("y ~ t + x0", data, time="t", folds=5).validation.rmse
-    told = next(note for note in result.notes if "Flat curves" in note)
-    assert float(told.split("RMSE of ")[1].split(". ")[0]) == pytest.approx(straight, rel=0.02)
-    assert "below the plain" not in result.to_dict()["what_helped"]
+    result = linmod.auto("y ~ t + x0", data, time="t", max_coefficients=20)
+    straight = linmod.fit("y ~ t + x0", data, time="t", folds=5)
+    assert result.validation.rmse < 1.2 * straight.validation.rmse
+    later = {"t": [260, 350], "x0": [0.0, 0.0]}
+    assert result.predict(later) == pytest.approx(straight.predict(later), rel=0.02)
     assert not result.leaks
-    assert "curve(t" in linmod.auto("y", data, time="t").model.formula
 
 
-def test_details_print_every_variable():
-    data = gaussian(200, 30, effects=np.arange(1.0, 31))
+def test_inputs_that_earn_nothing_are_left_out_and_like_levels_are_merged():
+    data = gaussian(1500, 8, effects=np.array([2.0, *[0] * 7]))
+    codes = np.arange(1500) % 12
+    data |= {"y": data["y"] + 2.0 * (codes % 3), "g": [f"k{code:02}" for code in codes]}
+    model = linmod.auto("y", data, folds=None).model
+    assert model.coefficients.height == 4
+    effects = model.predict({"x0": np.zeros(12), "g": [f"k{code:02}" for code in range(12)]})
+    assert (effects.reshape(4, 3) == effects[:3]).all()
+    assert np.diff(effects[:3]) == pytest.approx(2, abs=0.2)
+
+
+def by_hand(model, row):
+    """The sum of the terms, from nothing but what is printed."""
+
+    def far(name, start, end):
+        start, end = (float(one.replace(",", "")) for one in (start, end))
+        return abs(np.clip(row[name], *sorted([start, end])) - start)
+
+    def part(text):
+        if found := re.fullmatch(r"(\w+) from (\S+) (?:down )?to (\S+)", text):
+            return far(*found.groups())
+        name, levels = text.split(" is ")
+        return row[name] in levels.split(" or ")
+
+    opening, *grids = (
+        block for block in model._blocks() if isinstance(block, Grid) or "plus" in str(block)
+    )
+    total = float(re.search(r"(\S+) plus", opening.text)[1])
+    for name, _, effect in grids[0].rows:
+        end = None
+        pieces = re.findall(r"(\S+)(?: a unit)?(?: from (\S+))? to ([^\s,]+)", effect)
+        for slope, start, stop in pieces:
+            total += float(slope) * far(name, start or end, end := stop)
+        groups = re.findall(r"([^:;]+): (\S+?)(?:;|$)", effect)
+        total += sum(float(by) for levels, by in groups if row[name] in levels.strip().split(", "))
+    return total + sum(float(by) * part(one) * part(other) for by, one, other in grids[1].rows)
+
+
+def test_the_printed_table_gives_the_predictions():
+    model = linmod.auto("price ~ area + age + town", TRAIN, folds=None).model
+    rows = NEW.head(200).with_columns(pl.col("age") * 1.8, pl.col("area") * 3)
+    low, high = map(float, re.search(r"between\s(\S+)\sand\s(\S+)\.\n", str(model)).groups())
+    sums = np.clip([by_hand(model, row) for row in rows.iter_rows(named=True)], low, high)
+    assert np.exp(sums) == pytest.approx(model.predict(rows), rel=0.003)
+
+
+@pytest.mark.parametrize("most", [1, 2, 7])
+def test_the_most_coefficients_are_obeyed(most):
+    result = linmod.auto("price", TRAIN, max_coefficients=most, folds=None)
+    assert result.model.coefficients.height == most
+    assert max(entry.n_coefficients for entry in result.leaderboard) == most
+
+
+def test_without_interactions_each_input_has_one_effect():
+    model = linmod.auto("price", TRAIN, interactions=False, folds=None).model
+    moved = np.log(
+        model.predict(NEW.with_columns(age=0.5)) / model.predict(NEW.with_columns(age=0))
+    )
+    assert np.median(np.abs(moved - np.median(moved))) < 1e-12
+    assert not any(":" in term for term in model.terms)
+
+
+@pytest.mark.parametrize("sample", [300, 12_000])
+@pytest.mark.parametrize("kind", ["identity", "log", "logit"])
+def test_directions_hold_in_every_row(kind, sample, monkeypatch):
+    for name in ("_FEWEST_SAMPLED", "_MOST_SAMPLED"):
+        monkeypatch.setattr(inputs, name, sample)
+    random = np.random.default_rng(0)
+    up, down, z = random.uniform(-2, 2, (3, 900))
+    g = random.integers(0, 3, 900)
+    truth = up + np.sin(3 * up) + up * z + up * (g - 1) - down**3 / 4 + down + up * down / 2
+    truth = truth + 0.3 * random.normal(size=900)
+    y = {"identity": truth, "log": np.exp(truth / 2), "logit": truth > 0}[kind]
+    data = pl.DataFrame({"y": y, "up": up, "down": down, "z": z, "g": np.array(list("abc"))[g]})
+    result = linmod.auto("y", data, increasing=["up"], decreasing="down", folds=None)
+    rows = data.head(60).with_columns(pl.col("up", "down", "z") * 2.5)
+    rows = rows.with_columns(
+        rows["z"].clone().scatter(0, None), rows["g"].clone().scatter(1, "new")
+    )
+    for name, sign in (("up", 1), ("down", -1)):
+        grid = rows.drop(name).join(pl.DataFrame({name: np.linspace(-9, 9, 181)}), how="cross")
+        steps = sign * np.diff(result.predict(grid).reshape(60, -1))
+        assert steps.min() >= -1e-12
+        assert steps.max() > 0 or name == "down"
+
+
+def claims(rows, seed):
+    """Mostly zeros, and otherwise skewed, the more so in one plan."""
+    random = np.random.default_rng(seed)
+    plan, age = random.integers(0, 3, rows), random.uniform(0, 1, rows)
+    mean, spread = np.exp(4 + 0.8 * plan + 2.5 * age), 1.2 - 0.4 * plan
+    amounts = mean * np.exp(spread * random.normal(size=rows) - spread**2 / 2)
+    cost = amounts * (random.random(rows) < 0.4) / 0.4
+    return pl.DataFrame({"cost": cost, "plan": np.array(list("abc"))[plan], "age": age})
+
+
+def test_totals_add_up_and_intervals_follow_the_errors_where_many_are_zero():
+    data, new = claims(3000, 0), claims(20_000, 1)
+    result = linmod.auto("cost", data, folds=None)
+    assert winner(result)[1] == "log"
+    sums = data.with_columns(fit=result.predict(data)).group_by("plan").sum()
+    assert sums["fit"].to_numpy() == pytest.approx(sums["cost"].to_numpy(), rel=1e-6)
+    table = result.predict_interval(new).with_columns(new["cost"]).sort("fit")
+    assert table["lower"].min() == 0
+    covered = table.select(pl.col("cost").is_between("lower", "upper")).to_numpy()
+    assert covered.reshape(5, -1).mean(axis=1) == pytest.approx(0.95, abs=0.025)
+
+
+def test_a_response_that_is_never_negative_gets_no_negative_prediction(tmp_path):
+    data = gaussian(400, 2, effects=np.array([3.0, 3]))
+    data["y"] = np.maximum(data["y"] + 9, 0)
     result = linmod.auto("y", data, folds=None)
-    assert "\nx0 " not in str(result)
-    assert all(f"\nx{index} " in str(result.summary(details=True)) for index in range(30))
+    result.save(tmp_path / "m.json")
+    table = linmod.load(tmp_path / "m.json").predict_interval({"x0": [-3.0, 0], "x1": [-3.0, 0]})
+    assert table.row(0)[:2] == (0, 0)
+    assert table["fit"][1] == pytest.approx(9, abs=0.3)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], ["no", "yes"]])
+def test_yes_or_no_gets_a_logistic_model(labels, tmp_path):
+    data = gaussian(1500, 3)
+    chance = 1 / (1 + np.exp(1 - 2 * data["x0"] + np.abs(data["x1"])))
+    events = np.random.default_rng(1).random(1500) < chance
+    data["y"] = np.array(labels)[1 * events]
+    result = linmod.auto("y", data, folds=3)
+    result.save(tmp_path / "m.json")
+    predicted = linmod.load(tmp_path / "m.json").predict(data)
+    assert np.abs(predicted - chance).mean() < 0.03
+    assert predicted.sum() == pytest.approx(events.sum())
+    assert result.validation.loss == "log_loss"
+    assert_holds(str(result), "log-odds", "Log loss")
+    assert_holds(refusal(result.predict_interval, data), "probability")
+
+
+def test_plots_show_the_rows_and_keep_months_and_numbers_in_order():
+    random = np.random.default_rng(0)
+    days = np.datetime64("2020-01-01") + random.integers(0, 1400, 900)
+    month, size = days.astype("datetime64[M]").astype(int) % 12, random.integers(8, 12, 900)
+    x = random.exponential(size=900)
+    data = {"y": 3 * np.sin(month) + 3 * (size % 2) + x + random.normal(size=900)}
+    data |= {"day": days, "size": size, "x": x}
+    model = linmod.auto("y ~ day + factor(size) + x", data, folds=None, interactions=False).model
+    drawn = [figure.axes[0] for figure in effect_plots.profile_figures(model._fit).values()]
+    named = {
+        axes.get_ylabel(): [one.get_text() for one in axes.get_yticklabels()] for axes in drawn
+    }
+    assert named["month of day"] == list(calendar.month_abbr[1:])
+    assert named["factor(size)"] == ["8", "9", "10", "11"]
+    bars = [bar.get_height() for bar in next(a for a in drawn if a.get_xlabel() == "x").patches]
+    counts = np.histogram(x, len(bars))[0]
+    assert np.array(bars[:5]) / bars[0] == pytest.approx(counts[:5] / counts[0])
+
+
+def test_ramp_and_among_give_the_columns_that_they_name():
+    x, g = np.arange(60.0), np.array(list("abc") * 20)
+    y = 1 + 2 * np.clip(x - 10, 0, 10) + 3 * np.clip(x - 30, 0, 5) + 4 * (g != "b")
+    y = y + 5 * np.clip(8 - x, 0, 6) * (g == "a")
+    terms = 'ramp(x, c(10, 30), c(20, 35)) + among(g, c("a", "c")) + ramp(x, 8, 2):among(g, "a")'
+    model = linmod.fit(f"y ~ {terms}", {"y": y, "x": x, "g": g})
+    assert model.coefficients["estimate"].to_list() == pytest.approx([1, 2, 3, 4, 5])
+    for term, word in (("ramp(x, 1, 1)", "apart"), ('among(g, "z")', "'z'")):
+        assert word in refusal(linmod.fit, f"y ~ {term}", {"y": y, "x": x, "g": g})
 
 
 @pytest.mark.slow
 def test_on_pure_noise_it_claims_nothing():
-    validated, fresh, passes = on_noise(30)
+    validated, fresh, passes, means = on_noise(30)
+    assert means >= 0.9
     assert validated == pytest.approx(fresh, rel=0.1)
     assert passes <= 0.1
 
@@ -318,13 +509,11 @@ def test_a_wide_design_is_summed_in_pieces_to_the_same_answer(chosen, monkeypatc
     assert got.model.r_squared == pytest.approx(chosen.model.r_squared, rel=1e-8)
 
 
-@pytest.mark.parametrize("power", [1, 2], ids=["log", "sqrt"])
-def test_a_plotted_curve_is_the_models_own_between_its_knots(power):
+def test_a_plotted_curve_is_the_models_own_between_its_knots():
     random = np.random.default_rng(0)
     x = random.uniform(1, 4, 200)
-    linear = x + 0.05 * random.normal(size=200)
-    model = linmod.auto("y", {"y": np.exp(linear) if power == 1 else linear**2, "x": x}).model
+    model = linmod.auto("y", {"y": np.exp(x + 0.05 * random.normal(size=200)), "x": x}).model
     at, drawn = effect_plots.profile_figures(model._fit)["curve_1"].axes[0].lines[0].get_data()
-    assert model._fit.response.function == ("log", "sqrt")[power - 1]
+    assert model._fit.response.function == "log"
     assert len(at) > 50
     assert drawn == pytest.approx(model.predict({"x": at}))

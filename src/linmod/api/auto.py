@@ -1,5 +1,6 @@
 """The verb `auto`, which builds its own selector."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 from linmod import defaults
@@ -17,6 +18,10 @@ def auto(
     formula: str,
     data: Data,
     *,
+    max_coefficients: int | None = None,
+    interactions: bool = True,
+    increasing: str | Sequence[str] | None = None,
+    decreasing: str | Sequence[str] | None = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     label: str | None = None,
@@ -34,10 +39,19 @@ def auto(
     scheduler: Scheduler = None,
     **reading: Unpack[ReadArguments],
 ) -> Selection:
-    """Make a readable model that predicts well, and repeat all of that in each fold to judge it.
+    """Make a small model that predicts well, and repeat all of that in each fold to judge it.
 
     It deals with gaps, rare levels, dates, skew, curves, interactions and the response's scale.
-    The formula only names the response and the inputs.
+    The formula only names the response and the inputs. A response of yes or no gets a logistic
+    model. The smallest model within noise of the best wins.
+
+    `max_coefficients` is the most that it may have, with the constant.
+
+    `interactions` may be False, so that each input has one effect whatever the others are.
+
+    `increasing` names numbers whose rise must never lower a prediction, in any row.
+
+    `decreasing` names those whose rise must never raise one.
 
     `missing` is "indicate" by default, which keeps a row with a gap. "drop" leaves it out.
 
@@ -53,11 +67,12 @@ def auto(
     'better'
     """
     from linmod.selection.auto.procedure import Automating
+    from linmod.selection.auto.wishes import Wishes
 
     request = Request.of(
         auto,
         locals(),
-        selector=Automating(),
+        selector=Automating(Wishes.of(max_coefficients, interactions, increasing, decreasing)),
         missing=missing or "indicate",
         lump=defaults.AUTO_LUMP if lump is None else lump,
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from linmod.api.fitted import HABITS, Fitted, Subject, Trial, no_attribute
 from linmod.api.model import Model
@@ -15,6 +17,17 @@ from linmod.render.model_view import model_values
 from linmod.result import in_render, plain
 from linmod.selection.trace import BestOfSize, Leaderboard, Leak, Path, Steps, Stop, Trace
 from linmod.validation.loop import Validation
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _of_model(method: Callable[Concatenate[Model, P], R]) -> Callable[Concatenate[Selection, P], R]:
+    @functools.wraps(method)
+    def of_model(self: Selection, /, *arguments: P.args, **options: P.kwargs) -> R:
+        return method(self.model, *arguments, **options)
+
+    return of_model
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +47,13 @@ class Selection(Fitted):
     @property
     def model(self) -> Model:
         return Model(self._fit, self._trial, self._standards, self._sources)
+
+    predict = _of_model(Model.predict)
+    predict_interval = _of_model(Model.predict_interval)
+    predict_table = _of_model(Model.predict_table)
+    write_predictions = _of_model(Model.write_predictions)
+    residuals = _of_model(Model.residuals)
+    save = _of_model(Model.save)
 
     @property
     def full_model(self) -> Model:
@@ -85,7 +105,7 @@ class Selection(Fitted):
 
     @property
     def leaderboard(self) -> Leaderboard:
-        """Of `auto`: each recipe's validated error, the least first."""
+        """Of `auto`: the validated error of each size on each scale, the least first."""
         return self._trace.leaderboard
 
     @property

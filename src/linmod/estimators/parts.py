@@ -69,10 +69,12 @@ class Profile:
     """One input of a model of `auto`, as a reader is shown it."""
 
     name: str
-    variable: str  # of the design: the input's curve, or the factor itself
+    variable: str  # of the design: the input's own curve or factor, or else one in a product
     share: float  # of the importance of all the inputs
-    predictions: Floats  # at each knot or level, with the other inputs at their mean effect
+    predictions: Floats  # at each point or level, with the other inputs at their mean effect
     partners: tuple[str, ...]  # the inputs that it interacts with, the strongest first
+    points: Floats  # of a number: the ends of its range, and where its curve bends
+    density: Floats  # the share of rows at each level, or in equal parts of that range
 
 
 class WorkingRows(NamedTuple):
@@ -168,12 +170,19 @@ class Penalty(Method):
 
 @dataclass(frozen=True)
 class Automatic(Method):
-    """That of `auto`: each term has a ridge penalty of its own."""
+    """That of `auto`."""
 
     profiles: tuple[Profile, ...]
+    response: Response | None = None
 
-    name, kind, view = "auto", combinations.AUTO, "profile_view:ProfileView"
+    name, view = "auto", "profile_view:ProfileView"
     l1_ratio, lists_coefficients = 0.0, False
+
+    @property
+    def kind(self) -> combinations.ModelKind:  # type: ignore[override]
+        kind, outcomes = combinations.AUTO, self.response and self.response.is_probability
+        lacks = {"prediction intervals": "An outcome is 0 or 1, and predict gives its probability."}
+        return kind._replace(lacks={**kind.lacks, **lacks}) if outcomes else kind  # type: ignore[dict-item]
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class Response:
         """Of the interval for a sum of new values. `quantile` is that of t for this level."""
         sides, scale = quantile * np.array([-1.0, 1.0]), self.transform
         if not scale or (size := total.mean + total.count * scale.shift) <= 0:
-            return total.mean + sides * math.sqrt(total.own + total.shared)
+            return np.asarray(total.mean + sides * math.sqrt(total.own + total.shared))
         # A sum of skewed amounts is near to the lognormal of its mean and variance (Fenton, 1960).
         logs = math.log1p((total.own + total.shared) / size / size)
         ratios = np.exp(sides * math.sqrt(logs) - logs / 2)

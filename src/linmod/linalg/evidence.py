@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,52 +36,55 @@ class Prior:
         logs = np.minimum(self.means[self.kinds] + self.deviations, math.log(_LOOSEST / n))
         return np.asarray(np.exp(logs / 2)[self.blocks])
 
-    def only(self, kept: Ints) -> Prior:
-        """For some of the blocks, given in rising order."""
-        blocks = np.searchsorted(kept, self.blocks[np.isin(self.blocks, kept)])
-        return replace(
-            self, blocks=blocks, kinds=self.kinds[kept], deviations=self.deviations[kept]
-        )
-
 
 class Posterior(NamedTuple):
     prior: Prior
     coefficients: Floats
     df: Floats  # per column, from 0 to 1
     variance: float  # of the errors
+    inverse: Floats  # of the Cholesky factor that gave it
 
 
 @dataclass(frozen=True)
 class RidgeProblem:
-    """Centred columns and response. Their rows, if given, are used where they are the fewer."""
+    """Centred columns and response. Without a Gram matrix it works on the rows."""
 
-    n: int
+    columns: Floats
     gram: Floats | None
-    target: Floats
-    total: float
-    rows: tuple[Floats, Floats] | None = None
+    response: Floats
+    variance: float | None = None  # of the errors, where it is known
 
-    @classmethod
-    def of(cls, columns: Floats, gram: Floats | None, response: Floats) -> RidgeProblem:
-        total = float(response @ response)
-        return cls(len(response), gram, response @ columns, total, (columns, response))
+    @property
+    def n(self) -> int:
+        return len(self.response)
+
+    @cached_property
+    def target(self) -> Floats:
+        return np.asarray(self.response @ self.columns)
 
     def solve(self, prior: Prior) -> Posterior:
-        roots = prior.roots(self.n)
+        roots, total = prior.roots(self.n), float(self.response @ self.response)
         if self.gram is not None:
             inverse = _inverse_factor(self.gram * roots * roots[:, None])
             effects = (self.target * roots) @ inverse
-            white, left = inverse @ effects, self.total - effects @ effects
+            white, left = inverse @ effects, total - effects @ effects
             df = 1 - np.einsum("ij,ij->i", inverse, inverse)
         else:
-            assert self.rows is not None
-            scaled = self.rows[0] * roots
+            scaled = self.columns * roots
             inverse = _inverse_factor(scaled @ scaled.T)
-            effects, reach = self.rows[1] @ inverse, inverse.T @ scaled
+            effects, reach = self.response @ inverse, inverse.T @ scaled
             white, left = effects @ reach, effects @ effects
             df = np.einsum("ij,ij->j", reach, reach)
-        variance = max(float(left), 1e-14 * self.total, 1e-300) / max(self.n - 1, 1)
-        return Posterior(prior, white * roots, np.maximum(df, 0.0), variance)
+        variance = max(float(left), 1e-14 * total, 1e-300) / max(self.n - 1, 1)
+        return Posterior(
+            prior, white * roots, np.maximum(df, 0.0), self.variance or variance, inverse
+        )
+
+    def leverages(self, found: Posterior) -> Floats:
+        if self.gram is None:
+            return np.asarray(1 - np.einsum("ij,ij->i", found.inverse, found.inverse))
+        white = self.columns @ (found.inverse * found.prior.roots(self.n)[:, None])
+        return np.asarray(np.einsum("ij,ij->i", white, white))
 
     def tuned(self, prior: Prior, steps: int) -> Posterior:
         found = self.solve(prior)

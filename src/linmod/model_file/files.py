@@ -163,8 +163,11 @@ def _penalized(fit: Fit) -> Conditions:
             "the profiles",
             isinstance(variable, Factor) or (variable and isinstance(variable.node, Curve)),
         )
-        assert variable is not None
-        points = len(variable.picks(False)) + (not isinstance(variable, Factor))
+        is_factor, count = isinstance(variable, Factor), len(profile.density)
+        points = len(variable.levels if isinstance(variable, Factor) else profile.points)
+        yield "the profiles", count in (0, points) if is_factor else points > 1
+        yield "the profiles", (np.diff([-1e300, *profile.points, 1e300]) > 0).all()
+        yield "the profiles", ((profile.density >= 0) & (profile.density < 2)).all()
         yield "the profiles", len(profile.predictions) == points and 0 <= profile.share <= 1
         yield "the profiles", (np.abs(profile.predictions) < 1e300).all()
 

@@ -181,16 +181,21 @@ def _from_2(old: Json) -> Json:
         "data": data,
         "search": search,
         "training": training,
-        "method": _method_from_2(penalty),
+        "method": _method_from_2(penalty, design),
         "out_of_fold_errors": penalty.get("out_of_fold_errors"),
     }
 
 
-def _method_from_2(penalty: Json) -> Json:
+def _method_from_2(penalty: Json, design: Json) -> Json:
     if not penalty:
         return {"kind": "least_squares"}
     if penalty["strength"] == "nan":
-        return {"kind": "auto", "profiles": penalty.get("profiles", [])}
+        knots = {one["expression"]: one["values"].get("knots", []) for one in design["learned"]}
+        profiles = [
+            {**one, "points": knots.get(one["variable"], []), "density": []}
+            for one in penalty.get("profiles", [])
+        ]
+        return {"kind": "auto", "profiles": profiles, "response": None}
     figures = {key: penalty[key] for key in ("strength", "l1_ratio")}
     return {"kind": "penalty", **figures, "candidates": penalty.get("candidates", [])}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linmod.estimators.families import FAMILIES, name_of
+from linmod.estimators.families import FAMILIES, Binomial, name_of
 from linmod.estimators.glm import MaximumLikelihood
 from linmod.estimators.huber import HuberLoss, Place
 from linmod.estimators.inference import RobustErrors
@@ -25,7 +25,7 @@ from linmod.estimators.parts import (
     Reweighting,
     Search,
 )
-from linmod.estimators.response import LINEAR, Link, Transformed
+from linmod.estimators.response import LINEAR, Floored, Link, Transformed
 from linmod.evaluation.fit import Fit
 from linmod.linalg import Doubled, PenalizedSolution, Solution
 from linmod.model_file.codec import (
@@ -89,10 +89,13 @@ _PROFILE = record(
     importance=Field(NUMBER, "share"),
     predictions=VECTOR,
     acts_with=Field(list_of(TEXT), "partners"),
+    points=VECTOR,
+    density=VECTOR,
 )
 _FAMILY = record(
     lambda name, counts: FAMILIES[name](counts), name=one_of(*FAMILIES), counts=FLAG
 ).via(lambda family: {"name": name_of(family), "counts": family.counts}, lambda family: family)
+_FIXED = variants(logistic=(Binomial, record(Binomial)), floored=(Floored, record(Floored)))
 _LIKELIHOOD = record(
     MaximumLikelihood,
     family=_FAMILY,
@@ -124,7 +127,7 @@ _METHOD = variants(
     least_squares=(OrdinaryLeastSquares, record(lambda: LEAST_SQUARES)),
     reweighting=(Reweighting, record(Reweighting, name=TEXT, sigma=NUMBER)),
     penalty=(Penalty, record(Penalty, strength=NUMBER, l1_ratio=NUMBER, candidates=list_of(TEXT))),
-    auto=(Automatic, record(Automatic, profiles=list_of(_PROFILE))),
+    auto=(Automatic, record(Automatic, profiles=list_of(_PROFILE), response=optional(_FIXED))),
 )
 _MOMENTS = record(
     Moments,

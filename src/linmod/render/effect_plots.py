@@ -29,7 +29,7 @@ from linmod.render.plots import (
     title_of,
     with_fonts,
 )
-from linmod.render.profile_view import levels_in_order, point_text, points_of
+from linmod.render.profile_view import point_text
 from linmod.render.questions_view import moments
 from linmod.transforms.levels import MISSING, OTHER
 
@@ -39,7 +39,11 @@ _COLORS = (BLUE, ORANGE, "#2f855a", "#805ad5", "#b7791f", GREY)
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)))
 _MARKERS = "osD^vP"
 _MOST_CURVES, _MOST_ROWS = 9, 14
-_READING = "The prediction as this variable changes, with the others at their average effect."
+_ROWS, _STRIP = "#cbd0d8", 0.15  # the colour of the bars that count rows, and their share of a plot
+_READING = (
+    "The prediction as this variable changes, with the others at their average effect. The grey "
+    "bars show where the training rows lie."
+)
 
 PROFILE_PLOTS = {
     "variables": (
@@ -207,12 +211,24 @@ def _importance(profiles: tuple[Profile, ...], count: int) -> Figure:
 
 def _curve(fit: Fit, profile: Profile) -> Figure:
     figure, axes = new_axes(profile.name, f"Predicted {title_of(fit)}")
-    knots = np.array(points_of(fit, profile))
+    knots = profile.points
     axes.plot(*_between(knots, profile.predictions, fit.response), color=BLUE, lw=1.8)
     axes.plot(knots, profile.predictions, "o", color=BLUE, ms=3)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool((knots % 1 == 0).all())))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: point_text(fit, profile, x)[:10]))
+    named = FuncFormatter(lambda x, _: point_text(fit, profile.variable, x, np.ptp(knots))[:10])
+    axes.xaxis.set_major_formatter(named)
+    if profile.density.any():
+        low, high = axes.get_ylim()
+        axes.set_ylim(low - (high - low) * _STRIP * 1.1, high)
+        edges = np.linspace(knots[0], knots[-1], len(profile.density) + 1)
+        heights, along = _bars(profile.density), axes.get_xaxis_transform()
+        axes.bar(edges[:-1], heights, np.diff(edges), align="edge", color=_ROWS, transform=along)
     return figure
+
+
+def _bars(density: Floats) -> Floats:
+    """As shares of the plot. A few rows must not look like none."""
+    return np.asarray(_STRIP * np.maximum(density / density.max(), 0.04 * (density > 0)))
 
 
 def _between(knots: Floats, predictions: Floats, response: Response) -> tuple[Floats, Floats]:
@@ -224,13 +240,22 @@ def _between(knots: Floats, predictions: Floats, response: Response) -> tuple[Fl
 
 
 def _profile_levels(fit: Fit, profile: Profile) -> Figure:
-    order, levels = levels_in_order(fit, profile)[::-1], points_of(fit, profile)
+    factor = fit.design.factors[profile.variable]
+    levels = factor.levels
+    order = [at for at, level in enumerate(levels) if factor.pooled or level != OTHER]
+    if _only_names(levels):
+        order.sort(key=lambda at: -profile.predictions[at])
     label = profile.name
-    if len(order) > _MOST_ROWS:
+    if len(order) > MOST_LEVELS:
         label += f" (the ends of {len(order):,})"
-        order = [*order[: _MOST_ROWS // 2], *order[-_MOST_ROWS // 2 :]]
-    figure, axes = new_axes(f"Predicted {title_of(fit)}", label)
+        order = [*order[: MOST_LEVELS // 2], *order[-MOST_LEVELS // 2 :]]
+    figure, axes = new_axes(f"Predicted {title_of(fit)}", label, max(1 + 0.16 * len(order), 3.2))
     axes.plot(profile.predictions[order], np.arange(len(order)), "o", color=BLUE, ms=5)
     axes.xaxis.set_major_locator(MaxNLocator(4))
+    if profile.density.any():
+        low, high = axes.get_xlim()
+        axes.set_xlim(low - (high - low) * _STRIP * 1.1, high)
+        widths, along = _bars(profile.density)[order], axes.get_yaxis_transform()
+        axes.barh(np.arange(len(order)), widths, 0.6, color=_ROWS, transform=along)
     name_rows(axes, [levels[index] for index in order])
     return figure

@@ -1,123 +1,153 @@
-"""A model of `auto` by its variables: how much each matters, and its curve."""
+"""A model of `auto` as a table that one could apply by hand."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
+from linmod.arrays import Floats
 from linmod.design.variables import Factor
-from linmod.errors import counted, listing
+from linmod.errors import counted
 from linmod.estimators.parts import Profile
+from linmod.estimators.response import Link
+from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io.description import shown
-from linmod.render.blocks import Block, Grid, Paragraph
-from linmod.render.numbers import number
+from linmod.render.blocks import Block, Grid, Items, Paragraph
+from linmod.render.notes import notes_of
+from linmod.render.numbers import fixed, number
 from linmod.render.penalty_view import PenaltyView
-from linmod.transforms import Transform
+from linmod.selection.auto.inputs import name_of
+from linmod.transforms.factor import Among
 from linmod.transforms.levels import OTHER
+from linmod.transforms.splines import Curve
 
-_MOST_VARIABLES, _OF_MANY = 10, 6
-_MOST_IN_A_LINE = 6
-_MOST_POINTS = 5
+_UNITS = {"date": "day", "timestamp": "second"}
+_MOST_NAMED = 3  # of the levels that add nothing
 
 
 def points_of(fit: Fit, profile: Profile) -> list[Any]:
-    """Where its predictions stand: a factor's levels, or a curve's knots."""
-    variable = fit.design.variables[profile.variable]
-    if isinstance(variable, Factor):
-        return list(variable.levels)
-    return list(fit.design.learned[profile.variable]["knots"])
+    """Where its predictions stand."""
+    factor = fit.design.factors.get(profile.variable)
+    return list(factor.levels if factor else profile.points.tolist())
 
 
-def point_text(fit: Fit, profile: Profile, point: float | str) -> str:
-    node = fit.design.variables[profile.variable].node
-    if isinstance(point, str) or not isinstance(node, Transform):
-        return str(point)
-    kind = fit.design.kinds[node.operand.name] if isinstance(node.operand, Name) else "number"
-    if kind in ("date", "timestamp"):
-        return str(shown(point, kind))
-    return number(point) if 1e4 <= abs(point) < 1e12 else f"{point:.{5 if abs(point) >= 1 else 3}g}"
+def _curve(fit: Fit, variable: str) -> Curve:
+    node = fit.design.variables[variable].node
+    assert isinstance(node, Curve)
+    return node
 
 
-def levels_in_order(fit: Fit, profile: Profile) -> list[int]:
-    """From the lowest prediction up, without the level that only waits for unseen ones."""
-    factor = fit.design.factors[profile.variable]
-    order = np.argsort(profile.predictions, kind="stable").tolist()
-    return [index for index in order if factor.pooled or factor.levels[index] != OTHER]
+def _kind(fit: Fit, variable: str) -> Any:
+    x = _curve(fit, variable).operand
+    return fit.design.kinds[x.name] if isinstance(x, Name) else "number"
 
 
-def _curve_text(fit: Fit, profile: Profile, details: bool) -> str:
-    points, is_factor = points_of(fit, profile), profile.variable in fit.design.factors
-    order = levels_in_order(fit, profile) if is_factor else list(range(len(points)))
-    if len(order) > _MOST_POINTS and not details:
-        ends = [*order[:2], -1, *order[-2:]]
-        order = ends if is_factor else _telling(np.array(points), profile.predictions)
-    told = (
-        "..."
-        if at < 0
-        else f"{point_text(fit, profile, points[at])}: {number(profile.predictions[at])}"
-        for at in order
+def point_text(fit: Fit, variable: str, point: float, length: float) -> str:
+    """To four digits of the `length` of its piece."""
+    if (kind := _kind(fit, variable)) in _UNITS:
+        return str(shown(round(point), kind))
+    point = round(point, 3 - math.floor(math.log10(abs(length))))
+    return f"{point:z,.12g}" if abs(point) >= 1e4 else f"{point:z.12g}"
+
+
+def _slopes_text(fit: Fit, variable: str, slopes: Floats, details: bool) -> str:
+    curve, learned = _curve(fit, variable), fit.design.learned[variable]
+    told, last = list[str](), None
+    for (start, end), slope in zip(curve.pieces(learned), slopes.tolist(), strict=True):
+        unit = "" if told else f" a {_UNITS.get(_kind(fit, variable), 'unit')}"
+        first, stop = (point_text(fit, variable, one, end - start) for one in (start, end))
+        told.append(f"{number(slope)}{unit}{f' from {first}' * (start != last)} to {stop}")
+        last = end
+    seen = [fit.training.inputs.get(name) for name in curve.inputs]
+    gaps = details or any(one and one.n < fit.n for one in seen)
+    stand_in = f"; a gap counts as {point_text(fit, variable, learned['gap'], end - start)}"
+    return ", then ".join(told) + stand_in * gaps
+
+
+def _levels_text(factor: Factor, slopes: Floats, details: bool) -> str:
+    """From the greatest effect down. The level that only waits for unseen ones is a detail."""
+    effects = (factor.matrix @ slopes if factor.groups else slopes).tolist()
+    levels = [
+        (effect, level)
+        for effect, level in zip(effects, factor.levels, strict=True)
+        if level != OTHER or factor.pooled or details
+    ]
+    told, rest = [], []
+    for effect, own in itertools.groupby(
+        sorted(levels, key=lambda one: -one[0]), lambda one: one[0]
+    ):
+        names = [level for _, level in own]
+        if effect or len(names) <= _MOST_NAMED or details:
+            told.append(f"{', '.join(names)}: {number(effect)}")
+        else:
+            rest.append(f"the other {len(names):,} levels: 0")
+    return "; ".join(told + rest)
+
+
+def _products(fit: Fit) -> Iterator[tuple[str, ...]]:
+    design = fit.design
+
+    def part(text: str) -> str:
+        node = design.variables[text].node
+        inner = node.operand if isinstance(node, Curve | Among) else node
+        name = name_of(inner)
+        if len(design.variables[text].suffixes) > 1:
+            return name
+        if factor := design.factors.get(text):
+            return f"{name} is {' or '.join(factor.groups[0].levels)}"
+        ((start, end),) = _curve(fit, text).pieces(design.learned[text])
+        first, last = (point_text(fit, text, one, end - start) for one in (start, end))
+        return f"{name} from {first} {'to' if start < end else 'down to'} {last}"
+
+    for term, span in zip(design.terms.terms, design.spans, strict=True):
+        if len(term) > 1:
+            size = counted(len(span), "coefficient") if span[1:] else number(fit.estimates[span[0]])
+            yield size, *map(part, term)
+
+
+def _opening(fit: Fit) -> str:
+    response, design = fit.response, fit.design
+    name, low, high = design.terms.response.text, *response.limits
+    if design.outcomes:
+        name = f"{name} = {design.outcomes[1]}"
+    total = number(fit.estimates[0]) + " plus the offset" * bool(design.terms.offsets)
+    total += " plus these effects" if design.spans else ", a constant"
+    if response.is_probability:
+        return f"The log-odds of {name} are {total}. The probability is 1 / (1 + exp(-log-odds))."
+    if not (scale := response.transform):
+        return f"The predicted {name} is {total}{', or 0 if that is more' * (low == 0)}."
+    factor, added = scale.smearing
+    undone = "exp(sum)" + f" x {number(factor)}" * (factor != 1)
+    undone = undone if scale.log_base else f"sum^2 + {number(added)}"
+    undone += f" - {number(scale.shift)}" * bool(scale.shift)
+    return (
+        f"The predicted {name} is {undone}. The sum is {total}, held between {number(low)} and "
+        f"{number(high)}."
     )
-    partners = listing(profile.partners, len(profile.partners))
-    return "; ".join(told) + (f". Acts with {partners}" if profile.partners else "")
 
 
-def _telling(x: np.ndarray, y: np.ndarray) -> list[int]:
-    """The ends, and then each time the knot furthest from the line through those so far."""
-    picks = [0, len(x) - 1]
-    while len(picks) < _MOST_POINTS:
-        gaps = np.abs(y - np.interp(x, x[picks], y[picks]))
-        if gaps.max() <= 0.02 * np.ptp(y):
-            break
-        picks = sorted([*picks, int(gaps.argmax())])
-    return picks
-
-
-def opening(fit: Fit) -> Block:
-    terms = fit.design.terms
-    pairs = sum(len(term) > 1 for term in terms.terms)
-    variables = counted(len(terms.terms) - pairs, "variable")
-    units = "" if fit.response.is_linear else f" It predicts {terms.response.text} itself."
-    interactions = f" and {counted(pairs, 'interaction')}" if pairs else ""
-    return Paragraph(f"A linear model of {fit.scale_text}, with {variables}{interactions}.{units}")
-
-
-def strongest(fit: Fit) -> list[Block]:
-    """In one line."""
-    profiles = fit.method.profiles
-    told = listing((f"{one.name} ({one.share:.0%})" for one in profiles), _MOST_IN_A_LINE)
-    return [Paragraph(f"By importance: {told}.")] if profiles else []
-
-
-def variables(fit: Fit, *, details: bool) -> list[Block]:
-    profiles, response = fit.method.profiles, fit.design.terms.response.text
-    if not profiles:
-        return [
-            Paragraph(f"No variable helps, so it predicts a constant, {number(fit.estimates[0])}.")
-        ]
-    most = len(profiles) if details or len(profiles) <= _MOST_VARIABLES else _OF_MANY
-    rows = [
-        (one.name, f"{one.share:.1%}", _curve_text(fit, one, details)) for one in profiles[:most]
-    ]
-    less = " less the offset" if fit.design.terms.offsets else ""
-    blocks: list[Block] = [
-        Grid(("Variable", "Importance", "Curve"), rows, left=(0, 2)),
-        Paragraph(
-            f"A curve gives {response}{less} at some values of one variable, with the others at "
-            "their average effect. It is flat outside the training range."
-        ),
-    ]
-    if rest := profiles[most:]:
-        share = sum(one.share for one in rest)
-        blocks.append(Paragraph(f"Together {share:.1%}: {listing((one.name for one in rest), 4)}."))
-        names = [one.name for one in rest]
-        pairs = [
-            f"{one.name} with {other}"
-            for at, one in enumerate(rest)
-            for other in one.partners
-            if other in names[at:]
-        ]
-        blocks += [Paragraph(f"Among those, {listing(pairs, len(pairs))} interact.")] * bool(pairs)
+def table(fit: Fit, *, details: bool = False) -> list[Block]:
+    design, rows = fit.design, []
+    spans = dict(zip(design.terms.terms, design.spans, strict=True))
+    for one in fit.method.profiles:
+        slopes = fit.estimates[spans.get((one.variable,), range(0))]
+        if not len(slopes):
+            effect = "only in the interactions"
+        elif factor := design.factors.get(one.variable):
+            effect = _levels_text(factor, slopes, details)
+        else:
+            effect = _slopes_text(fit, one.variable, slopes, details)
+        rows.append((one.name, f"{one.share:.1%}", effect))
+    blocks: list[Block] = [Paragraph(_opening(fit))]
+    if rows:
+        blocks.append(Grid(("Variable", "Importance", "Effect"), rows, left=(0, 2)))
+    if products := list(_products(fit)):
+        blocks.append(Grid(("Interaction", "Times", "Times"), products, left=(1, 2)))
+    if len(design.variables) > len(design.factors):
+        told = '"From a to b" is how far a number has come from a, and it counts no further than b.'
+        blocks.append(Paragraph(told))
     return blocks
 
 
@@ -137,12 +167,29 @@ def values(fit: Fit) -> list[dict[str, Any]]:
 class ProfileView(PenaltyView):
     heading, effects_heading = "Variables", "How variables act together"
 
-    def opening(self) -> Block:
-        return opening(self.fit)
+    def summary(self) -> list[Block]:
+        fit = self.fit
+        told = "; ".join(f"{label}: {value}" for label, value in self.figures().items())
+        figures = Paragraph(f"Rows: {fit.n:,}; {told}.")
+        return [*table(fit), figures, Items(notes_of(fit, coding=False))]
 
     def coefficient_blocks(self) -> list[Block]:
-        return variables(self.fit, details=False)
+        return table(self.fit)
+
+    def figures(self) -> dict[str, str]:
+        fit, size = self.fit, {"Coefficients": f"{(self.fit.estimates != 0).sum():,}"}
+        if fit.response.is_probability:
+            return size | {"Training log loss": number(fit.training.accuracy.log_loss)}
+        return size | dict(list(super().figures().items())[1:])
+
+    def headline(self, evaluation: Evaluation) -> tuple[str, str]:
+        if self.fit.response.is_probability:
+            side = "Test" if evaluation.test else "Train"
+            return f"{side} AUC", fixed((evaluation.test or evaluation.train).auc, 3)
+        return super().headline(evaluation)
 
     def values(self) -> dict[str, Any]:
         response = self.fit.response
-        return {"link": None if response.is_linear else response, "variables": values(self.fit)}
+        link = response if isinstance(response, Link) else None
+        family = {"family": "binomial"} if response.is_probability else {}
+        return {"link": link, "variables": values(self.fit), **family}

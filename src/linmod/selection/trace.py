@@ -98,17 +98,24 @@ class Path(Result, tuple[PathPoint, ...]):
 
 @dataclass(frozen=True)
 class RecipeError:
-    recipe: str  # mean, linear, shrunk, curves or interactions
-    scale: str  # identity, log or sqrt
+    recipe: str  # the most that the model has: mean, linear, curves or interactions
+    scale: str  # identity, log or logit
+    n_coefficients: int  # with the constant
     mse: float
     rmse: float
-    std_error: float  # of the mse
+    log_loss: float  # in place of those two, for a response of yes or no
+    std_error: float  # of the mse or the log loss
+    expected: float  # the RMSE or log loss, allowing for its distance from the reference too
     within_noise: bool  # of the best
     chosen: bool
 
+    @property
+    def loss(self) -> float:
+        return self.log_loss if self.scale == "logit" else self.rmse
+
 
 class Leaderboard(Result, tuple[RecipeError, ...]):
-    """Each recipe's validated error in the response's own units, the least first."""
+    """The validated error of each size on each scale, the least first."""
 
     _view = "auto_view:leaderboard"
 

@@ -4,11 +4,16 @@ from functools import partial
 
 from linmod import defaults
 from linmod.cli.commands.fitting import fold_scheme, train
-from linmod.cli.parser import Command, Group, Parser, add_verdicts
+from linmod.cli.parser import Command, Group, Parser, add_verdicts, names
 
 
 def _flags(parser: Parser) -> None:
     add = Group(parser, "model").add
+    add("--max-coefficients", "N", "the most that it may have, with the constant", type=int)
+    add("--no-interactions", None, "add the effects up", dest="interactions", action="store_false")
+    listed = {"type": names, "action": "extend"}
+    add("--increasing", "NAMES", "a rise in these never lowers a prediction", **listed)
+    add("--decreasing", "NAMES", "a rise in these never raises one", **listed)
     add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
     add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
     add("--folds", "FOLDS", f"a count ({defaults.AUTO_FOLDS}), a column, or none", type=fold_scheme)
@@ -27,7 +32,7 @@ def _flags(parser: Parser) -> None:
 
 AUTO = Command(
     "auto",
-    "Make a readable model, with curves and interactions where they help.",
+    "Make a small model, with curves and interactions where they help.",
     "FORMULA FILE...",
     (_flags, add_verdicts),
     partial(train, "auto"),

@@ -1,103 +1,124 @@
-"""A candidate as an ordinary formula, with its coefficients refitted on all its rows."""
+"""A candidate as an ordinary formula, with its coefficients settled on all its rows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.design import Design
-from linmod.design.variables import Factor, Numeric, Variable
+from linmod.design import Design, Encoded
+from linmod.design.encoding import Reweighted
+from linmod.design.variables import Factor, Group, Numeric, Variable
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Automatic, Moments, Profile
 from linmod.estimators.response import Link
-from linmod.formula import Term
-from linmod.linalg import PenalizedSolution, Summary
-from linmod.linalg.evidence import RidgeProblem
-from linmod.selection.auto.features import Basis, CurveBasis, Kind
+from linmod.formula.nodes import Constant, number_text
+from linmod.linalg import PenalizedSolution, Summary, summarize
+from linmod.selection.auto.backward import signed_solve
+from linmod.selection.auto.columns import Levels, Number, Part, values_of
+from linmod.selection.auto.forward import sign_of
 from linmod.selection.auto.inputs import Input, Rows, name_of, node_of
-from linmod.selection.auto.recipes import Candidate, smeared
-from linmod.transforms import Transform, parse_term
+from linmod.selection.auto.recipes import SEARCHED_ROWS, Candidate
+from linmod.selection.auto.scales import Scale
+from linmod.transforms import parse_term
 from linmod.transforms.levels import OTHER
 
-_NEGLIGIBLE = 0.004  # of the error variance: what the blocks that are dropped may explain together
-_PASS_COST = 2e11  # rows times the square of the design's columns, past which more is dropped
-_AT_MOST = 0.03
-_STEPS_ON_ALL_ROWS = 3
+_BALANCED_FROM = 50  # rows, from which a group of levels gets its own actual total
+_PINNED = 1e7
+_BINS = 24
 
 
-def pruned(candidate: Candidate, rows: Rows, all_rows: int) -> Candidate:
-    """Without the blocks that add next to nothing, which would only lengthen the formula."""
-    if candidate.recipe.shape in ("mean", "linear"):
-        return candidate
-    effects = (block.effect(rows.values, part) for block, part in candidate.by_block())
-    sizes = np.array([np.cov(one, aweights=rows.weights, ddof=0) for one in effects])
-    widths = np.array([block.width for block in candidate.blocks])
-    order = np.argsort(sizes / widths, kind="stable")
-    lost = np.cumsum(sizes[order]) / candidate.posterior.variance
-    wide = (widths.sum() - np.cumsum(widths[order]) + widths[order]) ** 2 * all_rows > _PASS_COST
-    kept = np.sort(order[lost > np.where(wide, _AT_MOST, _NEGLIGIBLE)])
-    posterior = candidate.posterior
-    columns = np.isin(posterior.prior.blocks, kept)
-    posterior = posterior._replace(
-        prior=posterior.prior.only(kept), coefficients=posterior.coefficients[columns]
-    )
-    return replace(
-        candidate, blocks=[candidate.blocks[index] for index in kept], posterior=posterior
-    )
+@dataclass(frozen=True)
+class Step:
+    """What a pass needs of a model. Without coefficients, the rows count as they are."""
+
+    design: Design
+    scale: Scale
+    coefficients: Floats | None
+
+    def summary(self, rows: Encoded) -> Summary:
+        if self.coefficients is not None:
+            linear = rows.block.combine(self.coefficients, np.zeros(self.design.width))
+            working = self.scale.working(rows.observed, linear)
+            if not self.scale.family:  # a prediction that is held at zero hardly moves
+                weights = np.where(linear > 0, 1.0, 0.01)
+                working = linear + (rows.observed - np.maximum(linear, 0)) / weights, weights
+            rows = Reweighted(*working).applied_to(rows)
+        return summarize(rows.block, rows.response, rows.weights)
 
 
 @dataclass(frozen=True)
 class Assembly:
     candidate: Candidate
+    reach: float
     inputs: Sequence[Input]
+    signs: Mapping[int, int]
     given: Design  # of the formula that the user wrote
+    rows: Rows  # a sample of its own
 
     @cached_property
-    def _finest(self) -> dict[int, Basis]:
-        """Per input, the basis whose knots include those of its others. It is the main effect."""
-        bases = (basis for block in self.candidate.blocks for basis in block.bases)
-        ordered = sorted(bases, key=lambda basis: (basis.input, len(basis.table)))
-        return {basis.input: basis for basis in ordered}
+    def _alone(self) -> dict[int, list[Part]]:
+        """Each input's own columns. They come in this order, and before any product."""
+        found: dict[int, list[Part]] = {}
+        for first, *others in self.candidate.columns:
+            if not others:
+                found.setdefault(first.input, []).append(first)
+        return found
 
-    def _text(self, basis: Basis) -> str:
-        text = node_of(self.inputs[basis.input]).text
-        if not isinstance(basis, CurveBasis):
-            return text
-        return (
-            f"curve({text}, {len(basis.knots) - 1})" if len(basis.knots) > 2 else f"curve({text})"
+    def _variable(self, parts: Sequence[Part], *, alone: bool) -> Variable:
+        one, axis = self.inputs[parts[0].input], self.candidate.axes[parts[0].input]
+        if isinstance(axis, Number):
+            ends = zip(*(axis.ends(part, self.reach, alone=alone) for part in parts), strict=True)
+            starts, stops = (_vector(list(map(number_text, side))) for side in ends)
+            return Numeric(parse_term(f"ramp({node_of(one).text}, {starts}, {stops})"))
+        assert isinstance(one, Factor)
+        levels = (*(one.levels[code] for code in axis.codes), OTHER)
+        groups = tuple(
+            Group(tuple(levels[step] for step in part.steps), float(axis.effects(part)[-1]))
+            for part in parts
         )
-
-    def _variable(self, basis: Basis) -> Variable:
-        if isinstance(basis, CurveBasis):
-            return Numeric(parse_term(self._text(basis)))
-        factor = self.inputs[basis.input]
-        assert isinstance(factor, Factor)
-        levels = [factor.levels[code] for code in basis.levels]
-        if isinstance(factor.node, Transform) and factor.node.function == "is.na":
-            return Factor(factor.node, tuple(levels))
-        pooled = factor.pooled + len({*factor.levels} - {*levels, OTHER})
+        node = one.node
+        if not alone and list(parts) != self._alone.get(parts[0].input):
+            listed = _vector([Constant(level).text for level in groups[0].levels])
+            node = parse_term(f"among({node.text}, {listed})")
+        if one.node.text.startswith("is.na("):
+            return Factor(node, levels[:-1], groups=groups)
+        pooled = one.pooled + len({*one.levels} - {*levels})
         return replace(
-            factor, levels=(*levels, OTHER), pooled=pooled, takes_gaps=True, takes_unseen=True
+            one,
+            node=node,
+            levels=levels,
+            pooled=pooled,
+            takes_gaps=True,
+            takes_unseen=True,
+            groups=groups,
         )
+
+    @cached_property
+    def _terms(self) -> list[dict[int, Variable]]:
+        """Each term's variables, by their inputs."""
+        terms = [{index: self._variable(own, alone=True)} for index, own in self._alone.items()]
+        return terms + [
+            {part.input: self._variable([part], alone=False) for part in column}
+            for column in self.candidate.columns
+            if len(column) > 1
+        ]
 
     @cached_property
     def design(self) -> Design:
-        pairs = [block.bases for block in self.candidate.blocks if block.kind == Kind.PAIR]
-        groups = [*((basis,) for basis in self._finest.values()), *pairs]
-        bases = {self._text(basis): basis for group in groups for basis in group}
-        variables = {text: self._variable(basis) for text, basis in bases.items()}
+        variables = {one.node.text: one for term in self._terms for one in term.values()}
         learned = {
-            text: {"knots": basis.knots.tolist(), "gap": basis.gap}
-            for text, basis in bases.items()
-            if isinstance(basis, CurveBasis)
+            one.node.text: {"gap": axis.gap}
+            for term in self._terms
+            for index, one in term.items()
+            if isinstance(axis := self.candidate.axes[index], Number)
         }
         terms = replace(
             self.given.terms,
-            terms=tuple(tuple(map(self._text, group)) for group in groups),
+            terms=tuple(tuple(one.node.text for one in term.values()) for term in self._terms),
             variables={text: variable.node for text, variable in variables.items()},
         )
         return replace(
@@ -108,128 +129,128 @@ class Assembly:
             all_levels=True,
         )
 
-    @cached_property
-    def on_its_scale(self) -> Design:
-        """With the response that the coefficients are fitted to."""
-        design, link = self.design, self.candidate.response
-        if link.is_linear:
-            return design
-        response = parse_term(link.text(design.terms.response))
-        return replace(design, terms=replace(design.terms, response=response))
-
-    @cached_property
-    def _loadings(self) -> Floats:
-        """The features are the design's columns times these."""
-        design, blocks = self.design, self.candidate.blocks
-        spans: dict[Term, range] = dict(zip(design.terms.terms, design.spans, strict=True))
-        matrix, start = np.zeros((design.width, sum(block.width for block in blocks))), 0
-
-        def main(basis: Basis) -> tuple[range, Floats]:
-            finest = self._finest[basis.input]
-            if isinstance(basis, CurveBasis) and isinstance(finest, CurveBasis):
-                basis = basis.on(finest)
-            span = spans[(self._text(finest),)]
-            return span, basis.loadings[: len(span)]
-
-        for block in blocks:
-            part, start = matrix[:, start : start + block.width], start + block.width
-            first, *others = block.bases
-            span, loadings = main(first)
-            if not others:
-                part[span], part[0] = loadings, first.constant
-                continue
-            second, (other_span, other_loadings) = others[0], main(others[0])
-            own = [
-                one.loadings[: len(design.variables[self._text(one)].picks(False))]
-                for one in block.bases
-            ]
-            part[spans[tuple(map(self._text, block.bases))]] = np.kron(own[1], own[0])
-            part[span] = np.kron(second.constant, loadings)
-            part[other_span] = np.kron(other_loadings, first.constant)
-            part[0] = np.kron(second.constant, first.constant)
-        return matrix
-
-    def model(self, summary: Summary, rows: Rows) -> LinearModel:
-        """`summary` is that of `on_its_scale` on all the rows of which `rows` are a sample."""
-        loadings, weight, means = self._loadings, float(summary.weight), summary.means
-        products = np.asarray(summary.products) * (summary.n / weight)
-        gram, target = loadings.T @ products[:-1, :-1] @ loadings, products[-1, :-1] @ loadings
-        problem = RidgeProblem(summary.n, gram, target, float(products[-1, -1]))
-        retune = summary.n > rows.size and self.candidate.recipe.shape != "linear"
-        posterior = problem.tuned(self.candidate.posterior.prior, _STEPS_ON_ALL_ROWS * retune)
-        found = posterior.coefficients
-        slopes = loadings @ found
-        candidate = replace(
-            self.candidate, posterior=posterior, intercept=float(means[-1] - means[:-1] @ slopes)
+    @property
+    def takes_steps(self) -> bool:
+        """Whether its predictions are not the sums of its terms."""
+        return bool(self.candidate.scale.family) or (
+            not self.candidate.response(self.reach).is_linear and self.candidate.extremes[0] < 0
         )
-        moments = None
-        if isinstance(candidate.response, Link):
-            link = smeared(candidate.response, candidate.linear(rows.values), rows)
-            candidate, moments = replace(candidate, response=link), Moments.of(summary, True)
 
-        slopes[0] = 0.0
-        left = max(problem.total - float(found @ (2 * target - gram @ found)), 0.0)
+    @property
+    def start(self) -> Floats:
+        return np.append(self.candidate.intercept(self.reach), self.candidate.slopes)
+
+    @cached_property
+    def _values(self) -> Floats:
+        """Columns x rows of the sample."""
+        one, rows = self.candidate, self.rows
+        values = [values_of(column, one.axes, rows.values, self.reach) for column in one.columns]
+        return np.array(values).reshape(len(values), rows.size)
+
+    def settled(self, summary: Summary) -> Floats:
+        """The constant and the slopes that follow from a step's summary.
+
+        The constant and large groups of levels are not shrunk, so that their predictions add up to
+        the actual totals. Any other slope moves as far as there are rows that the search never saw.
+        """
+        one, products, means = self.candidate, np.asarray(summary.products), summary.means
+        gram, pulls = products[1:-1, 1:-1], products[-1, 1:-1]
+        grouped = [
+            len(own) == 1 and isinstance(one.axes[own[0].input], Levels) for own in one.columns
+        ]
+        counts = self._values.sum(axis=1) * summary.n / self.rows.size
+        free = (
+            np.array(grouped, dtype=bool) & (counts >= _BALANCED_FROM) & (one.scale.name != "logit")
+        )
+        left = gram - gram[:, free] @ np.linalg.pinv(gram[free][:, free], 1e-10) @ gram[free]
+        seen = min(self.rows.size, SEARCHED_ROWS)
+        prior = left * np.outer(~free, ~free) * seen / max(summary.n - seen, seen / _PINNED)
+        prior += np.diag(1e-9 * (gram + prior).diagonal())
+        signs = np.array([sign_of(column, self.signs) for column in one.columns], dtype=float)
+        slopes = signed_solve(gram + prior, pulls + prior @ one.slopes, signs)
+        return np.append(means[-1] - means[1:-1] @ slopes, slopes)
+
+    def model(self, summary: Summary, coefficients: Floats) -> LinearModel:
+        """`summary` is that of all its rows, as they are."""
+        response, slopes = self.candidate.response(self.reach), np.append(0.0, coefficients[1:])
+        centre = float(summary.means[:-1] @ coefficients)
         solution = PenalizedSolution(
-            weight=weight,
-            means=np.append(0.0, means[1:]),
+            weight=float(summary.weight),
+            means=np.array([0.0, *summary.means[1:-1], centre]),
             slopes=slopes,
             lengths=np.sqrt(np.maximum(summary.squares, 0.0)),
-            rss=left * weight / summary.n,
-            df=min(1 + float(posterior.df.sum()), summary.n),
+            rss=summary.squared_error(coefficients, np.zeros(len(coefficients) + 1)),
+            df=min(1 + int(np.count_nonzero(slopes)), summary.n),
         )
-        profiles = self._profiles(candidate, rows, float(means[-1]))
+        profiles = tuple(
+            replace(one, predictions=response.mean(centre + one.predictions))
+            for one in self._profiles(slopes[1:])
+        )
+        fixed = None if response.is_linear or isinstance(response, Link) else response
+        moments = None if response.is_linear else Moments.of(summary, True)
+        method = Automatic(profiles, fixed)
         return LinearModel(
-            self.design,
-            solution,
-            summary.n,
-            summary.log_weight,
-            Automatic(profiles),
-            candidate.response,
-            moments=moments,
+            self.design, solution, summary.n, summary.log_weight, method, response, moments=moments
         )
 
-    def _profiles(self, candidate: Candidate, rows: Rows, centre: float) -> tuple[Profile, ...]:
-        """An input counts for the variance of its own effect, and half that of each pair's."""
-        effects: dict[int, Floats] = {index: np.zeros(rows.size) for index in self._finest}
-        curves: dict[int, Floats] = {i: np.zeros(len(one.table)) for i, one in self._finest.items()}
-        partners: dict[int, dict[int, float]] = {index: {} for index in self._finest}
+    def _profiles(self, slopes: Floats) -> list[Profile]:
+        """Their predictions are differences from the mean sum.
+
+        A product is split into what each part does at the mean of the other, and the rest. An input
+        counts for the variance of its own effect, and half that of each such rest.
+        """
+        axes, rows = self.candidate.axes, self.rows
+        shares = rows.weights / rows.weights.sum()
+        parts: dict[int, list[tuple[Part, bool, float]]] = {}
+        rests: dict[tuple[int, ...], Floats] = {}
+        for column, slope in zip(self.candidate.columns, slopes.tolist(), strict=True):
+            alone = len(column) == 1
+            values = [axes[p.input].column(p, rows.values[p.input], alone=alone) for p in column]
+            means = [float(one @ shares) for one in values]
+            for part, other in zip(column, [1.0] if alone else means[::-1], strict=True):
+                parts.setdefault(part.input, []).append((part, alone, slope * other))
+            if not alone:
+                pair = tuple(part.input for part in column)
+                rest = slope * (values[0] - means[0]) * (values[1] - means[1])
+                rests[pair] = rests.get(pair, 0.0) + rest
+
+        def effect(index: int, x: Floats) -> Floats:
+            own = (
+                by * axes[index].column(part, x, alone=alone) for part, alone, by in parts[index]
+            )
+            return sum(own, start=np.zeros(len(x)))
 
         def variance(values: Floats) -> float:
-            return float(np.cov(values, aweights=rows.weights, ddof=0))
+            return float((values - values @ shares) ** 2 @ shares)
 
-        for block, part in candidate.by_block():
-            effect, (basis, *others) = block.effect(rows.values, part), block.bases
-            if others:
-                half = variance(effect) / 2
-                partners[basis.input][others[0].input] = partners[others[0].input][basis.input] = (
-                    half
-                )
-                continue
-            finest = self._finest[basis.input]
-            effects[basis.input] += effect
-            curves[basis.input] += _table_on(basis, finest) @ part
-        sizes = {
-            index: variance(effects[index]) + sum(partners[index].values()) for index in effects
-        }
-        total, profiles = sum(sizes.values()) or 1.0, []
-        for index in sorted(sizes, key=lambda index: -sizes[index]):
-            shares = partners[index]
-            strong = sorted(shares, key=lambda one: -shares[one])
-            variable = self._text(self._finest[index])
-            points = len(self.design.variables[variable].picks(False))
-            points += isinstance(self._finest[index], CurveBasis)
+        halves = {pair: variance(rest) / 2 for pair, rest in rests.items()}
+        pairs, found = sorted(halves, key=lambda pair: -halves[pair]), []
+        for index, own in parts.items():
+            axis, x = axes[index], rows.values[index]
+            if isinstance(axis, Number):
+                ends = (end for part, _, _ in own for end in axis.ends(part))
+                at = points = np.unique([*ends, *axis.knots[[0, -1]]])
+                density = np.histogram(x, _BINS, (at[0], at[-1]), weights=shares)[0]
+            else:
+                at, points = np.append(axis.codes, np.nan), np.empty(0)
+                density = np.bincount(axis.places(x), shares, len(at))
+            variable = next(term[index] for term in self._terms if index in term)
+            count = len(variable.levels) if isinstance(variable, Factor) else _BINS + len(at)
+            effects, partners = effect(index, x), [pair for pair in pairs if index in pair]
             profile = Profile(
                 name=name_of(self.inputs[index]),
-                variable=variable,
-                share=sizes[index] / total,
-                predictions=candidate.response.mean(centre + curves[index][:points]),
-                partners=tuple(name_of(self.inputs[one]) for one in strong),
+                variable=variable.node.text,
+                share=variance(effects) + sum(halves[pair] for pair in partners),
+                predictions=effect(index, at[:count]) - effects @ shares,
+                partners=tuple(name_of(self.inputs[sum(pair) - index]) for pair in partners),
+                points=points,
+                density=density[:count],
             )
-            profiles.append(profile)
-        return tuple(profiles)
+            found.append(profile)
+        total = sum(one.share for one in found) or 1.0
+        found.sort(key=lambda one: -one.share)
+        return [replace(one, share=one.share / total) for one in found]
 
 
-def _table_on(basis: Basis, finest: Basis) -> Floats:
-    if isinstance(basis, CurveBasis) and isinstance(finest, CurveBasis):
-        return basis.on(finest).table
-    return basis.table
+def _vector(texts: Sequence[str]) -> str:
+    return f"c({', '.join(texts)})" if texts[1:] else texts[0]

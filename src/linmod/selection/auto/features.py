@@ -1,7 +1,6 @@
-"""The inputs' features, in blocks that each have a penalty of their own.
+"""The features of the reference, in blocks that each have a penalty of their own.
 
-A feature is a table of its values at the knots of a curve, or at the levels of a factor. So any sum
-of features is again such a curve, or an effect for each level, and can be written as a formula.
+A feature is a table of its values at the knots of a curve, or at the levels of a factor.
 """
 
 from __future__ import annotations
@@ -49,19 +48,6 @@ class CurveBasis:
         x = np.where(np.isnan(values[self.input]), self.gap, values[self.input])
         return np.asarray(self.table.T @ _hats(self.knots, x))
 
-    def on(self, finer: CurveBasis) -> CurveBasis:
-        """The same features, on knots that include its own."""
-        return replace(self, table=_hats(self.knots, finer.knots).T @ self.table, knots=finer.knots)
-
-    @property
-    def loadings(self) -> Floats:
-        """The features are the design's columns times these, plus `constant`."""
-        return np.asarray(np.diff(self.table, axis=0) / np.diff(self.knots)[:, None])
-
-    @property
-    def constant(self) -> Floats:
-        return np.asarray(self.table[0])
-
 
 @dataclass(frozen=True)
 class LevelBasis:
@@ -71,19 +57,6 @@ class LevelBasis:
 
     def features(self, values: Floats) -> Floats:
         return self.table.T.take(_places(self.levels, values[self.input]), axis=1)
-
-    def on(self, finer: LevelBasis) -> LevelBasis:
-        """The same features, on levels that include its own."""
-        places = _places(self.levels, np.append(finer.levels, np.nan))
-        return replace(self, table=self.table[places], levels=finer.levels)
-
-    @property
-    def loadings(self) -> Floats:
-        return self.table
-
-    @property
-    def constant(self) -> Floats:
-        return np.zeros(self.table.shape[1])
 
 
 Basis = CurveBasis | LevelBasis
@@ -214,14 +187,6 @@ class Features:
         first, *second = (basis.features(values) for basis in self.bases)
         return (second[0][:, None] * first).reshape(self.width, -1) if second else first
 
-    def effect(self, values: Floats, coefficients: Floats) -> Floats:
-        """What it adds to each row's prediction."""
-        first, *second = (basis.features(values) for basis in self.bases)
-        if not second:
-            return np.asarray(coefficients @ first)
-        by_second = coefficients.reshape(-1, len(first)) @ first
-        return np.asarray(np.einsum("ij,ij->j", by_second, second[0]))
-
 
 @dataclass(frozen=True)
 class Stock:
@@ -233,11 +198,11 @@ class Stock:
 
     @classmethod
     def of(cls, inputs: Sequence[Input], rows: Rows) -> Stock:
-        stock, most_levels = cls([], [], {}), _most_levels(inputs)
+        stock, most = cls([], [], {}), most_levels(inputs)
         pieces = _pieces(inputs, rows)
         for index, (one, values) in enumerate(zip(inputs, rows.values, strict=True)):
             if isinstance(one, Factor):
-                stock._add_factor(index, _without_rare_gaps(one, values), rows, most_levels)
+                stock._add_factor(index, without_rare_gaps(one, values), rows, most)
                 continue
             ends = float(rows.lows[0, index]), float(rows.highs[0, index])
             if curves := curve_bases(index, values, rows.weights, ends, pieces):
@@ -248,16 +213,16 @@ class Stock:
                     stock.bends.append(Features(Kind.WAVES, (curves.waves,)))
         return stock
 
-    def _add_factor(self, index: int, codes: Floats, rows: Rows, most_levels: int) -> None:
+    def _add_factor(self, index: int, codes: Floats, rows: Rows, most: int) -> None:
         of = partial(level_basis, index, codes, rows.weights)
-        if basis := of(most_levels):
+        if basis := of(most):
             kind = Kind.LEVELS if basis.table.shape[1] > 1 else Kind.LINE
             self.straight.append(Features(kind, (basis,)))
-            if common := of(min(most_levels, _MOST_LEVELS_IN_A_PAIR), _FEWEST_ROWS_IN_A_PAIR):
-                self.for_pairs[index] = common.on(basis)
+            if common := of(min(most, _MOST_LEVELS_IN_A_PAIR), _FEWEST_ROWS_IN_A_PAIR):
+                self.for_pairs[index] = common
 
 
-def _without_rare_gaps(factor: Factor, codes: Floats) -> Floats:
+def without_rare_gaps(factor: Factor, codes: Floats) -> Floats:
     """A few gaps count among the rest, since their effect would be that of every later gap."""
     indicator = isinstance(factor.node, Transform) and factor.node.function == "is.na"
     if (level := "TRUE" if indicator else MISSING) not in factor.levels:
@@ -275,7 +240,7 @@ def _pieces(inputs: Sequence[Input], rows: Rows) -> tuple[int, int]:
     return min(wanted, affordable), _PIECES_IN_A_PAIR[rows.size >= _MANY_ROWS]
 
 
-def _most_levels(inputs: Sequence[Input]) -> int:
+def most_levels(inputs: Sequence[Input]) -> int:
     """Of any one factor, so that together they keep within their columns."""
     counts = np.array([len(one.levels) for one in inputs if isinstance(one, Factor)])
     fitting = (
@@ -285,7 +250,7 @@ def _most_levels(inputs: Sequence[Input]) -> int:
 
 
 def check_width(inputs: Sequence[Input]) -> None:
-    most = _most_levels(inputs)
+    most = most_levels(inputs)
     width = sum(min(len(one.levels), most) + 1 if isinstance(one, Factor) else 1 for one in inputs)
     if width > limits.AUTO_COLUMNS:
         raise LinmodError(

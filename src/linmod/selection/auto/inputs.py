@@ -25,7 +25,7 @@ from linmod.transforms.levels import OTHER
 Input = Node | Factor  # a number, or a factor with the levels of all the rows
 
 _SAMPLE_CELLS = 400_000  # rows times inputs
-_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 20_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
 _MONTHS = tuple("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905
 _IN_WORDS = {"is.na": "gaps in", "month": "month of", "wday": "weekday of", "hour": "hour of"}
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
@@ -123,12 +123,14 @@ class Rows:
     folds: Ints
     lows: Floats  # folds x (inputs and the response)
     highs: Floats
+    binary: bool  # whether every row's response is 0 or 1, with no offset
 
     @classmethod
     def of(cls, sample: Sample, inputs: Sequence[Input], splitter: Splitter) -> Rows:
         size = np.clip(_SAMPLE_CELLS // max(len(inputs), 1), _FEWEST_SAMPLED, _MOST_SAMPLED)
         task = partial(_rows, sample.design, inputs, splitter, float(size / sample.table.height))
-        return sample.table.reduce(task, cls.merge, "Sampling")
+        rows = sample.table.reduce(task, cls.merge, "Sampling")
+        return replace(rows, binary=rows.binary and bool(np.ptp(rows.response)))
 
     def merge(self, other: Rows) -> Rows:
         return Rows(
@@ -138,21 +140,27 @@ class Rows:
             np.append(self.folds, other.folds),
             np.fmin(self.lows, other.lows),
             np.fmax(self.highs, other.highs),
+            self.binary and other.binary,
         )
 
     @property
     def size(self) -> int:
         return len(self.response)
 
-    def of_folds(self, folds: Sequence[int]) -> Rows:
-        """Their weights have a mean of 1, and their extremes are those of these folds alone."""
-        kept: Mask = np.isin(self.folds, folds)
+    def only(self, kept: Mask) -> Rows:
+        """Their weights have a mean of 1."""
         return replace(
             self,
             values=self.values[:, kept],
             response=self.response[kept],
             weights=self.weights[kept] / self.weights[kept].mean(),
             folds=self.folds[kept],
+        )
+
+    def of_folds(self, folds: Sequence[int]) -> Rows:
+        """Their extremes are those of these folds alone."""
+        return replace(
+            self.only(np.isin(self.folds, folds)),
             lows=np.fmin.reduce(self.lows[list(folds)], keepdims=True),
             highs=np.fmax.reduce(self.highs[list(folds)], keepdims=True),
         )
@@ -186,7 +194,8 @@ def _rows(
         highs[present, index] = np.fmax.reduceat(by_fold, starts)
         sampled.append(values[taken])
     weights = batch.numbers(design.weights)[taken] if design.weights else np.ones(taken.sum())
-    return Rows(np.array(sampled)[:-1], sampled[-1], weights, folds[taken], lows, highs)
+    binary = not design.terms.offsets and bool(((response == 0) | (response == 1)).all())
+    return Rows(np.array(sampled)[:-1], sampled[-1], weights, folds[taken], lows, highs, binary)
 
 
 def likely_leaks(inputs: Sequence[Input], rows: Rows) -> tuple[Leak, ...]:

@@ -6,7 +6,6 @@ then 2 is without 2 and then 1), and each set is fitted once.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,31 +23,23 @@ from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
-from linmod.linalg import Summary, summarize
+from linmod.linalg import Summary
+from linmod.linalg.doubled import rounded
 from linmod.merging import merged
 from linmod.resampling.splitters import Folds, Splitter
-from linmod.selection.auto.assembling import Assembly, pruned
+from linmod.selection.auto.assembling import Assembly, Step
+from linmod.selection.auto.choosing import REACHES, Candidates, Choice, Errors, choose, leaderboard
 from linmod.selection.auto.features import check_width
 from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of, likely_leaks
-from linmod.selection.auto.recipes import SHAPES, Candidate, Recipe, fit_recipes
-from linmod.selection.trace import (
-    Context,
-    Leaderboard,
-    RecipeError,
-    Selected,
-    Selector,
-    Trace,
-    halt,
-)
+from linmod.selection.auto.recipes import fit_recipes, predictions
+from linmod.selection.auto.scales import scales_of
+from linmod.selection.auto.wishes import Wishes
+from linmod.selection.trace import Context, Selected, Selector, Trace, halt
 
 FoldSet = tuple[int, ...]
 
 _FEWEST_FOLDS = 3  # so that a run without one fold can still compare recipes
-Errors = Mapping[Recipe, Floats]  # each row's weight times its squared error
-
-# As shares of the least MSE. Many rows make a trifle significant, and a few wild ones make a large
-# difference pass for noise.
-_NO_MATTER, _TOO_MUCH = 0.002, 0.02
+_MOST_STEPS, _SETTLED = 12, 1e-4  # a step of that size is followed by one of about its square
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +47,8 @@ class AutoTrace(Trace):
     view = "auto_view"
 
     method: str  # how the rows were split
-    by_fold: tuple[Recipe, ...]  # what each fold's own run chose
-    extrapolating_rmse: float  # of straight lines that are not held flat; as on the leaderboard
+    by_fold: tuple[tuple[int, str], ...]  # the size and scale that each fold's own run chose
+    wishes: Wishes
 
 
 @dataclass(frozen=True)
@@ -74,12 +65,15 @@ class _Runs(Estimator):
 class _Fitted:
     """The recipes on one set of folds."""
 
-    candidates: Mapping[Recipe, Candidate]
+    candidates: Candidates
     errors: Mapping[int, Errors]  # on each fold that the set predicts
 
 
+@dataclass(frozen=True)
 class Automating(Selector):
-    kind = combinations.AUTO
+    wishes: Wishes
+
+    kind, takes_labels = combinations.AUTO, True
     subject, decides_rank, own_folds = "The choice of recipe", False, (defaults.AUTO_FOLDS,)
 
     def splitter(self, folds: Folds, sample: Sample) -> Splitter:
@@ -102,54 +96,66 @@ class Automating(Selector):
         return splitter
 
     def select(self, problem: Problem, context: Context) -> Selected:
-        sample, splitter, inputs = context.sample, problem.splitter, inputs_of(context.sample)
+        sample, splitter, design = context.sample, problem.splitter, context.sample.design
         assert splitter is not None
+        if design.outcomes and design.terms.offsets:
+            raise LinmodError(
+                "auto takes no offset beside a response of labels. Leave it out, or use fit with "
+                f"{option('family', 'binomial')}."
+            )
+        inputs, signs = self.wishes.applied(inputs_of(sample), design)
         check_width(inputs)
         rows = Rows.of(sample, inputs, splitter)
         every: FoldSet = tuple(np.unique(rows.folds).tolist())
         outer = splitter.trainings(every)
         runs = [every, *outer.values()] if context.validated else [every]
-        fitted = _fit_sets(sample.design, inputs, rows, splitter, runs, {every, *outer.values()})
+        predicts: dict[FoldSet, set[int]] = {run: set() for run in runs}
+        for run in runs:
+            for fold, train in splitter.trainings(run).items():
+                predicts.setdefault(train, set()).add(fold)
+        task = partial(_fitted, design, inputs, rows, self.wishes, signs)
+        found = Threads().map(task, list(predicts.items()), "Trying recipes")
+        fitted = dict(zip(predicts, found, strict=True))
 
-        def errors_of(run: FoldSet) -> Errors:
-            parts = [fitted[train].errors[fold] for fold, train in splitter.trainings(run).items()]
-            return joined(parts, list(fitted[run].candidates)) if parts else {}
+        def choice_of(run: FoldSet) -> Choice:
+            trainings = splitter.trainings(run if context.validated else every).items()
+            errors = [fitted[train].errors[fold] for fold, train in trainings]
+            independent = not (sample.roles.time or sample.roles.unit_column)
+            return choose(fitted[run].candidates, errors, independent=independent)
 
-        def candidate_of(run: FoldSet) -> Candidate:
-            offered = fitted[run].candidates
-            errors = errors_of(run if context.validated else every)
-            errors = {recipe: own for recipe, own in errors.items() if recipe in offered}
-            # A run of one fold has nothing to compare on. The penalties guard it by themselves.
-            unscaled = [recipe for recipe in offered if recipe.scale == "identity"]
-            return offered[winner(errors) if errors else unscaled[-1]]
-
-        chosen = {run: candidate_of(run) for run in (every, *outer.values())}
-        height = sample.table.height
+        chosen = {run: choice_of(run) for run in (every, *outer.values())}
         assemblies = {
-            run: Assembly(pruned(one, rows.of_folds(run), height), inputs, sample.design)
+            run: Assembly(
+                fitted[run].candidates[one.recipe],
+                one.reach,
+                inputs,
+                signs,
+                design,
+                rows.of_folds(run),
+            )
             for run, one in chosen.items()
         }
         table = sample.table.for_width(max(one.design.width for one in assemblies.values()))
-        models = _refitted(table, rows, splitter, assemblies)
+        models, height = _refitted(table, splitter, assemblies), sample.table.height
 
         def trace(fits: Sequence[Fit], notes: Sequence[str]) -> AutoTrace:
             dates = (n for n, kind in sample.design.kinds.items() if kind in ("date", "timestamp"))
             times = {Name(name).text for name in (*dates, sample.roles.time) if name}
             sampled = (
-                f"The recipes were compared on a seeded sample of {rows.size:,} rows. The "
-                "coefficients and the validation come from all the rows."
+                f"The terms were chosen on a seeded sample of {rows.size:,} rows. The coefficients "
+                "and the validation come from all the rows."
             )
             return AutoTrace(
                 fit=fits[0],
                 notes=(*notes, *[sampled] * (rows.size < height)),
-                stopped=halt("it is the simplest recipe within noise of the best"),
-                leaderboard=leaderboard(errors_of(every)),
+                stopped=halt("it is the smallest model within noise of the best"),
+                leaderboard=leaderboard(fitted[every].candidates, chosen[every]),
                 leaks=tuple(one for one in likely_leaks(inputs, rows) if one.name not in times),
                 method=splitter.description,
-                by_fold=tuple(chosen[run].recipe for run in runs[1:]),
-                extrapolating_rmse=_extrapolating_rmse(
-                    rows, {f: fitted[t] for f, t in outer.items()}
+                by_fold=tuple(
+                    (assemblies[run].candidate.size, chosen[run].recipe.scale) for run in runs[1:]
                 ),
+                wishes=self.wishes,
             )
 
         problem = replace(problem, table=table, only=every)
@@ -157,120 +163,67 @@ class Automating(Selector):
         return Selected([models[every]], _Runs(models), problem, candidates, trace=trace)
 
 
-def _extrapolating_rmse(rows: Rows, without: Mapping[int, _Fitted]) -> float:
-    """The better of the plain and the shrunk linear model, each fitted `without` the fold."""
-    weights, errors = rows.weights / rows.weights.mean(), []
-    for recipe in (Recipe("linear", "identity"), Recipe("shrunk", "identity")):
-        squares = []
-        for fold, fitted in without.items():
-            held = rows.folds == fold
-            one = fitted.candidates.get(recipe, fitted.candidates[Recipe("mean", "identity")])
-            predicted = one.linear(rows.values[:, held]) + one.beyond(rows.values[:, held])
-            squares.append(weights[held] * (rows.response[held] - predicted) ** 2)
-        errors.append(math.sqrt(np.concatenate(squares).mean()))
-    return min(errors)
-
-
-def _fit_sets(
+def _fitted(
     design: Design,
     inputs: Sequence[Input],
     rows: Rows,
-    splitter: Splitter,
-    runs: Sequence[FoldSet],
-    needed: set[FoldSet],
-) -> dict[FoldSet, _Fitted]:
-    """Every training set of the runs. Only those that are `needed` keep their candidates."""
-    predicts: dict[FoldSet, set[int]] = {run: set() for run in runs}
-    for run in runs:
-        for fold, train in splitter.trainings(run).items():
-            predicts.setdefault(train, set()).add(fold)
-    response = design.terms.response
+    wishes: Wishes,
+    signs: Mapping[int, int],
+    job: tuple[FoldSet, set[int]],
+) -> _Fitted:
+    """`job` is a set of folds to train on, and those that it is to predict."""
+    train, response = rows.of_folds(job[0]), design.terms.response
     plain = isinstance(response, Name) and design.kinds[response.name] == "number"
-    rescale, weights = plain and not design.terms.offsets, rows.weights / rows.weights.mean()
-
-    def fit(train: FoldSet) -> _Fitted:
-        held = np.isin(rows.folds, list(predicts[train]))
-        found = fit_recipes(inputs, rows.of_folds(train), rows.values[:, held], rescale=rescale)
-        squares = {
-            recipe: weights[held] * (rows.response[held] - predicted) ** 2
-            for recipe, (_, predicted) in found.items()
-        }
-        errors = {
-            fold: {recipe: own[rows.folds[held] == fold] for recipe, own in squares.items()}
-            for fold in predicts[train]
-        }
-        return _Fitted(
-            {recipe: one for recipe, (one, _) in found.items() if train in needed}, errors
-        )
-
-    return dict(zip(predicts, Threads().map(fit, list(predicts), "Trying recipes"), strict=True))
+    scales = scales_of(train, plain=plain and not design.terms.offsets)
+    candidates, errors = fit_recipes(inputs, train, scales, wishes, signs), {}
+    for fold in job[1]:
+        held, models = rows.folds == fold, list(candidates.values())
+        values, weights = rows.values[:, held], rows.weights[held] / rows.weights.mean()
+        lows, highs = train.lows[0, :-1, None], train.highs[0, :-1, None]
+        outside = ((values < lows) | (values > highs)).any(axis=0)
+        found = np.repeat([list(predictions(models, values, REACHES[0]))], len(REACHES), axis=0)
+        for own, reach in zip(found[1:], REACHES[1:], strict=True):
+            own[:, outside] = list(predictions(models, values[:, outside], reach))
+        losses = scales[0].losses(rows.response[held], found) * weights
+        errors[fold] = dict(zip(candidates, losses.swapaxes(0, 1), strict=True))
+    return _Fitted(candidates, errors)
 
 
 def _refitted(
-    table: Table, rows: Rows, splitter: Splitter, assemblies: Mapping[FoldSet, Assembly]
+    table: Table, splitter: Splitter, assemblies: Mapping[FoldSet, Assembly]
 ) -> dict[FoldSet, LinearModel]:
-    """One pass sums each run's own columns over its own folds."""
-    designs = {run: assembly.on_its_scale for run, assembly in assemblies.items()}
-    summaries = table.reduce(partial(_summaries, designs, splitter), merged, "Fitting")
-    with single_threaded_blas():
-        return {
-            run: one.model(summaries[run], rows.of_folds(run)) for run, one in assemblies.items()
+    """A pass sums each run's own columns over its own folds. A link takes several."""
+
+    def summaries(points: Mapping[FoldSet, Floats | None]) -> dict[FoldSet, Summary]:
+        steps = {
+            run: Step(assemblies[run].design, assemblies[run].candidate.scale, point)
+            for run, point in points.items()
         }
+        task = partial(_summaries, steps, next(iter(assemblies)), splitter)
+        return table.reduce(task, merged, "Fitting")
+
+    with single_threaded_blas():
+        plain = summaries(dict.fromkeys(assemblies))
+        moving = {run: one.start for run, one in assemblies.items() if one.takes_steps}
+        found = {
+            run: one.settled(plain[run]) for run, one in assemblies.items() if run not in moving
+        }
+        for _ in range(_MOST_STEPS):
+            for run, summary in (summaries(moving) if moving else {}).items():
+                found[run] = assemblies[run].settled(summary)
+                change = np.append(found[run] - moving.pop(run), 0.0)
+                moved = summary.scatter(change[None])[0] / float(rounded(summary.weight))
+                if moved + (change @ summary.means) ** 2 > _SETTLED**2:
+                    moving[run] = found[run]
+        return {run: one.model(plain[run], found[run]) for run, one in assemblies.items()}
 
 
 def _summaries(
-    designs: Mapping[FoldSet, Design], splitter: Splitter, batch: Batch
+    steps: Mapping[FoldSet, Step], every: FoldSet, splitter: Splitter, batch: Batch
 ) -> dict[FoldSet, Summary]:
     folds, found = splitter.folds(batch), {}
-    for index, (run, design) in enumerate(designs.items()):
-        own = np.isin(folds, run) | (index == 0)  # the first run is that on all the rows
+    for run, step in steps.items():
+        own = np.isin(folds, run) | (run == every)  # which has any fold that the sample missed
         if own.any():
-            rows = encode(design, batch.filter(own))
-            found[run] = summarize(rows.block, rows.response, rows.weights)
+            found[run] = step.summary(encode(step.design, batch.filter(own)))
     return found
-
-
-def joined(by_fold: Sequence[Errors], offered: Sequence[Recipe]) -> Errors:
-    """Of the `offered` recipes. Where a fold lacked one, the next simpler stands in for it."""
-    errors = {}
-    for recipe in offered:
-        simpler = [
-            Recipe(shape, recipe.scale) for shape in SHAPES[SHAPES.index(recipe.shape) :: -1]
-        ]
-        simpler += [Recipe(shape, "identity") for shape, _ in simpler]
-        parts = [fold[next(one for one in simpler if one in fold)] for fold in by_fold]
-        errors[recipe] = np.concatenate(parts)
-    return errors
-
-
-def within_noise(errors: Errors) -> list[Recipe]:
-    """Those whose paired difference from the best is within its standard error."""
-    best = min(errors.values(), key=np.mean)
-    least, most = _NO_MATTER * best.mean(), _TOO_MUCH * best.mean()
-    return [
-        recipe
-        for recipe, own in errors.items()
-        if np.mean(own - best) <= np.clip(_std_error(own - best), least, most)
-    ]
-
-
-def winner(errors: Errors) -> Recipe:
-    """The simplest within noise of the best."""
-    return min(within_noise(errors), key=lambda one: (one.complexity, np.mean(errors[one])))
-
-
-def leaderboard(errors: Errors) -> Leaderboard:
-    close, chosen, entries = within_noise(errors), winner(errors), []
-    for recipe, own in errors.items():
-        mse = float(own.mean())
-        entries.append(
-            RecipeError(
-                *recipe, mse, math.sqrt(mse), _std_error(own), recipe in close, recipe == chosen
-            )
-        )
-    return Leaderboard(sorted(entries, key=lambda entry: entry.mse))
-
-
-def _std_error(values: Floats) -> float:
-    size = float(np.abs(values).max()) or 1.0  # squared errors may be too large to square again
-    return size * float(np.std(values / size)) / math.sqrt(max(len(values) - 1, 1))

@@ -1,277 +1,163 @@
-"""The recipes, each fitted to one set of training rows and to nothing else."""
+"""The recipes, each a size on a scale, fitted to one set of training rows and to nothing else."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from linmod import seeded
 from linmod.arrays import Floats
-from linmod.backends.threads import check_wanted
-from linmod.estimators.response import LINEAR, Link, Response
-from linmod.linalg.evidence import Posterior, Prior, RidgeProblem
-from linmod.selection.auto.features import Basis, CurveBasis, Features, Kind, Stock
+from linmod.estimators.response import Response
+from linmod.selection.auto.backward import backward, signed_solve
+from linmod.selection.auto.columns import Axes, Column, axes_of, swing_of, values_of
+from linmod.selection.auto.forward import Target, forward, sign_of
 from linmod.selection.auto.inputs import Input, Rows
+from linmod.selection.auto.reference import Reference, reference_of
+from linmod.selection.auto.scales import Scale
+from linmod.selection.auto.wishes import Wishes
 
-SHAPES = ("mean", "linear", "shrunk", "curves", "interactions")  # each holds those before it
-SCALES = ("identity", "log", "sqrt")
+# In coefficients, with the constant.
+SIZES = (*range(1, 13), 14, 16, 18, 20, 23, 26, 30, 35, 40, 46, 53, 60, 70, 80, 90, 100, 120)
+SEARCHED_ROWS = 5_000  # the reference has smoothed the response, so more would add little
 
-_SPREADS = np.array([1.4, 1.4, 1.4, 1.2, 1.2])  # by kind
-_STEPS, _STEPS_FROM_NEARBY, _STEPS_WITH_PAIRS = 8, 2, 3
-_WIDE = 1.3  # columns per row, past which it is quicker to work on the rows
-_UNPENALIZED = 100.0  # a log variance past any limit
-_BEYOND = 0.02  # how far past the response's range a link may reach, as a share of that range
-_STRONGEST, _ALL_UP_TO = 12, 30
-_MOST_COLUMNS = 500
-_MOST_DESIGN_COLUMNS = 1_000
-_LEAST_GAIN = -3.0  # in log likelihood; a doubtful pair does little harm under its own penalty
-_HEREDITY = 0.15  # a pair's prior size grows as this power of its inputs' variances
+_HALF_TRUSTED = 10_000  # rows, at which their own response would count as much as the reference
+_LEAST_GAIN = 2e-4  # of the reference's error, for the search to go on
+_PENALTY = 0.5  # as if no column were likely to move a prediction by much more than they all do
+_PAIRED_INPUTS = 12
+_SPARE = 1.6  # the search goes this far past the largest size, and then prunes
+_STEPS = 3
 
 
 class Recipe(NamedTuple):
-    shape: str
+    size: int  # the most coefficients
     scale: str
-
-    @property
-    def complexity(self) -> tuple[int, bool]:
-        return SHAPES.index(self.shape), self.scale != SCALES[0]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    recipe: Recipe
-    blocks: Sequence[Features]
-    posterior: Posterior
-    intercept: float
-    response: Response
+    scale: Scale
+    axes: Axes
+    columns: Sequence[Column]
+    slopes: Floats
+    usual: float  # the sum of the terms where every input has a gap, which lies within the ranges
+    extremes: Floats  # of that sum on the training rows
+    distance: float  # its mean squared difference from the reference, over the reference's error
 
-    def by_block(self) -> Iterator[tuple[Features, Floats]]:
-        ends = np.cumsum([block.width for block in self.blocks], dtype=np.intp)
-        return zip(self.blocks, np.split(self.posterior.coefficients, ends), strict=False)
+    @property
+    def size(self) -> int:
+        return len(self.columns) + 1
 
-    def linear(self, values: Floats) -> Floats:
-        effects = (block.effect(values, part) for block, part in self.by_block())
-        return sum(effects, start=np.full(values.shape[1], self.intercept))
+    @property
+    def shape(self) -> str:
+        if any(len(column) > 1 for column in self.columns):
+            return "interactions"
+        bends = any(not self.axes[part.input].is_plain(part) for (part,) in self.columns)
+        return "curves" if bends else "linear" if self.columns else "mean"
 
-    def beyond(self, values: Floats) -> Floats:
-        """What its straight lines would add, if they went on past the training range."""
+    def response(self, reach: float) -> Response:
+        return self.scale.response(self.extremes, reach)
+
+    def intercept(self, reach: float) -> float:
+        gaps = np.full((max(self.axes, default=0) + 1, 1), np.nan)
+        columns = (values_of(one, self.axes, gaps, reach)[0] for one in self.columns)
+        return self.usual - float(self.slopes @ np.fromiter(columns, float))
+
+
+def predictions(candidates: Sequence[Candidate], values: Floats, reach: float) -> Iterator[Floats]:
+    """Of candidates from one set of rows, which have most of their columns in common."""
+    known: dict[Column, Floats] = {}
+    values = np.column_stack([values, np.full(len(values), np.nan)])
+    for one in candidates:
         total = np.zeros(values.shape[1])
-        for block, part in self.by_block():
-            if block.kind == Kind.LINE and isinstance(basis := block.bases[0], CurveBasis):
-                x = values[basis.input]
-                total += np.nan_to_num(x - np.clip(x, *basis.knots)) * (basis.loadings @ part)
-        return total
-
-
-@dataclass(frozen=True)
-class _Columns:
-    """Blocks on the training rows: centred, and times the roots of the weights."""
-
-    blocks: list[Features]
-    means: Floats
-    columns: Floats  # features x rows
-    held: Floats  # on the rows to predict, as they are
-    gram: Floats | None
-
-    @classmethod
-    def none(cls, rows: Rows, held: Floats) -> _Columns:
-        return cls([], np.empty(0), rows.values[:0], held[:0], np.empty((0, 0)))
-
-    def plus(self, blocks: list[Features], rows: Rows, held: Floats) -> _Columns:
-        old, size = len(self.means), rows.size
-        ends = np.cumsum([old, *(block.width for block in blocks)])
-        values = np.hstack([rows.values, held])
-        both = np.empty((ends[-1], values.shape[1]))
-        both[:old, :size], both[:old, size:] = self.columns, self.held
-        for block, (start, end) in zip(blocks, itertools.pairwise(ends), strict=True):
-            both[start:end] = block.features(values)
-        new, gram = both[old:, :size], None
-        means = new @ rows.weights / size
-        new -= means[:, None]
-        new *= np.sqrt(rows.weights)
-        if self.gram is not None and len(both) <= _WIDE * size:
-            across = self.columns @ new.T
-            gram = np.block([[self.gram, across], [across.T, new @ new.T]])
-        means = np.append(self.means, means)
-        return _Columns(self.blocks + blocks, means, both[:, :size], both[:, size:], gram)
-
-    @cached_property
-    def inputs(self) -> np.ndarray:
-        """Each block's first."""
-        return np.array([block.bases[0].input for block in self.blocks], dtype=np.intp)
-
-    def prior(self, means: Floats, deviations: Floats | None = None) -> Prior:
-        count = len(self.blocks)
-        blocks = np.repeat(np.arange(count), [block.width for block in self.blocks])
-        kinds = np.array([block.kind for block in self.blocks], dtype=np.intp)
-        return Prior(
-            blocks, kinds, _SPREADS, means, np.zeros(count) if deviations is None else deviations
-        )
-
-
-@dataclass(frozen=True)
-class _Scaled:
-    """The response on one scale."""
-
-    link: Link | None
-    mean: float
-    weighted: Floats  # centred, and times the roots of the weights
-
-    @classmethod
-    def of(cls, link: Link | None, rows: Rows) -> _Scaled:
-        response = link.apply(rows.response) if link else rows.response
-        mean = float(rows.weights @ response) / rows.size
-        return cls(link, mean, (response - mean) * np.sqrt(rows.weights))
-
-    def tuned(self, columns: _Columns, prior: Prior, steps: int) -> Posterior:
-        return RidgeProblem.of(columns.columns.T, columns.gram, self.weighted).tuned(prior, steps)
+        for column, slope in zip(one.columns, one.slopes, strict=True):
+            if column not in known:
+                known[column] = values_of(column, one.axes, values, reach)
+            total += slope * known[column]
+        yield one.response(reach).mean(one.usual + (total[:-1] - total[-1]))
 
 
 def fit_recipes(
-    inputs: Sequence[Input], rows: Rows, held: Floats, *, rescale: bool
-) -> dict[Recipe, tuple[Candidate, Floats]]:
-    """Each recipe that suits these rows, with its predictions for the `held` values."""
-    scales, fitted = [_Scaled.of(link, rows) for link in (_links(rows) if rescale else [None])], {}
-    for shape, columns, posteriors in _shapes(Stock.of(inputs, rows), scales, rows, held):
-        check_wanted()
-        for scale, posterior in zip(scales, posteriors, strict=True):
-            slopes, link = posterior.coefficients, scale.link
-            if link and shape == "mean":
-                continue
-            linear = scale.mean + slopes @ columns.columns / np.sqrt(rows.weights)
-            intercept = scale.mean - float(columns.means @ slopes)
-            recipe = Recipe(shape, link.function if link else SCALES[0])
-            link = link and smeared(link, linear, rows)
-            candidate = Candidate(recipe, columns.blocks, posterior, intercept, link or LINEAR)
-            fitted[recipe] = candidate, candidate.response.mean(intercept + slopes @ columns.held)
-    return fitted
+    inputs: Sequence[Input],
+    rows: Rows,
+    scales: Sequence[Scale],
+    wishes: Wishes,
+    signs: Mapping[int, int],
+) -> dict[Recipe, Candidate]:
+    """Each is the largest model on the search's path that is within its size."""
+    most = wishes.max_coefficients or SIZES[-1]
+    sizes = [*(size for size in SIZES if size < most), most]
+    reference = reference_of(inputs, rows, scales, pairs=wishes.interactions)
+    searched = seeded.uniform(np.arange(rows.size), 0) * rows.size < SEARCHED_ROWS
+    axes = axes_of(inputs, rows.only(searched)) if np.ptp(rows.response) else {}
+    reference = reference.only(searched)
+    ranked = sorted(axes, key=lambda index: -reference.strengths[index])
+    paired = ranked[:_PAIRED_INPUTS] if wishes.interactions else []
+    found = {}
+    for scale in scales:
+        imitation = _Imitation(scale, axes, reference, signs)
+        path = imitation.path(paired, min(int(_SPARE * most), SIZES[-1] + 20, rows.size // 2))
+        candidate = None
+        for size in reversed(sizes):
+            while candidate is None or candidate.size > size:
+                columns, values = next(path)
+                candidate = imitation.fitted(columns, values) if len(columns) < size else None
+            found[Recipe(size, scale.name)] = candidate
+    return found
 
 
-def _shapes(
-    stock: Stock, scales: Sequence[_Scaled], rows: Rows, held: Floats
-) -> Iterator[tuple[str, _Columns, list[Posterior]]]:
-    """Each on every scale. Each starts from the penalties of the one before."""
+class _Imitation:
+    """Small models of the reference on one scale."""
 
-    def tuned(columns: _Columns, prior: Prior, steps: int) -> list[Posterior]:
-        """The last scale lies between the others, so its penalties are a start for theirs."""
-        middle = scales[-1].tuned(columns, prior, steps)
-        more = min(steps, _STEPS_FROM_NEARBY)
-        return [*(one.tuned(columns, middle.prior, more) for one in scales[:-1]), middle]
+    def __init__(
+        self, scale: Scale, axes: Axes, reference: Reference, signs: Mapping[int, int]
+    ) -> None:
+        self.scale, self.axes, self.reference, self.signs = scale, axes, reference, signs
+        smooth, actual, weights = reference.predictions, reference.response, reference.weights
+        count = len(actual)
+        # Many rows show what the reference has missed, and little of their noise gets through.
+        self.wanted = smooth.copy()
+        self.wanted[:count] += (actual - smooth[:count]) * count / (count + _HALF_TRUSTED)
+        linear = scale.near(smooth)
+        response, information = scale.working(self.wanted, linear)
+        self.centre = float(np.average(response, weights=weights * information))
+        response = response - self.centre
+        spread = float(np.average(response**2, weights=weights * information))
+        errors = (actual - reference.left_out) ** 2
+        self.error = float(np.average(errors, weights=weights[:count])) or 1.0
+        noise = float(np.average(errors / information[:count], weights=weights[:count]))
+        noise += 1e-9 * spread * float(information.mean())
+        self.least_gain = _LEAST_GAIN * noise * float(weights.sum())
+        penalty = _PENALTY * noise / (spread or 1.0)
+        self.target = Target(reference.values, response, weights * information, penalty, noise)
 
-    columns, start = _Columns.none(rows, held), np.zeros(len(Kind))
-    yield "mean", columns, tuned(columns, columns.prior(start), 0)
-    if not (stock.straight and np.ptp(rows.response)):
-        return
-    columns = columns.plus(stock.straight, rows, held)
-    yield "linear", columns, tuned(columns, columns.prior(start + _UNPENALIZED), 0)
-    found = tuned(columns, columns.prior(start - math.log(len(columns.blocks))), _STEPS)
-    yield "shrunk", columns, found
+    def path(self, paired: Sequence[int], most: int) -> Iterator[tuple[list[Column], list[Floats]]]:
+        axes, target, signs = self.axes, self.target, self.signs
+        columns = forward(axes, target, signs, paired, most, self.least_gain) if axes else []
+        return backward(columns, axes, target, signs)
 
-    if stock.bends:
-        means, by_input = found[-1].prior.means.copy(), np.zeros(len(rows.values))
-        means[[Kind.LINE, Kind.RANK, Kind.WAVES]] = means[Kind.LINE] - np.array([0.7, 0.7, 2.0])
-        by_input[columns.inputs] = found[-1].prior.deviations
-        columns = columns.plus(stock.bends, rows, held)
-        halved = np.array([0.5 if one.kind == Kind.WAVES else 1.0 for one in columns.blocks])
-        found = tuned(columns, columns.prior(means, by_input[columns.inputs] * halved), _STEPS)
-        yield "curves", columns, found
-
-    slopes = np.array([one.coefficients for one in found])
-    residuals = np.array([scale.weighted for scale in scales]) - slopes @ columns.columns
-    owners, strengths = columns.inputs[found[0].prior.blocks], np.zeros(len(rows.values))
-    relative = slopes / np.sqrt([[one.variance] for one in found])
-    for index in stock.for_pairs:
-        own = np.flatnonzero(owners == index)
-        strengths[index] = np.mean((relative[:, own] @ columns.columns[own]) ** 2)
-    if pairs := likely_pairs(stock.for_pairs, strengths, rows, residuals / np.sqrt(rows.weights)):
-        columns, paired = columns.plus(pairs, rows, held), []
-        for scale, before in zip(scales, found, strict=True):
-            means = before.prior.means.copy()
-            means[Kind.PAIR] = math.log(10 / rows.size)
-            prior = columns.prior(means, np.pad(before.prior.deviations, (0, len(pairs))))
-            paired.append(scale.tuned(columns, prior, _STEPS_WITH_PAIRS))
-        yield "interactions", columns, paired
-
-
-def _links(rows: Rows) -> list[Link | None]:
-    """A response that is never negative may be linear on a log or a root scale."""
-    low, high = float(rows.lows[0, -1]), float(rows.highs[0, -1])
-    if low < 0 or len(np.unique(rows.response)) < 3:
-        return [None]
-    small = float(f"{np.quantile(rows.response[rows.response > 0], 0.1):.2g}")
-    links: list[Link | None] = [None]
-    for function, shift in (("log", 0.0 if low else small), ("sqrt", 0.0)):
-        link = Link(function, shift, (0.0, 0.0), (0.0, 0.0))
-        least, most = link.apply(np.array([low, high])).tolist()
-        reach = _BEYOND * (most - least)
-        bottom = least - reach if function == "log" else max(least - reach, 0.0)
-        links.append(replace(link, limits=(bottom, most + reach)))
-    return links
-
-
-def smeared(link: Link, linear: Floats, rows: Rows) -> Link:
-    """With the correction that makes the mean prediction for these rows their mean response."""
-    plain = rows.weights @ (link.undo(np.clip(linear, *link.limits)) + link.shift)
-    actual = rows.weights @ (rows.response + link.shift)
-    if link.function == "log":
-        return replace(link, smearing=(float(actual / plain), 0.0))
-    return replace(link, smearing=(0.0, max(float(actual - plain), 0.0) / rows.size))
-
-
-def likely_pairs(
-    bases: Mapping[int, Basis], strengths: Floats, rows: Rows, residuals: Floats
-) -> list[Features]:
-    """`strengths` are the variances of the inputs' own effects, and `residuals` are by scale."""
-    order = sorted(bases, key=lambda index: -strengths[index])[:_ALL_UP_TO]
-    if len(order) < 2 or not strengths[order[1]]:
-        return []
-    gains = _gains([bases[index].features(rows.values) for index in order], rows, residuals)
-    places = np.arange(1, len(order) + 1)
-    gains -= np.log(np.outer(places, places)) / 2  # a weak input has more to prove
-    gains[_STRONGEST:] -= np.log(len(order)) - _LEAST_GAIN
-    second, first = np.tril_indices(len(order), -1)
-
-    blocks, room, design_room = [], min(_MOST_COLUMNS, rows.size), _MOST_DESIGN_COLUMNS
-    relative = strengths / np.sqrt(strengths[order[0]] * strengths[order[1]])
-    for pick in np.argsort(-gains[second, first], kind="stable"):
-        if gains[second[pick], first[pick]] < _LEAST_GAIN:
-            break
-        pair = sorted(order[side[pick]] for side in (first, second))
-        one, other = (bases[index] for index in pair)
-        size = max(float(relative[pair].prod()), 1e-4) ** _HEREDITY
-        block = Features(Kind.PAIR, (replace(one, table=one.table * size), other))
-        columns = len(one.loadings) * len(other.loadings)
-        if block.width <= room and columns <= design_room:
-            blocks.append(block)
-            room, design_room = room - block.width, design_room - columns
-    return blocks
-
-
-def _gains(features: list[Floats], rows: Rows, residuals: Floats) -> Floats:
-    """What each pair would add to the log marginal likelihood, were its products orthogonal.
-
-    It is the mean over the scales.
-    """
-    starts = np.cumsum([0, *map(len, features[:-1])])
-    columns, n = np.vstack(features), rows.size
-    weighted, squared = columns * rows.weights, columns**2
-    lengths = (squared * rows.weights) @ squared.T - (weighted @ columns.T) ** 2 / n
-    lengths = np.maximum(lengths, 1e-9)
-    weak, total = sum(map(len, features[:_STRONGEST])), np.zeros((len(starts), len(starts)))
-    for left in residuals:
-        pulls = weighted * left
-        variances = lengths * (rows.weights @ left**2 / n or 1.0)
-        # Among the many pairs of weak inputs, one would always fit a wild row by chance.
-        variances[weak:] = np.maximum(variances[weak:], pulls[weak:] ** 2 @ squared.T)
-        squares, gains = (pulls @ columns.T) ** 2 / variances, []
-        for variance in 4.0 ** np.arange(6) / n:
-            signal = variance * lengths
-            each = (squares * signal / (1 + signal) - np.log1p(signal)) / 2
-            gains.append(np.add.reduceat(np.add.reduceat(each, starts, axis=0), starts, axis=1))
-        total += np.max(gains, axis=0)
-    return total / len(residuals)
+    def fitted(self, columns: list[Column], values: list[Floats]) -> Candidate:
+        target, scale, given = self.target, self.scale, self.reference.weights
+        table = np.array(values).reshape(len(columns), len(given))
+        penalties = np.diag([target.penalty * swing_of(one, self.axes) ** 2 for one in columns])
+        signs = np.array([sign_of(one, self.signs) for one in columns], dtype=float)
+        response, weights = target.response + self.centre, target.weights
+        for _ in range(_STEPS if scale.family else 1):
+            means, centre = table @ weights / weights.sum(), np.average(response, weights=weights)
+            centred = (table - means[:, None]) * np.sqrt(weights)
+            pulls = centred @ ((response - centre) * np.sqrt(weights))
+            slopes = signed_solve(centred @ centred.T + penalties, pulls, signs)
+            linear = centre + slopes @ table - slopes @ means
+            response, information = scale.working(self.wanted, linear)
+            weights = given * information
+        gaps = np.full((len(target.values), 1), np.nan)
+        usual = np.array([values_of(one, self.axes, gaps)[0] for one in columns]) - means
+        own = linear[: len(self.reference.response)]
+        misses = (scale.response(own).mean(linear) - self.wanted) ** 2
+        distance = float(np.average(misses, weights=given)) / self.error
+        extremes = np.array([own.min(), own.max()])
+        return Candidate(
+            scale, self.axes, columns, slopes, float(centre + slopes @ usual), extremes, distance
+        )
