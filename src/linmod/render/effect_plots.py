@@ -215,7 +215,9 @@ def _curve(fit: Fit, profile: Profile) -> Figure:
     axes.plot(*_between(knots, profile.predictions, fit.response), color=BLUE, lw=1.8)
     axes.plot(knots, profile.predictions, "o", color=BLUE, ms=3)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool((knots % 1 == 0).all())))
-    named = FuncFormatter(lambda x, _: point_text(fit, profile.variable, x, np.ptp(knots))[:10])
+    named = FuncFormatter(
+        lambda x, _: point_text(fit, profile.variable, x, knots[-1] - knots[0])[:10]
+    )
     axes.xaxis.set_major_formatter(named)
     if profile.density.any():
         low, high = axes.get_ylim()
