@@ -127,7 +127,7 @@ def _within_effects(design: Design, batch: Batch) -> Encoded:
     absorbed = design.absorbed
     plain, count = encode(design.without_effects, batch), len(absorbed.effects)
     kept = [one.to_numpy() for one in batch.frame if one.name.startswith(absorbed.tag)]
-    own, *rest = kept or _parts_and_within(design, plain, batch)
+    own, *rest = kept or _parts_and_within(design, plain, absorbed.codes(design.evaluator(batch)))
     levels: list[Any] = rest[:count]
     columns = tuple((one,) for one in rest[count:])
     block = Block(batch.size, design.width, np.arange(1, design.width), columns, ())
@@ -137,17 +137,17 @@ def _within_effects(design: Design, batch: Batch) -> Encoded:
     return replace(rows, offset=plain.with_offset(own))
 
 
-def _parts_and_within(design: Design, plain: Encoded, batch: Batch) -> list[Any]:
+def _parts_and_within(design: Design, plain: Encoded, levels: Sequence[Ints]) -> list[Any]:
     """The effects' part of the response, each row's levels, and what is left of each column."""
     absorbed = design.absorbed
-    levels = absorbed.codes(design.evaluator(batch))
     columns = (absorbed.within(at, x, levels) for at, x in enumerate(plain.block.written_out()))
     return [absorbed.part(-1, levels), *levels, *columns]
 
 
-def with_effects_taken_out(design: Design, batch: Batch) -> Batch:
-    """With more columns, that spare `encode` most of its work for this design."""
-    found = _parts_and_within(design, encode(design.without_effects, batch), batch)
+def with_effects_taken_out(design: Design, codes: Sequence[Ints], batch: Batch) -> Batch:
+    """With more columns, that spare `encode` most of its work. `codes` are of all the table."""
+    levels = [own[batch.start : batch.start + batch.size] for own in codes]
+    found = _parts_and_within(design, encode(design.without_effects, batch), levels)
     added = [pl.Series(f"{design.absorbed.tag} {at}", one) for at, one in enumerate(found)]
     return replace(batch, frame=pl.DataFrame([*batch.frame, *added]))
 

@@ -11,6 +11,7 @@ import polars as pl
 from linmod.arrays import Floats, Ints
 
 _SPARSEST = 8  # places in a lookup table per key
+_MANY = 200_000  # cells, for which it pays to import Arrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,13 @@ class Keys:
             seen[offsets] = True
             values = np.flatnonzero(seen) + (cells[0] - offsets[0])
             return cls(pl.Series(values)), (np.cumsum(seen) - 1).take(offsets)
+        if cells.dtype == pl.String and len(cells) > _MANY:  # one look at each cell, and not two
+            coded = cells.rechunk().to_arrow().dictionary_encode()
+            labels = pl.Series(coded.dictionary)
+            order = labels.arg_sort().to_numpy()
+            places = np.empty(len(order), dtype=np.intp)
+            places[order] = np.arange(len(order))
+            return cls(labels.gather(order)), places.take(coded.indices.to_numpy())
         keys = cls(cells.unique().sort())
         return keys, keys.places(cells)
 

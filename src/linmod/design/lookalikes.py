@@ -1,5 +1,6 @@
 """Labels that a reader would take for one: refused, or merged where linmod is to decide."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -11,6 +12,9 @@ from linmod.formula.nodes import Name
 from linmod.io.batch import Batch
 from linmod.io.table import Table
 from linmod.transforms.levels import difference, loosely, tidied
+
+# No two labels of one of these styles can be taken for each other.
+_STYLES = (r"^[-_a-z0-9]*$", r"^[-_A-Z0-9]*$", r"^[A-Z][-_a-z0-9]*( [0-9]+)?$")
 
 
 def check_levels(counts: Mapping[Name, Counter[str]], rows: Table) -> None:
@@ -32,6 +36,8 @@ def check_groups(table: Table, columns: Iterable[str]) -> None:
     problems = {}
     for name in columns:
         if not (is_guarded(table, name) and table.types[name].words):
+            continue
+        if table.reduce(partial(_styles, name), operator.and_, "Checking labels"):
             continue
         parts = pl.concat(table.map(partial(_counted, name), "Checking labels"))
         counts = parts.group_by("label").sum()
@@ -66,6 +72,13 @@ def merged(counts: Counter[str]) -> tuple[Counter[str], dict[str, str]]:
 
 def _commonest_first(counts: Counter[str]) -> list[str]:
     return sorted(counts, key=lambda label: (-counts[label], label))
+
+
+def _styles(name: str, batch: Batch) -> set[str]:
+    """Those that all its labels are written in."""
+    cells = batch.frame.get_column(name)
+    fitting = (style for style in _STYLES if cells.head(100).str.contains(style).all())
+    return {style for style in fitting if cells.str.contains(style).all()}
 
 
 def _counted(name: str, batch: Batch) -> pl.DataFrame:

@@ -59,17 +59,22 @@ def absorbed_in_memory(
         return design, table
     _check_size(design, table, len(design.terms.absorbed))
     table = table.in_memory()
-    design = absorb(design, table, clusters)
-    return design, table.in_memory(partial(with_effects_taken_out, design))
+    design, codes = _absorbed(design, table, clusters)
+    return design, table.in_memory(partial(with_effects_taken_out, design, codes))
 
 
 def absorb(
     design: Design, table: Table, clusters: Sequence[str] = (), working: Working | None = None
 ) -> Design:
     """The design with its effects found on these rows. One that has none comes back as it is."""
+    return _absorbed(design, table, clusters, working)[0] if design.terms.absorbed else design
+
+
+def _absorbed(
+    design: Design, table: Table, clusters: Sequence[str], working: Working | None = None
+) -> tuple[Design, list[Ints]]:
+    """With each row's levels."""
     nodes = design.terms.absorbed
-    if not nodes:
-        return design
     plain = design.without_effects
     others = [Name(name) for name in clusters if Name(name) not in nodes]
     idle = _without_main_effect(plain)
@@ -128,7 +133,8 @@ def absorb(
     fixed = tuple(
         name for at, name in enumerate(idle, count) if found.within[at] <= _GONE * found.lengths[at]
     )
-    return replace(design, absorbed=Absorbed(effects, centres, eps, slack, squares, n_alone, fixed))
+    absorbed = Absorbed(effects, centres, eps, slack, squares, n_alone, fixed)
+    return replace(design, absorbed=absorbed), codes
 
 
 def _level_for_every_row(nodes: Sequence[Node]) -> TooFewRows:

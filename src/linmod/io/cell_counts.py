@@ -14,7 +14,7 @@ import polars as pl
 from linmod.errors import quoted
 from linmod.io.batch import Batch, place
 from linmod.io.dates import ORDERS, PERIOD, parse_dates, parse_iso, parse_pattern
-from linmod.io.numbers import parse_numbers
+from linmod.io.numbers import CURRENCY, parse_numbers
 from linmod.io.options import MISSING_NUMBER, ReadOptions
 from linmod.io.source import PADDING
 
@@ -34,6 +34,12 @@ MOST_UNITS = 8
 # Seasons, such as 2010-11, ratios, such as 1:20, and open ranges, such as 2.5-.
 _SEASONS = "|".join(f"{year:02}[-/]{year + 1:02}" for year in range(12))
 _OR_LABEL = rf"^([0-9]{{2}}({_SEASONS})|[0-9]:[0-9]{{2}}|[0-9.,]+-)$"
+# Ids need no parser: they are tidy, and do not begin as a number, a date or a gap may.
+_ID = r"^(?:[A-Za-z][ -~]*[!-~]|[0-9a-f-]{32,})$"
+_NO_ID = (
+    rf"(?i)^(?:{CURRENCY}|{_MONTH_NAME}|mon|tue|wed|thu|fri|sat|sun|q[1-4]"
+    "|true$|false$|n.?a|null$|missing$)"
+)
 
 _Sorts = tuple[dict[str, pl.Series], frozenset[float]]
 
@@ -128,7 +134,8 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
         if len(among):
             found.counts[sort] += len(among) if counts is None else int(counts.sum())
             row = int(batch.rows[cells.index_of(among[0]) or 0])
-            found.examples.setdefault(sort, CellSort(among[0].strip(PADDING), batch.file, row))
+            if sort not in found.examples or row < found.examples[sort].row:
+                found.examples[sort] = CellSort(among[0].strip(PADDING), batch.file, row)
 
     if not (options.na or options.date_pattern) and parse_iso(cells) is not None:
         dates = cells.drop_nulls()
@@ -136,9 +143,6 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
             note(sort, dates)
         note("absolute", dates.head(int(dates[0].endswith("Z"))))
         return found
-    if labels:
-        distinct = tidy(cells.drop_nulls().unique().head(2 * MOST_SPELLINGS))
-        found.spellings = frozenset(distinct.filter(~distinct.is_in(options.missing)))
     if options.date_pattern:
         filled = cells.filter(~tidy(cells).is_in([*options.missing, *MISSING_NUMBER]))
         seconds = parse_pattern(tidy(filled), options.date_pattern, options.century)
@@ -156,8 +160,13 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
     note(".", plain.filter(plain.str.contains(".", literal=True) & ~two_way))
     found.numbers = _largest(values.filter(is_plain))
     others = cells.filter(values.is_null() & cells.is_not_null())
+    ids, others = _ids_apart(others, options)
+    if labels and not len(ids):  # the spellings matter only where all cells could be numbers
+        distinct = tidy(cells.drop_nulls().unique().head(2 * MOST_SPELLINGS))
+        found.spellings = frozenset(distinct.filter(~distinct.is_in(options.missing)))
+    note("word", ids)
     if not len(others):
-        return found
+        return _with_words(found, ids)
 
     table = others.to_frame("raw").group_by("raw", maintain_order=True).len()
     table = table.with_columns(cell=tidy(table["raw"]))
@@ -173,8 +182,21 @@ def count_cells(batch: Batch, name: str, options: ReadOptions, *, labels: bool) 
             note(sort, table["raw"].filter(mask), table["len"].filter(mask))
     found.numbers |= numbers
     words = table["cell"].filter(~sorts["number"]) if "number" in sorts else table["cell"]
-    found.hashes = frozenset(np.unique(words.hash().to_numpy())[:_SKETCH].tolist())
-    found.longest_word = int(words.str.len_chars().to_numpy().max(initial=0))
+    return _with_words(found, pl.concat([ids, words.alias(ids.name)]))
+
+
+def _ids_apart(cells: pl.Series, options: ReadOptions) -> tuple[pl.Series, pl.Series]:
+    """Where most cells differ, those that can only be words; and the others."""
+    if len(cells) < 1000 or cells.gather_every(len(cells) // 100).n_unique() < 50:
+        return cells.clear(), cells
+    plain = cells.str.contains(_ID) & ~cells.str.contains(_NO_ID) & ~cells.is_in(options.missing)
+    return cells.filter(plain), cells.filter(~plain)
+
+
+def _with_words(found: CellCounts, words: pl.Series) -> CellCounts:
+    if len(words):
+        found.hashes = frozenset(np.sort(words.hash().unique().to_numpy())[:_SKETCH].tolist())
+        found.longest_word = int(words.str.len_chars().to_numpy().max())
     return found
 
 

@@ -8,14 +8,14 @@ import polars as pl
 from linmod.io.source import PADDING
 
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
-_CURRENCY = rf"(?:(?:US|[ACR])?\p{{Sc}}|{_CODES}|kr\.?|Rs\.?|zł|Kč|Fr\.)"
+CURRENCY = rf"(?:(?:US|[ACR])?\p{{Sc}}|{_CODES}|kr\.?|Rs\.?|zł|Kč|Fr\.)"
 # Any word can be a unit. One of a single letter needs its space: 1960s and 4g are labels.
 _MEASURES = r"(?:\p{Ll}+\.? ){0,2}[\p{L}°][\p{L}°/·]*[\p{L}²³23]\.?|°|\b\p{L}"
 _ORDINAL = r"(?i)^(st|nd|rd|th|[ap]m)$"  # and times of day, which are no amounts either
 _FIELDS = (
-    rf"^(?<before>[(+\- ]*)(?<prefix>{_CURRENCY})?(?<inner>[(+\- ]*)"
+    rf"^(?<before>[(+\- ]*)(?<prefix>{CURRENCY})?(?<inner>[(+\- ]*)"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<exponent>[eE][+-]?[0-9]+)?"
-    rf"(?<closing> ?\))? ?(?:(?<suffix>%|{_CURRENCY})|(?<measure>{_MEASURES}))?(?<after> ?\)|-)?$"
+    rf"(?<closing> ?\))? ?(?:(?<suffix>%|{CURRENCY})|(?<measure>{_MEASURES}))?(?<after> ?\)|-)?$"
 )
 _CLOCK = r"(?i)^(?<h>[0-9]+):(?<m>[0-5][0-9])(?::(?<s>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?$"
 _PLAIN = re.compile(r" *([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)?")

@@ -21,6 +21,7 @@ from linmod.estimators.f_test import too_few_clusters
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
 from linmod.estimators.model import LinearModel
+from linmod.formula.nodes import Name
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 from linmod.linalg.factor import triangle_of
 
@@ -70,7 +71,10 @@ def _added(
 
 def cluster_sums(columns: Sequence[str], fits: RowFits) -> list[ClusterSums]:
     """Rows that seldom share a cluster stay apart, since adding them now would save nothing."""
-    labels, values = [fits.batch.frame.get_column(name) for name in columns], score_rows(fits)
+    effects = zip(fits.encoded.design.absorbed.effects, fits.encoded.levels, strict=True)
+    known = {one.node: pl.Series(codes, dtype=pl.Float64) for one, codes in effects}  # as numbers
+    labels = [known.get(Name(name), fits.batch.frame.get_column(name)) for name in columns]
+    values = score_rows(fits)
     if not (counted := ~fits.encoded.alone).all():
         labels, values = [one.filter(counted) for one in labels], values[:, counted]
     count, codes = numbered(labels)
