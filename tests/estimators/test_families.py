@@ -359,3 +359,11 @@ def test_a_long_table_starts_from_some_of_its_rows_and_ends_at_the_same_fit(monk
     want = fitted("counts")
     monkeypatch.setattr("linmod.estimators.glm._PILOT_ROWS", 25)
     assert_matches(figures(fitted("counts")), figures(want), 1e-7)
+
+
+def test_test_rows_of_one_outcome_are_judged():
+    x, luck = np.random.default_rng(0).normal(size=(2, 200))
+    model = linmod.fit("y ~ x", {"x": x, "y": 1 * (x > luck)}, family="binomial")
+    judged = model.evaluate({"x": x, "y": 1})
+    assert judged.test.log_loss == pytest.approx(-np.log(model.predict({"x": x})).mean())
+    assert "one outcome only" in str(judged)

@@ -125,7 +125,7 @@ def test_units_without_clustered_errors_cannot_pass_and_the_advice_does():
         ("y ~ x | price ~ I(2 * x)", {}, "There are 0 instruments"),
         ("y ~ x | firm | price ~ I(firm > 9)", {}, "There are 0 instruments"),
         ("y ~ x | price ~ x", {}, "an instrument that is none of the other terms"),
-        ("y ~ x + price | price ~ z1", {}, "Name it once"),
+        ("y ~ x + price | price ~ z1", {}, "only there"),
         ("y ~ price ~ z1", {}, "y ~ 1 | price ~ z1"),
         ("y ~ price + x | z1 + z2 + x", {}, FORMULA),
         ("y ~ x | price | z1 + z2", {}, FORMULA),
@@ -146,3 +146,16 @@ def test_auto_takes_no_instruments():
 def test_a_formula_that_could_be_ivregs_says_how_it_was_read():
     assert "write y ~ 1 | price ~ w." in " ".join(linmod.fit("y ~ price | w", ROWS).notes)
     assert "instruments" not in " ".join(linmod.fit("y ~ price | firm", ROWS, cluster="firm").notes)
+
+
+@pytest.mark.parametrize("term", ["p:g", "I(p^2)", "log(p + 9):x"])
+def test_what_is_made_of_an_instrumented_variable_is_not_exogenous(term):
+    rows = {name: [1, 2, 3] for name in "ypgxz"}
+    assert "needs an instrument too" in refusal(linmod.fit, f"y ~ {term} | p ~ z", rows)
+
+
+def test_each_group_is_told_of_weak_instruments():
+    noise, w, z = np.random.default_rng(0).normal(size=(3, 400))
+    rows = {"g": ["a", "b"] * 200, "p": z + noise, "y": z + 2 * noise + w[::-1], "w": w, "z": z}
+    assert "instruments are weak" in " ".join(linmod.fit_each("y ~ 1 | p ~ w", rows, by="g").notes)
+    assert "weak" not in " ".join(linmod.fit_each("y ~ 1 | p ~ z", rows, by="g").notes)

@@ -407,3 +407,28 @@ def test_a_frame_never_prints_a_number_over_two_lines():
     rows = pd.DataFrame({"a rather long name": ROWS["x"] * 1e7, "y": ROWS["wild"]})
     model = linmod.fit("y ~ .", rows)
     assert len(repr(model.coefficients).splitlines()) == 7 + 2
+
+
+# Where these meet other features
+
+
+def test_a_subset_keeps_a_row_that_one_side_of_an_or_settles():
+    rows = ROWS.with_columns(u=pl.when(pl.col("x") < 1).then("u"))
+    want = rows.filter((pl.col("u") > 2) | (pl.col("g") == "a")).height
+    assert linmod.fit("wild ~ x", rows, subset='u > 2 | g == "a"').n == want
+
+
+def test_models_of_different_subsets_are_compared_on_the_same_rows():
+    models = [linmod.fit("wild ~ x", ROWS, subset=one) for one in (None, "x > 0")]
+    tested = linmod.compare(models, test=ROWS, criteria=False).models[1].test
+    assert tested.rmse == pytest.approx(
+        np.sqrt(np.mean(models[1].residuals(ROWS, subset="TRUE") ** 2))
+    )
+    assert 'subset="TRUE"' in refusal(models[1].evaluate, ROWS.filter(pl.col("x") < 0))
+    assert models[1].slopes(ROWS[:100]).n == 100
+
+
+def test_a_list_of_values_on_the_command_line_is_no_decimal(tmp_path, capsys):
+    MODEL.save(path := str(tmp_path / "m.json"))
+    assert run(["means", path, "arm", "--at", "x=-1,1", "--json"]) == 0
+    assert_matches(json.loads(capsys.readouterr().out)["means"], R["by_x"])

@@ -156,6 +156,8 @@ def _score(
     fits = [model._fit for model in models]
     names = {name for model in models for name in model._columns}
     tables: dict[int, Table] = {}
+    # All are scored on the same rows, so a subset applies only where all were fitted on it.
+    shared = len({fit.provenance.options.trained_subset for fit in fits}) == 1
     with opening(test, scheduler, reading) as opener:
         for index, fit in enumerate(fits):
             if index not in tables:
@@ -163,7 +165,9 @@ def _score(
                 for other in range(index + 1, len(fits)):
                     if all(_read_alike(fits[one], fits[other]) for one in alike):
                         alike.append(other)
-                own = replace(opener, options=fit.provenance.options.updated(reading))
+                options = fit.provenance.options.updated(reading)
+                options = options if shared else replace(options, trained_subset=None)
+                own = replace(opener, options=options)
                 table = load_test([fits[one] for one in alike], own(test, names))
                 tables |= dict.fromkeys(alike, table)
         return score_together(fits, [tables[index] for index in range(len(fits))])

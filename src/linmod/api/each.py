@@ -21,7 +21,7 @@ from linmod.combinations import FamilyName
 from linmod.design import Plan, learn, plan, with_timeline
 from linmod.design.grouping import GroupedRows
 from linmod.design.planning import past_obstacles
-from linmod.errors import LinmodError, counted, quoted
+from linmod.errors import LinmodError, counted, listing, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
 from linmod.inference.by_group import GroupFigures, solved_together
@@ -140,7 +140,8 @@ def fit_each(
     parts = solved_together(planned, rows, se) if request.procedure.stacks else []
     solved = {group for part in parts for group in part.fits["group"].to_list()}
     others = [group for group in range(len(rows.labels)) if group not in solved]
-    found = list(Threads(1).map(partial(_tried, fitter), others, "Fitting groups"))
+    doubts: dict[int, str] = {}
+    found = list(Threads(1).map(partial(_tried, fitter, doubts), others, "Fitting groups"))
     parts += [one for one in found if not isinstance(one, str)]
     reasons = {group: one for group, one in zip(others, found, strict=True) if isinstance(one, str)}
     if len(reasons) == len(rows.labels):
@@ -148,6 +149,12 @@ def fit_each(
         raise LinmodError(f"No group could be fitted. For {first}: {reasons[0]}")
     fits, table = _labelled(GroupFigures.joined(parts), rows.labels, reasons)
     notes = groups_view.notes(planned, rows, by, se, fits, table)
+    if doubts:
+        named = [rows.labels[group] for group in doubts]
+        notes.append(
+            f"The estimates cannot be relied on for {by} {listing(named)}. For {named[0]}, "
+            f"{next(iter(doubts.values()))}"
+        )
     return GroupFits(planned.terms.text, by, Frame(fits), Frame(table), notes, fitter, sources)
 
 
@@ -162,7 +169,8 @@ def _fit_group(
     return train(request.procedure, sample, replace(source, paths=paths), request.covariance).fit
 
 
-def _tried(fitter: Callable[[int], Fit], group: int) -> GroupFigures | str:
+def _tried(fitter: Callable[[int], Fit], doubts: dict[int, str], group: int) -> GroupFigures | str:
+    """Its figures, or why it has none. Any doubt that its method has goes into `doubts`."""
     try:
         fit = fitter(group)
     except LinmodError as error:
@@ -172,6 +180,8 @@ def _tried(fitter: Callable[[int], Fit], group: int) -> GroupFigures | str:
             f"With {counted(fit.n, 'row')} there are no residual degrees of freedom. Use fewer "
             "terms, or larger groups."
         )
+    if doubt := fit.method.doubt:
+        doubts[group] = doubt
     return GroupFigures.of(group, fit)
 
 

@@ -31,6 +31,7 @@ def parse(words: Sequence[str]) -> tuple[str, Namespace]:
         if re.match(r"--[a-z]|-(?!o|inf)[a-z]{2}", flag) and flag not in parser.flags:
             close = nearest(flag, parser.flags)
             hint = f"Did you mean {close}?" if close else f"See `{parser.prog} --help`."
+            hint += " Put -- before an argument that begins with a minus." * (flag[1] != "-")
             raise LinmodError(f"{words[0]} has no option {quoted(flag)}. {hint}")
     return words[0], parser.parse_intermixed_args(words[1:])
 

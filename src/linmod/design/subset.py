@@ -15,7 +15,16 @@ import polars as pl
 
 from linmod.arrays import Mask
 from linmod.design.expressions import expression_of
-from linmod.errors import LinmodError, TooFewRows, counted, listing, nearest, quoted, suggestion
+from linmod.errors import (
+    LinmodError,
+    TooFewRows,
+    counted,
+    listing,
+    nearest,
+    option,
+    quoted,
+    suggestion,
+)
 from linmod.formula.nodes import Chain, Name, Node
 from linmod.io import Kind
 from linmod.io.batch import Batch
@@ -24,6 +33,7 @@ from linmod.io.dataset import Dataset
 from linmod.io.table import Partition, Table
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.kinds import check_quoted_dates, variable_kind
+from linmod.transforms.parsing import parse_term
 from linmod.transforms.transform import as_tuple, constant_of
 
 _MARK = "\0subset"
@@ -54,6 +64,11 @@ def marked(table: Table, dataset: Dataset, *, observations: bool = True) -> Tabl
     parts = list(own.map(partial(_outcomes, node, kinds), "Choosing rows"))
     bits = np.packbits(np.concatenate([np.unpackbits(one, count=size) for one, size, *_ in parts]))
     kept, unknown = (sum(one[at] for one in parts) for at in (2, 3))
+    if not (kept or options.subset):
+        raise LinmodError(
+            f"No row of {table.name} meets {quoted(text)}, the subset that the model was fitted "
+            f"on. To use all the rows, give {option('subset', 'TRUE')}."
+        )
     if not kept:
         raise LinmodError(f"No row of {table.name} meets {quoted(text)}. Check the condition.")
     note = f"Kept the {kept:,} of {counted(table.height, 'row')} of {table.name} where {node.text}."
@@ -81,6 +96,13 @@ def in_subset(table: Table) -> Table:
 
 
 def _condition(text: str, dataset: Dataset) -> Node:
+    try:
+        parse_term(text)
+    except LinmodError as error:
+        advice = "" if "~" in str(error) else f" {error}"  # which would be for a formula
+        raise LinmodError(
+            f'subset= takes a condition, as in "x == 1 & y > 2", not {quoted(text)}.{advice}'
+        ) from None
     node = expression_of(text, dataset.header.names)
     if not node.sources and constant_of(node) is not True:
         raise LinmodError(f"subset= names no column in {quoted(text)}. For all rows, write TRUE.")
@@ -109,7 +131,7 @@ def _labels(name: str, batch: Batch) -> set[str]:
 
 def _outcomes(node: Node, kinds: Mapping[str, Kind], batch: Batch) -> tuple[Any, int, int, int]:
     """A bit for each row; and how many rows there are, meet it, and have no value for it."""
-    values = Evaluator(batch, kinds, {}).number(node)
+    values = Evaluator(batch, kinds, {}, either_settles=True).number(node)
     return (
         np.packbits(values == 1),
         batch.size,

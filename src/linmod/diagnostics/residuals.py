@@ -97,7 +97,10 @@ def rows_to_average(fit: Fit, dataset: Dataset, by: str | None) -> tuple[Table, 
     design = fit.design
     also = {by: ColumnRequest(design.kinds.get(by, "text"))} if by else {}
     with suppress(LinmodError):
-        return training_rows(fit, dataset, also).used, []
+        own, source = training_rows(fit, dataset, also).used, fit.provenance
+        some = source.holdout or source.options.trained_subset
+        return own, ["Of the training table, these are the rows that the fit used."] * bool(some)
+    dataset = replace(dataset, options=replace(dataset.options, trained_subset=None))
     weights = [design.weights] if design.sampling and design.weights else []
     table = load_for([design], dataset, design.inputs, weights, also=also)
     rows = rows_where(table, partial(_codable, design))
@@ -249,7 +252,9 @@ def row_names(fit: Fit, train: Dataset, rows: pl.DataFrame) -> pl.Series:
     """Those of `label=`, or else the table's own. `rows` has each one's file and number."""
     column = fit.provenance.label or next(iter(train.header.unnamed), None)
     if isinstance(train, Indexed) and not fit.provenance.label:
-        return pl.Series([str(train.index[row - 1]) for row in rows["row"]], dtype=pl.String)
+        keys = (train.index[row - 1] for row in rows["row"])
+        names = [", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]
+        return pl.Series(names, dtype=pl.String)
     if not (column and train.has(column)):
         return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
     table = train.load({column: ColumnRequest("text")}, observations=False)

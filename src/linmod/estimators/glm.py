@@ -233,7 +233,7 @@ class Glm(Estimator):
         names = [":".join(term) for term in blamed] or [one.text for one in design.terms.absorbed]
         factors = any(name in design.factors for term in blamed for name in term)
         way_out = (
-            "Pool the levels that have one outcome only, as with lump=, or leave"
+            "Pool the levels that have one outcome only, by a lump= above their rows, or leave"
             if factors
             else "Leave"
         )

@@ -166,6 +166,8 @@ def compare(
     notes = list(caveats)
     if not criteria:
         notes.append("AIC, BIC and F tests are left out.")
+    elif len(fits) > 1 and any(math.isnan(fit.deviance) for fit in fits.values()) and not tests:
+        notes.append("There is no F test between such fits. Use the larger one's test().")
     elif not tests and len(fits) > 1:
         notes.append("No model's columns lie within its neighbour's, so there is no F test.")
     tables = [

@@ -60,7 +60,7 @@ def _slope(actual: Floats, predicted: Floats, weights: Floats) -> tuple[float, f
     odds = np.clip(family.apply(predicted), -35, 35)
     columns, estimates = np.array([np.ones(len(odds)), odds - odds.mean()]), np.zeros(2)
     estimates[0] = family.apply(np.array(np.average(actual, weights=weights)))
-    for _ in range(25 if np.ptp(odds) else 0):
+    for _ in range(25 if np.ptp(odds) and np.isfinite(estimates[0]) else 0):
         terms = family.row_terms(actual, estimates @ columns)
         inverse = np.linalg.pinv(columns * (terms.information * weights) @ columns.T)
         step = inverse @ columns @ (terms.scores * weights)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from linmod import limits
@@ -87,8 +88,9 @@ def expand(formula: Formula, dot: Sequence[str]) -> Terms:
     if twice := [":".join(term) for term in instrumented if term in (*terms, *instruments)]:
         raise LinmodError(
             f"{twice[0]} is instrumented, so it cannot be an instrument or stand before the | too. "
-            "Name it once, as in y ~ x | educ ~ z."
+            "Name it and its interactions only there, as in y ~ x | educ + educ:x ~ z + z:x."
         )
+    _check_exogenous([*terms, *instruments], instrumented, expansion.nodes)
     if not (instrumented and instruments):
         raise LinmodError(
             "Name a term to instrument, and an instrument that is none of the other terms, as in "
@@ -96,6 +98,22 @@ def expand(formula: Formula, dot: Sequence[str]) -> Terms:
         )
     whole = replace(whole, instrumented=instrumented, instruments=instruments)
     return whole.only([*terms, *instrumented, *instruments])
+
+
+def _check_exogenous(
+    others: Sequence[Term], instrumented: Sequence[Term], nodes: Mapping[str, Node]
+) -> None:
+    """What is made of an instrumented variable shares its correlation with the error."""
+
+    def inputs(term: Term) -> set[str]:
+        return {name for text in term for name in nodes[text].inputs}
+
+    for own, other in itertools.product(instrumented, others):
+        if inputs(own) <= inputs(other):
+            raise LinmodError(
+                f"{':'.join(other)} is made of {':'.join(own)}, which is instrumented, so it needs "
+                "an instrument too. Move it after the |, as in y ~ x | educ + educ:x ~ z + z:x."
+            )
 
 
 def _check_not_ivreg(terms: Terms) -> None:

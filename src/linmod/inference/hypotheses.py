@@ -87,7 +87,7 @@ def hypothesis_test(model: LinearModel, hypotheses: Sequence[str], level: float)
         p_value = p_value / 2 if (t > 0) == (sign == ">") else 1 - p_value / 2
         notes.insert(
             0,
-            "A small p-value supports the inequality. It is one-sided, and the interval is not.",
+            "A small p-value supports the inequality. The interval is two-sided.",
         )
     if len(needed) < len(parsed):
         notes.append("A hypothesis that follows from those before it adds no degree of freedom.")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -120,12 +121,14 @@ def all_panels(fit: Fit, scan: Scan) -> Figure:
 def estimates(fit: Fit) -> Figure:
     """The coefficients as they are, in the model's order. For i() that is an event study."""
     design, table = fit.design, {row.name: row for row in coefficients(fit)}
-    for term, span in zip(design.terms.terms, design.spans, strict=True):
-        events = [
-            design.factors[text] for text in term if has_reference(design.variables[text].node)
-        ]
-        if events and len(span) == len(events[0].levels) - 1:
-            return _event_study(fit, events[0], [table[design.names[at]] for at in span])
+    events = [
+        (design.factors[text], span)
+        for term, span in zip(design.terms.terms, design.spans, strict=True)
+        for text in term
+        if has_reference(design.variables[text].node)
+    ]
+    if len(events) == 1 and len(events[0][1]) == len(events[0][0].levels) - 1:
+        return _event_study(fit, events[0][0], [table[design.names[at]] for at in events[0][1]])
     rows = [row for row in table.values() if row.name != INTERCEPT][:_MOST_ESTIMATES]
     cut = f" (the first {len(rows)})" * (len(rows) == _MOST_ESTIMATES)
     figure, axes = new_axes(f"Coefficient{cut}", "", max(1.3 + 0.22 * len(rows), 2.2))
@@ -133,7 +136,9 @@ def estimates(fit: Fit) -> Figure:
         axes.plot([row.conf_low, row.conf_high], [index, index], color=BLUE, lw=1.6)
         axes.plot(row.estimate, index, "o", color=BLUE, ms=4)
     axes.axvline(0, color=GREY, lw=1, ls="--")
-    name_rows(axes, [row.name for row in rows])
+    names = [re.sub(r"factor\(([^()]*)\)", r"\1 ", row.name) for row in rows]
+    name_rows(axes, names, 48)
+    figure.set_figwidth(max(4.3, 3 + 0.07 * min(max(map(width_of, names), default=0), 48)))
     return figure
 
 
@@ -143,7 +148,10 @@ def _event_study(fit: Fit, factor: Factor, rows: Sequence[Coefficient]) -> Figur
     levels = ordered(factor.levels)
     numbers = pl.Series(levels).cast(pl.Float64, strict=False)
     places = dict(zip(levels, range(len(levels)) if numbers.null_count() else numbers, strict=True))
-    figure, axes = new_axes(factor.node.operand.text, f"Effect on {title_of(fit)}")
+    crossed = rows[0].name.partition(others[0])[2].lstrip(":")
+    label = f"Effect of {crossed}" if crossed else "Effect"
+    figure, axes = new_axes(factor.node.operand.text, label)
+    axes.set_ylabel(f"{short_label(label)}\non {short_label(fit.scale_text)}", parse_math=False)
     x = [places[level] for level in others]
     axes.vlines(
         x, [row.conf_low for row in rows], [row.conf_high for row in rows], color=BLUE, lw=1.6
@@ -202,8 +210,10 @@ def styled(axes: Axes, x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [short_label(name, 24) for name in names], parse_math=False)
+def name_rows(axes: Axes, names: Sequence[str], most: int = 24) -> None:
+    axes.set_yticks(
+        range(len(names)), [short_label(name, most) for name in names], parse_math=False
+    )
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     if max(map(width_of, names), default=0) > 16:  # which leaves little room for the numbers
@@ -247,7 +257,8 @@ def _name_extremes(axes: Axes, extremes: pl.DataFrame, xs: Floats, ys: Floats, b
     spans, middle = np.ptp(ends, axis=1), ends.mean(axis=1)
     for index in np.argsort(-np.nan_to_num(np.abs(extremes[by].to_numpy())))[:3]:
         point = np.array([xs[index], ys[index]])
-        crowding = sum((np.abs(point - other) < spans * [0.12, 0.06]).all() for other in placed)
+        reach = spans * [0.5 if extremes["label"].count() else 0.12, 0.06]  # names are long
+        crowding = sum((np.abs(point - other) < reach).all() for other in placed)
         if np.isfinite(point).all():
             placed.append(point)
             row = extremes.row(int(index), named=True)

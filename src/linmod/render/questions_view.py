@@ -105,6 +105,8 @@ def hypothesis_test(test: HypothesisTest) -> list[Block]:
     name, value, degrees = FTest(test.f_value, test.df, test.df_residual, test.p_value).as_told
     verdict = f"{name.capitalize()} = {number(value)} on {degrees} degrees of freedom"
     verdict += f", p: {p_value(test.p_value)}"
+    if set("<>") & set(test.hypotheses[0]):
+        verdict = f"One-sided p: {p_value(test.p_value)}"
     return [*blocks, Paragraph(verdict), Items(test.notes)]
 
 
@@ -119,7 +121,15 @@ def means(result: Means) -> list[Block]:
         ]
         for row in result.means
     ]
-    header = (by, result.factor, "Estimate", "Std. error", *ends, "Original units", *ends)
+    header: tuple[str, ...] = (
+        by,
+        result.factor,
+        "Estimate",
+        "Std. error",
+        *ends,
+        "Original units",
+        *ends,
+    )
     title = f"Adjusted means of {result.response} by {result.factor}" + f" and {by}" * bool(by)
     blocks: list[Block] = [Heading(title), _grid(header, rows, (0, 1))]
     pairs = result.pairs
@@ -130,19 +140,24 @@ def means(result: Means) -> list[Block]:
             f"Only {MOST_PAIRS} of {counted(len(result.pairs), 'pair')} are printed, the clearest "
             "first. All are in pairs, and in the JSON."
         )
-    rows = [[row.by or "", row.contrast, *_tested(row), number(row.ratio)] for row in pairs]
-    if rows:
-        header = (
-            by,
-            "Difference",
-            "Estimate",
-            "Std. error",
-            "p",
-            "",
-            *ends,
-            result._ratio.capitalize(),
-        )
+    if pairs and all(math.isnan(row.ratio) for row in pairs):
+        rows = [[row.by or "", row.contrast, *_tested(row)] for row in pairs]
+        header = (by, "Difference", "Estimate", "Std. error", "p", "", *ends)
         blocks.append(_grid(header, rows, (0, 1, 5)))
+    elif pairs:  # the p-value is the ratio's, so stands beside that
+        rows = [
+            [
+                row.by or "",
+                row.contrast,
+                *map(number, (row.estimate, row.conf_low, row.conf_high)),
+                *map(number, (row.ratio, row.ratio_low, row.ratio_high)),
+                p_value(row.p_value),
+                stars(row.p_value),
+            ]
+            for row in pairs
+        ]
+        header = (by, "Difference", "Estimate", *ends, result._ratio.capitalize(), *ends, "p", "")
+        blocks.append(_grid(header, rows, (0, 1, 9)))
     return [*blocks, Items(notes)]
 
 

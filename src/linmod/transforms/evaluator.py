@@ -73,7 +73,7 @@ class Evaluator:
     nudged: str | None = None  # a column to move by a hair
     # At training, the levels of the columns that their source declares as factors.
     declared: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
+    either_settles: bool = False  # as in R: TRUE | NA is TRUE, and FALSE & NA is FALSE
     # Gaps
 
     def missing(self, node: Node) -> Mask | None:
@@ -193,7 +193,8 @@ class Evaluator:
         return node.value(self)
 
     def _folded(self, chain: Chain) -> Any:
-        total, settles = self.value(chain.operands[0]), fills_gaps(chain)
+        total, is_logic = self.value(chain.operands[0]), chain.operators[0] in ("&", "|")
+        settles = fills_gaps(chain) or (self.either_settles and is_logic)
         for operator, operand in chain.links:
             left, right = total, self.value(operand)
             total = apply(operator, left, right)

@@ -47,7 +47,11 @@ class Indicators(Arranging):
             )
 
     def arranged(self, levels: list[str]) -> list[str]:
-        return self._starting_with(self.references[0], levels) if self.references else levels
+        if not self.references:
+            return levels
+        label = self.references[0]
+        midnight = f"{label} 00:00:00"  # as pandas holds a date
+        return self._starting_with(midnight if midnight in levels else label, levels)
 
 
 def has_reference(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """The commands that judge, question and compare saved models, and that look at a table."""
 
 import json
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from functools import partial
@@ -154,7 +155,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _at(parser: Parser) -> None:
-    text = "hold a variable at a value, as in age=50; repeat it for more variables or values"
+    text = "hold a variable at a value, as in age=50 or age=30,50; repeatable"
     Group(parser, "values").add("--at", "NAME=VALUE", text, type=_setting, action="append")
 
 
@@ -173,7 +174,8 @@ def _ask(method: str, options: Options, typed: str) -> Any:
     model = linmod.load(options.pop("model"))
     given = [options.pop("files")] if "files" in options else options.pop("each", ())
     for name, value in options.pop("at", ()):
-        options.setdefault("at", {}).setdefault(name, []).append(value)
+        values = value.split(",") if re.fullmatch(r"[-+.\d, ]+", value) else [value]
+        options.setdefault("at", {}).setdefault(name, []).extend(map(str.strip, values))
     return getattr(model, method)(*given, **options)
 
 
