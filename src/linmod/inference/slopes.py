@@ -256,6 +256,14 @@ class _Mover:
         """Whether some term holds it as it is, so that a slope of exactly 0 is one."""
         return Name(self.predictor.name).text in self.part.variables
 
+    @cached_property
+    def is_straight(self) -> bool:
+        """Whether its terms hold it only as it is, so that each row's slope is that of any step."""
+        nodes = (*(one.node for one in self.part.variables.values()), *self.part.terms.offsets)
+        column = self.predictor.column
+        gappy = any(one.takes_gaps for one in self.part.variables.values())
+        return not gappy and all(one == Name(column) for one in nodes if column in one.inputs)
+
 
 @dataclass(frozen=True)
 class _Moved:
@@ -319,6 +327,8 @@ class _Moved:
         return np.column_stack([changes, np.full(len(changes), total[0])])
 
     def _derivative(self) -> Floats:
+        if self.mover.is_straight and not self.whole:
+            return self._straight()
         x = self.batch.numbers(self.mover.predictor.column)
         present = ~np.isnan(x)
         low, high = x.copy(), x.copy()
@@ -333,6 +343,14 @@ class _Moved:
         else:
             sums = above.less(below).sums(weights)[1:]
         return np.append(sums, self.weights @ present)[None]
+
+    def _straight(self) -> Floats:
+        total = self.weights.sum(keepdims=True)
+        alike = self.mover.alone  # in every row
+        batch, weights = (self.batch.slice(0, 1), total) if alike else (self.batch, self.weights)
+        below, above = (self._block(batch, np.full(batch.size, x)) for x in (0.0, 1.0))
+        rise = above.less(below)
+        return np.append(rise.sums(weights)[1:], total)[None]
 
     def _ends(self, batch: Batch, x: Floats) -> tuple[Floats, Floats]:
         """Per row, two close values between which the curve is straight; NaN if there are none.
