@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import engines
 import numpy as np
@@ -10,6 +11,7 @@ from model_kinds import IN_R, KINDS, NEW, ROWS, in_own_units, made, model_of
 from scipy.special import expit
 
 import linmod
+from linmod.estimators.response import Floored
 
 UNSEEN = NEW.with_columns(f=pl.when(pl.col("at") == 3).then(pl.lit("new")).otherwise("f"))
 INVERSES = {"binomial": expit} | dict.fromkeys(
@@ -127,3 +129,20 @@ def test_predictions_as_a_workbook_keep_text_as_text(tmp_path):
     assert (written.rows, written.without_value, sheet["A2"].data_type) == (5, 1, "s")
     assert got["key"] == [str(2**60 + at) for at in range(5)]
     np.testing.assert_allclose(np.array(got["fit"], float), model.predict(rows), rtol=1e-14)
+
+
+def test_a_row_has_one_step_for_the_terms_of_one_column():
+    model = linmod.fit("y ~ x + I(x^2)", {"x": [0, 1, 2, 3], "y": [0, 2, 6, 12]})
+    (part,) = model.explain({"x": [3]}, row=1).parts
+    assert (part.term, part.part) == ("x + I(x^2)", pytest.approx(7))
+
+
+def test_a_floor_is_a_part_of_its_own():
+    fit = linmod.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 2, 3]})._fit
+    model, rows = linmod.Model(replace(fit, response=Floored())), pl.DataFrame({"x": [-3.0, 5.0]})
+    want = [[2, -5, 3, 0], [2, 3, 0, 5]]
+    np.testing.assert_allclose(model.explain(rows), want, atol=1e-12)
+    with engines.database("sqlite") as database:
+        database.store(rows)
+        got = database.connection.execute(model.to_sql("new_rows", parts=True)).fetchall()
+    np.testing.assert_allclose(np.roll(got, -1, axis=1), want, atol=1e-12)

@@ -73,10 +73,10 @@ class Decomposition:
             for label, term in zip(design.terms.labels, design.terms.terms, strict=True)
         ]
         if not self.model.method.lists_coefficients:  # nor do its terms mean much to a reader
-            plain = [":".join(dict.fromkeys(columns)) for _, columns in found]
-            uses = Counter(plain)
-            pairs = zip(plain, found, strict=True)
-            found = [(name if uses[name] == 1 else one[0], one[1]) for name, one in pairs]
+            uses = Counter[str]()
+            for at, (_, columns) in enumerate(found):
+                uses[plain := ":".join(dict.fromkeys(columns))] += 1
+                found[at] = (plain + f" ({uses[plain]})" * (uses[plain] > 1), columns)
         nodes = (*design.terms.offsets, *design.terms.absorbed)
         found += [(node.text, list(node.inputs)) for node in nodes]
         names: dict[str, tuple[str, ...]] = {}
@@ -155,8 +155,14 @@ def explanation(decomposition: Decomposition, batch: Batch) -> Explanation:
     if said["fit"] is None:
         raise LinmodError(f"There is no prediction for {batch.where(0)}: {said['reason']}.")
     units, inputs, rows = OwnUnits.of(model), decomposition.inputs, model.design.evaluator(batch)
-    values = dict(zip(inputs, np.ravel(decomposition.parts(predict(model, batch))), strict=True))
     offsets = [node.text for node in model.design.terms.offsets]
+    # Terms of the same columns, such as x and its square, mean little apart.
+    together: dict[object, dict[str, float]] = {}
+    for name, value in zip(inputs, decomposition.parts(predict(model, batch)), strict=True):
+        key = name if name in (*offsets, _LIMIT) else frozenset(inputs[name])
+        together.setdefault(key, {})[name] = float(value[0])
+    values = {" + ".join(own): sum(own.values()) for own in together.values()}
+    inputs = {" + ".join(own): inputs[next(iter(own))] for own in together.values()}
     order = sorted(
         values, key=lambda name: (name not in offsets, name == _LIMIT, -abs(values[name]))
     )
@@ -166,8 +172,8 @@ def explanation(decomposition: Decomposition, batch: Batch) -> Explanation:
         Part(
             name,
             {column: rows.label(Name(column))[0] for column in inputs[name]},
-            float(values[name]),
-            units.ratio(float(values[name])),
+            values[name],
+            units.ratio(values[name]),
             value,
         )
         for name, value in zip(order, reached, strict=True)
