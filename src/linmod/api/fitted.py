@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
+import polars as pl
+
+from linmod import defaults
+from linmod.api import forecasting
 from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.parameters import documented
 from linmod.api.using import InUse
@@ -20,15 +24,18 @@ from linmod.evaluation.evaluation import (
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested, load_test, score_fit, score_together
 from linmod.evaluation.verdicts import Standards, Verdict
+from linmod.forecasting.backtest import Backtest
 from linmod.io import Data, Dataset, ReadArguments, Table, paths_of
 from linmod.io.writing import StrPath, check_outputs
-from linmod.render import evaluation_view
+from linmod.render import evaluation_view, forecast_view
 from linmod.render.blocks import Block
 from linmod.render.notes import notes_of
 from linmod.result import plain
 from linmod.selection.trace import Trace
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from linmod.render.figures import Plots
 
 _OURS = {
@@ -70,6 +77,7 @@ class Trial(NamedTuple):
 
     tested: Tested
     beside_full: BesideFull | None = None
+    backtest: Backtest | None = None
 
 
 class Subject(NamedTuple):
@@ -85,18 +93,21 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
     def table(*fits: Fit) -> Table:
         return test if isinstance(test, Table) else load_test(fits, test, by)
 
+    def trial(tested: Tested, rows: Table, beside: BesideFull | None = None) -> Trial:
+        return Trial(tested, beside, forecasting.on_test_rows(fit, rows))
+
     if full is None:
-        return Trial(score_fit(fit, table(fit), by))
+        return trial(score_fit(fit, rows := table(fit), by), rows)
     try:
         both = table(fit, full)
         own, other = score_fit(fit, both, by), score_fit(full, both)
         shared = score_together([fit, full], [both] * 2) if own.skipped or other.skipped else None
     except LinmodError as error:
         # The chosen model may well do without the column that the full one stumbled on.
-        alone = score_fit(fit, table(fit), by)
+        alone = score_fit(fit, rows := table(fit), by)
         note = f"The full model was not tested: {error}"
-        return Trial(replace(alone, notes=(*alone.notes, note)))
-    return Trial(own, beside_full(*(shared or (own, other))) if own.has_predictions else None)
+        return trial(replace(alone, notes=(*alone.notes, note)), rows)
+    return trial(own, both, beside_full(*(shared or (own, other))) if own.has_predictions else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +131,11 @@ class Fitted(InUse):
     def evaluation(self) -> Evaluation | None:
         """On the rows that were given as `test` or `holdout`, if any were."""
         return self._evaluation(self._trial, self._standards) if self._trial else None
+
+    @property
+    def backtest(self) -> Backtest | None:
+        """Errors of forecasts by horizon: over the test rows, or else from earlier origins."""
+        return (self._trial and self._trial.backtest) or self._fit.backtest
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
@@ -167,6 +183,48 @@ class Fitted(InUse):
         with opening(rows, scheduler, reading, self._fit.provenance.options) as opener:
             opened, trial = self._opened(opener, train, test)
             return plotting.figures(self._subject(trial), opened)
+
+    @documented
+    def forecast(
+        self,
+        horizon: int,
+        future: Data = None,
+        *,
+        history: Data = None,
+        level: float | None = defaults.LEVEL,
+        scheduler: Scheduler = None,
+        **reading: Unpack[ReadArguments],
+    ) -> pl.DataFrame:
+        """The next periods of each unit: the time, any unit, fit, lower and upper.
+
+        A lagged response is fed back, and logs and differences are undone.
+
+        `level` is the share of cases that an interval should cover, or None for no interval.
+        """
+        rows = future if history is None else history
+        with opening(rows, scheduler, reading, self._fit.provenance.options) as opener:
+            origin, _ = forecasting.started(self._fit, opener, history)
+            paths = forecasting.paths_of(self._fit, origin, horizon, opener, future, level)
+        return forecasting.frame_of(origin, paths, bounded=level is not None)
+
+    @documented
+    def plot_forecast(
+        self,
+        horizon: int,
+        future: Data = None,
+        *,
+        history: Data = None,
+        level: float | None = defaults.LEVEL,
+        scheduler: Scheduler = None,
+        **reading: Unpack[ReadArguments],
+    ) -> Figure:
+        """Draw `forecast` with its band, after the rows of the history and the fit to them."""
+        with opening(history, scheduler, reading, self._fit.provenance.options) as opener:
+            origin, rows = forecasting.started(self._fit, opener, history)
+            if rows is None:
+                raise LinmodError("A model does not keep its series. To plot it, give history=.")
+            paths = forecasting.paths_of(self._fit, origin, horizon, opener, future, level)
+        return forecasting.figure(self._fit, origin, rows, paths)
 
     @documented
     def report(
@@ -260,13 +318,15 @@ class Fitted(InUse):
         return train, try_on(self._fit, self._full, held, by) if held else self._trial
 
     def _evaluation(self, trial: Trial | None, standards: Standards) -> Evaluation:
-        tested = trial.tested if trial else None
-        record = evaluate(self._fit, tested, standards, held_out=trial is self._trial)
-        return replace(record, beside_full=trial.beside_full if trial else None)
+        tested, beside, ahead = trial or (None, None, None)
+        own = trial is self._trial
+        record = evaluate(self._fit, tested, standards, held_out=own, backtest=ahead)
+        return replace(record, beside_full=beside)
 
     def _judgement(self) -> list[Block]:
         """What follows the summary."""
         figures = evaluation_view.figures(self.evaluation) if self.evaluation else []
+        figures = figures or forecast_view.backtest(self.backtest)
         return [
             *figures,
             *evaluation_view.verdicts([v for v in self.verdicts if not v._in_summary]),
@@ -274,4 +334,5 @@ class Fitted(InUse):
 
     def _judgement_values(self) -> dict[str, Any]:
         evaluation = {"evaluation": self.evaluation} if self._trial else {}
-        return dict(plain({**evaluation, "verdicts": self.verdicts}))
+        ahead = {"backtest": self.backtest} if self.backtest else {}
+        return dict(plain({**evaluation, **ahead, "verdicts": self.verdicts}))

@@ -21,7 +21,8 @@ MEANINGS = {
     "train": "The table that the model was fitted on.",
     "new": f"The rows to predict: {_TABLE}",
     "test": "Other rows to judge the model on, in any form that a table can have.",
-    "holdout": "In place of test, the share of the rows to set aside, such as 0.3.",
+    "holdout": "In place of test, the share of the rows to set aside, such as 0.3. With time, "
+    "a whole number such as 12 counts the last periods.",
     "folds": 'How to cross-validate: a count of folds, "loo" to leave one row out, or a column '
     "whose values are the folds.",
     "seed": "Fixes which rows fall into the holdout and into each fold.",
@@ -34,7 +35,7 @@ MEANINGS = {
     "standard errors then allow for that.",
     "unit": "A column that names the patient, firm or the like that a row is of. A unit's rows "
     "stay on one side of every split. cluster implies it.",
-    "time": "A column of dates or numbers that orders the rows, for lag(), diff() and HAC errors. "
+    "time": "A column of dates or numbers that orders the rows, for forecasts, lags and HAC. "
     "A fold is then predicted from earlier rows alone, and a holdout is the last share.",
     "missing": '"drop", the default, leaves out a row that lacks a used value. "indicate" keeps '
     "it, and adds a level or an indicator for the gap.",
@@ -73,6 +74,10 @@ MEANINGS = {
     "interval": 'Add the ends of a "prediction" or a "confidence" interval.',
     "at": 'Values to hold some variables at, such as {"age": 50}. A list of values gives '
     "an answer at each.",
+    "horizon": "How many periods to forecast.",
+    "future": "The other inputs in those periods, by time and any unit. Without a time, it has a "
+    "row for each period in order, or one row for all.",
+    "history": "Rows of the series to start after, in place of the end of the training rows.",
     "level": "The share of cases that an interval should cover.",
     "keep_columns": "Columns of the new rows to copy beside the predictions, or True for all.",
     "command": "What the report shows as the way to make the model again.",

@@ -2,6 +2,7 @@
 
 from matplotlib.figure import Figure
 
+from linmod.api import forecasting
 from linmod.api.fitted import Subject
 from linmod.diagnostics.added_variables import added_variables
 from linmod.diagnostics.residuals import Scan, named, scan_rows, training_rows
@@ -28,7 +29,7 @@ def figures(subject: Subject, train: Dataset | None) -> Plots:
     if fit.df_model and fit.method.lists_coefficients:
         made["estimates"] = plots.estimates(fit)
     effects = overview_of(fit, rows)
-    made |= figures_of(subject, scan, effects)
+    made |= figures_of(subject, scan, effects) | forecasting.figures(fit, train)
     captions = effect_plots.captions(effects) | effect_plots.profile_captions(fit)
     titles = {name: name.replace("_", " ").capitalize() for name in made} | _TITLES
     titles |= {name: one.title for name, one in plots.panels(fit).items()}

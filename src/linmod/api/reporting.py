@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import matplotlib.style
 
+from linmod.api import forecasting
 from linmod.api.fitted import Subject
 from linmod.api.plotting import figures_of, overview_of
 from linmod.diagnostics.diagnosis import diagnose
@@ -43,7 +44,9 @@ def write(
             fit=fit,
             evaluation=evaluation,
             diagnosis=diagnosis,
-            figures=figures_of(subject, found, effects) | use_plots.by_segment(evaluation),
+            figures=figures_of(subject, found, effects)
+            | use_plots.by_segment(evaluation)
+            | forecasting.figures(fit, train),
             overview=effects,
             story=in_render(trace.view).story(trace) if (trace := subject.trace) else (),
             confirmed=subject.confirmed,

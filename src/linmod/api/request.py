@@ -53,6 +53,9 @@ class Request:
     lump: int | None = None
     # The method
     selector: Selector | None = None  # where the verb makes its own
+    max_coefficients: int | None = None
+    increasing: str | Sequence[str] | None = None
+    decreasing: str | Sequence[str] | None = None
     family: str | None = None
     loss: str | None = None
     penalty: float | None = None
@@ -101,15 +104,17 @@ class Request:
     def _check_sampling(self, kind: ModelKind) -> None:
         if self.weights is not None:
             raise LinmodError("Give weights= or sampling_weights=, not both.")
-        if kind.can("tests"):
-            kind.require(
-                "robust errors", "sampling_weights=, which needs robust errors,", unit="unit="
+        if kind.can("tests") and not kind.can("robust errors"):
+            raise LinmodError(
+                f"{kind.name} has no robust errors, which sampling_weights= needs. Leave out one "
+                "of them."
             )
         by_criterion = self.method == "best" or self.by not in (None, "p")
         if self.verb == "select" and self.method not in L1_RATIOS and by_criterion:
+            lasso = ', or use method="lasso"' * (self.family is None)
             raise LinmodError(
                 "With sampling weights there is no likelihood for a criterion to go by. Search by "
-                'p, or use method="lasso".'
+                f"p{lasso}."
             )
 
     @cached_property

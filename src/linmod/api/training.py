@@ -9,6 +9,7 @@ from linmod.api.model import Model
 from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.request import Request
 from linmod.api.selection import Selection
+from linmod.api.series import SeriesPlan
 from linmod.design import Plan, Sample, learn, load_for, plan, with_timeline
 from linmod.design.planning import past_obstacles
 from linmod.design.sample import Holdout, Provenance
@@ -47,12 +48,14 @@ def run(
     if test is not None and request.holdout is not None:
         raise LinmodError("Give a test set or a holdout, not both.")
     with opening(data, scheduler, reading) as opener:
-        sample, provenance, held = _prepared(opener, request, data, test)
+        sample, provenance, held, rows = _prepared(opener, request, data, test)
         paths, sources = files_read(data, test)
         provenance = replace(provenance, paths=paths)
         covariance = request.covariance if request.procedure.kind.can("robust errors") else None
-        fit, trace = train(
-            request.procedure, sample, provenance, covariance, request.scheme, request.seed
+        series = SeriesPlan.of(request, sample, rows)
+        procedure, folds = series.procedure()
+        fit, trace = series.finished(
+            *train(procedure, sample, provenance, covariance, folds, request.seed)
         )
         trial = try_on(fit, trace.full if trace else None, held) if held else None
         confirmed = _refitted(request, fit, held) if request.confirm and held else None
@@ -71,7 +74,8 @@ def _refitted(request: Request, fit: Fit, test: Dataset | Table) -> Fit:
     return train(request.unpenalised, sample, provenance, request.covariance).fit
 
 
-_Prepared = tuple[Sample, Provenance, Dataset | Table | None]  # the last are the test rows
+# With the test rows; and the training rows, before any was dropped.
+_Prepared = tuple[Sample, Provenance, Dataset | Table | None, Table]
 
 
 def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prepared:
@@ -94,7 +98,7 @@ def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prep
             sample = replace(sample, design=sample.design.as_wide_as(sample.table.height))
         if roles.missing is None:
             check_dot_keeps_rows(sample, (*parsed.columns, *roles.columns))
-        return sample, provenance_of(sample, parsed.text, request.call, rule), held
+        return sample, provenance_of(sample, parsed.text, request.call, rule), held, planned.table
 
     return past_obstacles(attempt, parsed, decide=roles.decide)
 

@@ -35,7 +35,7 @@ def execute(name: str, options: Options, words: Sequence[str]) -> int:
         raise LinmodError("Give --json or --format, not both.")
     if name == "explain":  # which prints rows, or a result for one row
         options["form"] = "json" if as_json else form
-    lists_rows = name in ("predict", "explain") and "output" not in options
+    lists_rows = name in ("predict", "explain", "forecast") and "output" not in options
     printing_rows = lists_rows and sys.stdout.isatty()
     typed = shlex.join(["linmod", *map(without_password, words)])
     with _advice_as_flags():

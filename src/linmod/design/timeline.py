@@ -33,10 +33,29 @@ _NAMED_STEPS = {
 }
 
 
+def days_of(times: Floats, kind: Kind) -> Ints:
+    """Since a Monday."""
+    days = np.round(times / _DAY) if kind == "timestamp" else np.floor(times)
+    return np.asarray(np.clip(days, -1e9, 1e9).astype(np.int64) + 3)
+
+
 class TimeStep(NamedTuple):
     size: float
     calendar: str | None = None  # "months", "weeks" or "weekdays"; None for the column's own units
     weekdays: tuple[int, ...] = ()  # the days that count, from Monday as 0
+
+    def in_calendar(self, times: Floats, kind: Kind) -> Floats:
+        """The times in its calendar."""
+        if self.calendar is None:
+            return times
+        if self.calendar == "months":
+            dates = (days_of(times, kind) - 3).astype("datetime64[D]")
+            return dates.astype("datetime64[M]").astype(float)
+        weeks, day = np.divmod(days_of(times, kind), 7)
+        if self.calendar == "weeks":
+            return np.asarray(weeks, dtype=float)
+        days = [self.weekdays[-1] - 7, *self.weekdays, self.weekdays[0] + 7]
+        return np.asarray(weeks * len(self.weekdays) + np.interp(day, days, np.arange(len(days))))
 
     def text(self, kind: Kind) -> str:
         """Such as "1 quarter"."""
@@ -124,21 +143,7 @@ class Series:
 
     @cached_property
     def _days(self) -> Ints:
-        """Since a Monday."""
-        days = np.round(self.times / _DAY) if self.kind == "timestamp" else np.floor(self.times)
-        return np.asarray(np.clip(days, -1e9, 1e9).astype(np.int64) + 3)
-
-    def _counts(self, step: TimeStep) -> Floats:
-        """Each row's time in the step's calendar."""
-        if step.calendar is None:
-            return self.times
-        if step.calendar == "months":
-            return (self._days - 3).astype("datetime64[D]").astype("datetime64[M]").astype(float)
-        weeks, day = np.divmod(self._days, 7)
-        if step.calendar == "weeks":
-            return np.asarray(weeks, dtype=float)
-        days = [step.weekdays[-1] - 7, *step.weekdays, step.weekdays[0] + 7]
-        return np.asarray(weeks * len(step.weekdays) + np.interp(day, days, np.arange(len(days))))
+        return days_of(self.times, self.kind)
 
     def _calendars(self) -> Iterator[TimeStep]:
         """The ways to count time. Of two in which the rows are equally regular, the first holds."""
@@ -165,7 +170,7 @@ class Series:
         self._check_not_digits()
         found: dict[TimeStep, int] = {}
         for calendar in self._calendars():
-            gaps = self._gaps(self._counts(calendar))
+            gaps = self._gaps(calendar.in_calendar(self.times, self.kind))
             if gaps.all() and (size := _usual_step(gaps)):
                 found[calendar._replace(size=size)] = int(np.isclose(gaps, size).sum())
         if not found:
@@ -195,7 +200,7 @@ class Series:
 
     def periods(self, step: TimeStep) -> Floats:
         """Each row's time, counted in steps."""
-        counts = self._counts(step)
+        counts = step.in_calendar(self.times, self.kind)
         if step.calendar:
             self._check_distinct(counts, f"the {step._replace(size=1).text(self.kind)[2:]} of ")
         return np.asarray((counts - counts[:1]) / step.size)

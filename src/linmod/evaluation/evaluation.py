@@ -35,6 +35,7 @@ from linmod.evaluation.metrics import (
 from linmod.evaluation.probabilities import RiskGroup
 from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import Standards, Verdict
+from linmod.forecasting.backtest import Backtest
 from linmod.formula.nodes import Name
 from linmod.io import Batch, Table
 from linmod.merging import merged
@@ -95,6 +96,9 @@ class Evaluation(Result):
     _own_units: bool = True  # on another scale, a percentage of the response means nothing
     within_levels: WithinLevels | None = None
     calibration: tuple[RiskGroup, ...] = ()  # of probabilities, on the test rows
+    backtest: Backtest | None = (
+        None  # of forecasts: over the test rows, or else from earlier origins
+    )
     _probabilities: bool = False
     _by_time: bool = False  # whether the segments are periods
     _source: str = ""  # of the test rows
@@ -140,7 +144,8 @@ def _test_verdicts(fit: Fit, tested: Tested, standards: Standards, held_out: boo
             verdicts.ranking(metrics_on_test(tested), standards, tested.independent_rows),
             verdicts.error_size(own, _obstacle(fit, tested), standards),
             verdicts.baseline(own.rmse, mean.rmse),
-            balance(fit, tested, standards.alpha),
+            # An equation for the end of a series has no training error to set beside them.
+            *([] if fit.origin and fit.origin.carry else [balance(fit, tested, standards.alpha)]),
             bias,
             calibration.coverage(fit, tested, standards.alpha, biased=bias.status == verdicts.FAIL),
         ]
@@ -159,10 +164,15 @@ def _unsigned(found: Sequence[Verdict], reason: str) -> list[Verdict]:
 
 
 def evaluate(
-    fit: Fit, tested: Tested | None, standards: Standards, *, held_out: bool = False
+    fit: Fit,
+    tested: Tested | None,
+    standards: Standards,
+    *,
+    held_out: bool = False,
+    backtest: Backtest | None = None,
 ) -> Evaluation:
-    """`held_out` is whether the test rows are the fit's own holdout."""
-    training = fit.training
+    """`held_out` is whether the test rows are the fit's own holdout. `backtest` is on them."""
+    training, backtest = fit.training, backtest or fit.backtest
     predictors = fit.parameters - 1 if fit.design.intercept and fit.has_sums_of_squares else None
     train = metrics_of(training.accuracy, training.pairs.ranks, tested=False, predictors=predictors)
     test = metrics_on_test(tested) if tested else None
@@ -173,7 +183,7 @@ def evaluate(
         within, test, mean = WithinLevels(tested.within, test, mean), None, None
     elif tested:
         found += _test_verdicts(fit, tested, standards, held_out)
-    found += _complete(fit, tested)
+    found += [*verdicts.forecast(backtest), *_complete(fit, tested)]
     if tested and tested.has_training_rows:
         found = _unsigned(found, "These are the training rows, so they can sign nothing.")
     skipped = sum(tested.skipped.values()) + tested.accuracy.n * bool(within) if tested else 0
@@ -192,6 +202,7 @@ def evaluate(
         _own_units=own_units,
         within_levels=within,
         calibration=tested.reliability.groups if tested and tested.reliability else (),
+        backtest=backtest,
         _probabilities=fit.response.is_probability,
         _are_training_rows=bool(tested and tested.has_training_rows),
         _by_time=bool(tested and tested.by_time),
@@ -214,7 +225,11 @@ def original_units(fit: Fit, tested: Tested | None) -> OriginalUnits | None:
 
 
 def verdicts_without_test(fit: Fit, standards: Standards) -> tuple[Verdict, ...]:
-    return (*training_verdicts(fit, standards), *_complete(fit, None))
+    return (
+        *training_verdicts(fit, standards),
+        *verdicts.forecast(fit.backtest),
+        *_complete(fit, None),
+    )
 
 
 def _complete(fit: Fit, tested: Tested | None) -> list[Verdict]:
@@ -292,6 +307,8 @@ def _notes(fit: Fit, tested: Tested | None, shown: Metrics) -> Iterator[str]:
             yield within_note(listing(tested.within))
         if fit.design.lags.keys() & set(fit.design.inputs):
             yield ACTUAL_LAGS
+        elif fit.origin and fit.origin.carry and fit.origin.carry.errors.any():
+            yield "The test figures are those of predict, which leaves out the carried error."
         if tested.skipped:
             causes = listing(f"{reason} ({count:,})" for reason, count in tested.skipped.items())
             yield f"Not scored, {counted(sum(tested.skipped.values()), 'test row')}: {causes}."

@@ -41,6 +41,8 @@ from linmod.evaluation.metrics import (
     pairs_of,
     sampled,
 )
+from linmod.forecasting.backtest import Backtest
+from linmod.forecasting.origin import Origin
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
 from linmod.io import Batch, Table
@@ -295,6 +297,9 @@ class Fit(LinearModel):
     provenance: Provenance
     training: Training
     validation: Validation | None = None
+    origin: Origin | None = None  # where forecasts start
+    no_origin: str = ""  # why there is none, though the rows have times
+    backtest: Backtest | None = None  # of forecasts from earlier origins
 
     @cached_property
     def overall(self) -> FTest:

@@ -11,6 +11,7 @@ from linmod.errors import LinmodError, check_share, option, quoted
 from linmod.estimators.f_test import why_untested
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
+from linmod.forecasting.backtest import Backtest
 from linmod.inference.coefficients import coefficients
 from linmod.inference.sign_flips import DRAWS
 from linmod.validation.loop import Validation
@@ -178,6 +179,29 @@ def validation(result: Validation) -> Verdict:
         sentence += " But it is not clearly better than the mean of the period just before."
         return undecided("validation", sentence, error)
     return doubted(Verdict("validation", status, answer, error, sentence), result.doubt)
+
+
+def forecast(result: Backtest | None) -> list[Verdict]:
+    """None without a baseline: a model file keeps no rows for them."""
+    if not (result and result.baselines):
+        return []
+    mae, (best, least) = result.overall.mae, min(result.baselines.items(), key=lambda one: one[1])
+    claim = (
+        "better"
+        if result.answer == "better"
+        else "not clearly better"
+        if mae < least
+        else "no better"
+    )
+    others = (
+        f", and {figure(one)} for {name}" for name, one in result.baselines.items() if name != best
+    )
+    sentence = (
+        f"Forecasts are {claim} than {best}: MAE {figure(mae)} against {figure(least)}"
+        f"{''.join(others)}."
+    )
+    status = {"better": PASS, "worse": FAIL}.get(result.answer, UNKNOWN)
+    return [Verdict("forecast", status, result.answer, mae / (least or math.nan), sentence)]
 
 
 def ranking(metrics: Metrics, standards: Standards, independent_rows: float = math.inf) -> Verdict:

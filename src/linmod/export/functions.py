@@ -30,6 +30,7 @@ from linmod.export.expression import (
 from linmod.export.translator import Rule, Translator, Wanted, refusal, truth
 from linmod.formula.nodes import Constant, Node
 from linmod.transforms import Transform
+from linmod.transforms.calendar import Fourier
 from linmod.transforms.cut import Cut
 from linmod.transforms.dates import SECONDS_IN
 from linmod.transforms.elementwise import Log
@@ -66,9 +67,20 @@ def date_part(rows: Translator, node: Transform) -> Number:
             return Number(_cycle(floor(seconds / 60), 60))
         case "wday":  # 1970 began on a Thursday, the fourth day from Monday
             return Number(_cycle(days + (4 - node.setting("week_start", 7)), 7) + 1)
+        case "week":
+            return Number(floor((call("yday", days) + 6) / 7))
+        case "isoweek":
+            thursday = floor(days - _cycle(days + 3, 7) + 3)
+            return Number(floor((call("yday", thursday) + 6) / 7))
         case "quarter":
             return Number(floor((call("month", days) + 2) / 3))
     return Number(call(node.function, days))
+
+
+def waves(rows: Translator, node: Fourier) -> list[Number]:
+    cycles = rows.number(node.operand).value / node.length_in(rows.kinds)
+    angle, counts = _cycle(cycles, 1) * (2 * math.pi), range(1, node.width // 2 + 1)
+    return [Number(call(wave, angle * k)) for k in counts for wave in ("sin", "cos")]
 
 
 def date_label(rows: Translator, node: Transform, wanted: Wanted) -> Expr:
@@ -420,9 +432,12 @@ RULES: dict[str, Rule] = {
     "with_tz": Rule(in_zone),
     "difftime": Rule(time_between),
     **dict.fromkeys(("year", "quarter", "month", "day", "wday", "yday", "hour", "minute"), _PART),
+    **dict.fromkeys(("week", "isoweek"), _PART),
+    "fourier": Rule(columns=waves),
 }
 
 REFUSED = {
+    "holiday": "its dates come from a library. Add them to the table as a column, and fit on that",
     "tidy": "its rules for spelling are linmod's own. Mend the labels, or use tolower()",
     **dict.fromkeys(
         ("lag", "diff"),

@@ -54,7 +54,8 @@ class Written:
 
 def _counts(frame: pl.DataFrame) -> Written:
     stand_ins = frame["stand_in"].count() if frame.columns[-1] == "stand_in" else 0
-    return Written(frame.height, frame["reason"].count(), frame["outside_range"].count(), stand_ins)
+    own = (frame[n].count() if n in frame.columns else 0 for n in ("reason", "outside_range"))
+    return Written(frame.height, next(own), next(own), stand_ins)
 
 
 def write(table: Table, make: Maker, path: StrPath) -> Written:

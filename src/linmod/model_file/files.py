@@ -21,7 +21,7 @@ from linmod.io.files import missing_file, without_folders
 from linmod.io.writing import StrPath, write_text
 from linmod.linalg import PenalizedSolution
 from linmod.linalg.solution import Solution
-from linmod.model_file import design
+from linmod.model_file import design, forecast
 from linmod.model_file.codec import MalformedError, need
 from linmod.model_file.migrations import MIGRATIONS, as_written
 from linmod.model_file.schema import FORMAT_VERSION, MODEL
@@ -140,7 +140,12 @@ def _content(name: str) -> dict[str, Any]:
 def first_inconsistency(fit: Fit) -> str | None:
     """Conditions are checked in turn, so each may rely on those before it."""
     solved = _solution(fit) if fit.has_inference else _penalized(fit)
-    for conditions in (design.conditions(fit.design), solved, _figures(fit)):
+    for conditions in (
+        design.conditions(fit.design),
+        solved,
+        _figures(fit),
+        forecast.conditions(fit),
+    ):
         for part, holds in conditions:
             if not holds:
                 return part

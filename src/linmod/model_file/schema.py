@@ -47,6 +47,7 @@ from linmod.model_file.codec import (
     variants,
 )
 from linmod.model_file.design import DESIGN
+from linmod.model_file.forecast import BACKTEST, DISCOUNTED, ORIGIN
 from linmod.model_file.training import DATA, F_TEST, TRAINING, VALIDATION
 from linmod.transforms.response import ResponseTransform
 
@@ -128,6 +129,7 @@ _METHOD = variants(
     reweighting=(Reweighting, record(Reweighting, name=TEXT, sigma=NUMBER)),
     penalty=(Penalty, record(Penalty, strength=NUMBER, l1_ratio=NUMBER, candidates=list_of(TEXT))),
     auto=(Automatic, record(Automatic, profiles=list_of(_PROFILE), response=optional(_FIXED))),
+    discounted=DISCOUNTED,
 )
 _MOMENTS = record(
     Moments,
@@ -179,6 +181,7 @@ def _values(fit: Fit) -> dict[str, Any]:
     return vars(fit) | {
         "smearing": response.original and response.original.smearing,
         "link": response if isinstance(response, Link) else None,
+        "origin": fit.origin and fit.origin.for_lags(fit.design),
     }
 
 
@@ -210,4 +213,7 @@ MODEL = record(
     data=Field(DATA, "provenance"),
     training=TRAINING,
     validation=optional(VALIDATION),
+    origin=Field(optional(ORIGIN), default=None),
+    no_origin=Field(TEXT, default=""),
+    backtest=Field(optional(BACKTEST), default=None),
 ).via(_values, _fit)

@@ -10,6 +10,7 @@ from linmod.evaluation.evaluation import Evaluation, Score
 from linmod.evaluation.metrics import Metrics
 from linmod.evaluation.verdicts import Verdict
 from linmod.evaluation.verdicts import validation as validation_verdict
+from linmod.render import forecast_view
 from linmod.render.blocks import Block, Grid, Heading, Items, Paragraph
 from linmod.render.numbers import fixed, number, p_value, percent
 from linmod.validation.loop import Validation
@@ -183,9 +184,10 @@ def _briefly(result: Evaluation) -> list[Block]:
 
 def figures(result: Evaluation, *, brief: bool = False) -> list[Block]:
     title = Heading("Train beside test" if result.test else "Error on the training rows")
+    ahead = forecast_view.backtest(result.backtest)
     if brief:
-        return [title, *_briefly(result)]
-    return [title, *errors(result), *segments(result), *moved_inputs(result.drift)]
+        return [title, *_briefly(result), *ahead]
+    return [title, *errors(result), *ahead, *segments(result), *moved_inputs(result.drift)]
 
 
 def evaluation(result: Evaluation) -> list[Block]:

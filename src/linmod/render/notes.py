@@ -49,7 +49,7 @@ def _rows(fit: Fit) -> Iterator[str]:
 
 
 def _held_out(fit: Fit, holdout: Holdout) -> str:
-    share, seed = f"{100 * holdout.share:g}%", f"seed {holdout.seed}"
+    share, seed = f"{100 * holdout.share:.3g}%", f"seed {holdout.seed}"
     if holdout.by == "time":
         column = holdout.columns[0]
         first = shown(holdout.cut, fit.design.kinds[column])

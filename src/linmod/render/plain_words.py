@@ -23,6 +23,7 @@ _FAILURES = {
     "ranking": "it does not put the rows in the right order",
     "error": "its errors are larger than the limit that was set",
     "baseline": "it does no better than always predicting the average",
+    "forecast": "its forecasts do worse than repeating earlier values",
     "balance": "it does much worse on new rows than on its own",
     "coverage": "its intervals are too narrow",
     "completeness": "many rows were left out or got no prediction",
@@ -149,6 +150,12 @@ def _sizes(fit: Fit, pairs: Sequence[tuple[Point, Point]]) -> tuple[str, bool]:
 
 def accuracy(fit: Fit, evaluation: Evaluation, source: str) -> str:
     """`source` names the test rows."""
+    if (found := evaluation.backtest) and found.baselines:
+        others = listing(f"{name} by {number(mae, 3)}" for name, mae in found.baselines.items())
+        return (
+            f"Forecasts up to {counted(found.by_horizon[-1].horizon, 'period')} ahead were off by "
+            f"{number(found.overall.mae, 3)} on average; {others}."
+        )
     sides = evaluation.original_units or evaluation
     own, mean, ending = sides.test or sides.train, sides.baseline, ""
     rows = f"On {counted(own.n, 'test row')} from {source}"

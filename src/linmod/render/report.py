@@ -23,6 +23,8 @@ from linmod.render import (
     after_search_view,
     effect_plots,
     evaluation_view,
+    forecast_plots,
+    forecast_view,
     markup,
     model_view,
     plain_words,
@@ -84,6 +86,7 @@ _PLOTS = {
         "Rows far to the right and far from zero steer the fit. A dotted curve, if in view, marks "
         "a Cook's distance of 0.5.",
     ),
+    **forecast_plots.CAPTIONS,
     **effect_plots.PROFILE_PLOTS,
     **selection_plots.OF_SEARCH,
 }
@@ -181,6 +184,7 @@ def page(contents: Contents) -> str:
         headline=_headline(contents),
         errors=html(*evaluation_view.errors(contents.evaluation)),
         has_residuals="residuals_fitted" in contents.figures or diagnosis is not None,
+        backtest=html(*forecast_view.backtest(contents.evaluation.backtest)),
         segments=html(*evaluation_view.segments(contents.evaluation)),
         moved=html(*evaluation_view.moved_inputs(contents.evaluation.drift)),
         validated=html(*validated),

@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +19,7 @@ from linmod import limits, seeded
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Plan, Sample
 from linmod.design.sample import Holdout
+from linmod.design.timeline import Series
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError, TooFewRows, check_count, check_share, option, quoted
 from linmod.formula.nodes import Name
@@ -232,6 +235,13 @@ class Folds:
 
 
 def choose_holdout(plan: Plan, share: float, seed: int) -> Holdout:
+    if plan.roles.time and is_count(share):
+        return _last_periods(plan.table, plan.roles.time, int(share), int(seed))
+    if is_count(share) and share > 1:
+        raise LinmodError(
+            f"holdout must be a share between 0 and 1, such as 0.3, not {share:g}. With time=, a "
+            "whole number counts the last periods."
+        )
     check_share("holdout", share)
     table, roles, holdout = plan.table, plan.roles, Holdout(float(share), int(seed))
     if roles.time:
@@ -251,6 +261,27 @@ def choose_holdout(plan: Plan, share: float, seed: int) -> Holdout:
         )
     cut = keys[min(len(keys) - round(share * len(keys)), len(keys) - 1)]
     return holdout._replace(cut=float(max(cut, keys[keys > keys[0]][0])))
+
+
+def is_count(value: object) -> bool:
+    plain = isinstance(value, Real) and not isinstance(value, bool)
+    return plain and float(value) >= 1 and float(value).is_integer()  # type: ignore[arg-type]
+
+
+def _last_periods(table: Table, time: str, count: int, seed: int) -> Holdout:
+    """Periods without a row count too, where the times have a step."""
+    times, kind = sorted_times(table, time), table.types[time].kind
+    distinct = np.unique(times)
+    periods = np.arange(len(distinct), dtype=float)
+    with suppress(LinmodError):
+        series = Series.of(pl.DataFrame({time: distinct}), time, None, kind)
+        periods = series.periods(series.step())
+    held = distinct[periods > periods[-1:] - count + 0.5]
+    if len(held) == len(distinct):
+        raise LinmodError(
+            f"The last {count:,} periods of {time} leave no row to fit. Hold out fewer."
+        )
+    return Holdout(float(np.mean(times >= held[0])), seed, "time", (time,), float(held[0]))
 
 
 def held_out(holdout: Holdout, total: int, batch: Batch) -> Mask:

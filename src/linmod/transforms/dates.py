@@ -35,6 +35,8 @@ PARTS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "year": lambda moments: moments.dt.year(),
     "quarter": lambda moments: moments.dt.quarter(),
     "month": lambda moments: moments.dt.month(),
+    "week": lambda moments: (moments.dt.ordinal_day() + 6) // 7,
+    "isoweek": lambda moments: moments.dt.week(),
     "day": lambda moments: moments.dt.day(),
     "wday": lambda moments: moments.dt.weekday(),  # Monday is 1
     "yday": lambda moments: moments.dt.ordinal_day(),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from linmod.errors import nearest
 from linmod.formula.nodes import Scalar
 from linmod.transforms import (
+    calendar,
     cut,
     dates,
     elementwise,
@@ -61,6 +62,8 @@ TRANSFORMS: dict[str, type[Transform]] = {
     **dict.fromkeys(dates.PARTS, dates.DatePart),
     "month": dates.Month,
     "wday": dates.Weekday,
+    "fourier": calendar.Fourier,
+    "holiday": calendar.Holiday,
     "c": vectors.Combine,
     "seq": vectors.Seq,
     "Treatment": levels.Treatment,
@@ -79,17 +82,15 @@ _INSTEAD = {
     "For a polynomial, write poly(x, 2), and for two columns poly(x, 2) * poly(z, 2).": (
         "pol polym np.vander"
     ),
-    "A model has one response, so fit one for each. Join predictors with +.": (
-        "cbind np.column_stack"
-    ),
+    "A model has one response, so fit one for each. Join predictors with +. For successes and "
+    'failures, write I(k / n) with weights="n" and family="binomial".': ("cbind np.column_stack"),
     "For an earlier value, write lag(x, 1), and give time=.": "L l shift np.roll",
     "A later value is not known when a row is predicted. Lag the other columns: lag(x, 1).": (
         "lead f"
     ),
     "For a change over time, write diff(x), and give time=.": "d np.diff",
-    "For a trend, use the column of times; for seasons, write factor(month(date)).": (
-        "trend season time fourier harmon cycle"
-    ),
+    "For a trend, use the column of times; for seasons, write factor(month(date)) or "
+    "fourier(date, 3).": ("trend season time harmon cycle"),
     'There are no random effects or strata. Add factor(g), or give cluster="g".': (
         "Error strata re random frailty fe"
     ),
@@ -124,7 +125,7 @@ _INSTEAD = {
     "For a condition, write I(x != 0).": "as.logical bool",
     "For a number, write as.numeric(x).": "int float",
     "For a part of a date, write year(date), month(date) or wday(date), with label = TRUE for "
-    "the names of months and days.": "format strftime weekdays months quarters week isoweek",
+    "the names of months and days.": "format strftime weekdays months quarters",
     'For a date, write as.Date(x, format = "%d/%m/%Y"). A timestamp is read as one by itself.': (
         "as.POSIXct dmy mdy ymd_hms strptime pd.to_datetime pd.Timestamp"
     ),

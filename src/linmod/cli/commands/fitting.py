@@ -70,7 +70,12 @@ def _fitting(parser: Parser) -> None:
     add("--family", "NAME", f"{', '.join(get_args(FamilyName))}; by default, least squares")
     add("--loss", "NAME", "huber, to give outliers less weight")
     add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
-    add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
+    add(
+        "--holdout",
+        "SHARE",
+        "or on this share, such as 0.3; with --time, or 12 periods",
+        type=float,
+    )
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")

@@ -1,0 +1,192 @@
+"""Where a forecast starts: the last rows of each unit, and the error that it carries on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from linmod import combinations, distributions
+from linmod.arrays import Floats, Ints, Mask
+from linmod.design import Design
+from linmod.design.keys import Keys
+from linmod.design.timeline import Series, check_size
+from linmod.errors import LinmodError, quoted
+from linmod.estimators.parts import Method
+from linmod.forecasting.clock import Clock
+from linmod.io import Batch, Table
+from linmod.transforms.lags import Earlier, earlier_columns
+
+
+def response_column(design: Design) -> str:
+    names = [name for name in design.terms.response.inputs if name not in design.lags]
+    if len(names) != 1:
+        raise LinmodError(
+            f"A forecast is of one column, and {design.terms.response.text} is not. Compute the "
+            "response as a column of the data."
+        )
+    return names[0]
+
+
+def lags_of(design: Design) -> list[Earlier]:
+    """Without those that a search has left out."""
+    return list(earlier_columns((*design.terms.nodes, *design.terms.absorbed)).values())
+
+
+def collected(table: Table, names: list[str]) -> pl.DataFrame:
+    check_size(table.height, len(names) + 6, "A forecast")
+    return pl.concat(table.map(partial(_columns, [*dict.fromkeys(names)]), "Finding the last rows"))
+
+
+def _columns(names: list[str], batch: Batch) -> pl.DataFrame:
+    return pl.DataFrame([batch.frame.get_column(name) for name in names])
+
+
+def carried(errors: Floats, seen: Mask, persistence: float, gain: float, start: Floats) -> Floats:
+    """What is expected of each period's error before it is seen, and of one more period's.
+
+    The first axis is time. It is the forecast of an ARMA(1, 1) process.
+    """
+    states, gains = np.empty((len(errors) + 1, *errors.shape[1:])), gain * seen
+    states[0] = start
+    for at, error in enumerate(errors):
+        states[at + 1] = persistence * states[at] + gains[at] * (error - states[at])
+    return states
+
+
+@dataclass(frozen=True)
+class Discounted(Method):
+    """That of `auto` for a series: least squares in which old rows fade."""
+
+    half_life: float  # in periods: the geometric mean over the recipes that were averaged
+
+    name, kind, view = "auto", combinations.AUTO, "series_view:SeriesView"
+    interval_note = (
+        "Intervals come from the errors of forecasts from earlier origins. "
+        "Only those of forecast widen with the horizon."
+    )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (
+            "auto chose the coefficients, so they have no p-values. They hold for the end of the "
+            "series, and errors on the training rows apply them to the old rows too.",
+        )
+
+
+@dataclass(frozen=True)
+class Carry:
+    """Errors of the equation that last, and the width of the intervals that follows from them."""
+
+    persistence: float  # the share of the carried error that is left a period later
+    gain: float  # the share of each surprise that is added to it
+    errors: Floats  # of each unit, for the period after its last
+    spreads: Floats  # of each unit's surprises, beside those of all
+    weights: tuple[float, ...] = (0.0, 0.0, 0.0)  # of the `shapes` in an error's variance
+    horizon: int = 1  # up to which those were measured
+    df: float = 1.0
+
+    def shapes(self, horizon: int) -> Floats:
+        """Of variance: level; growing by the surprises on the way; and by an error in the trend."""
+        steps = np.arange(1.0, horizon + 1)
+        effects = np.append(1.0, self.gain * self.persistence ** (steps[:-1] - 1))
+        drift = steps * np.minimum(steps, self.horizon)
+        return np.array([np.ones(horizon), np.cumsum(effects**2), drift])
+
+    def reach(self, horizon: int, level: float) -> Floats:
+        sizes = np.sqrt(np.array(self.weights) @ self.shapes(horizon))
+        return np.asarray(distributions.t_quantile(level, self.df) * self.spreads[:, None] * sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The rows are in order of the unit and then of the time."""
+
+    time: str
+    unit: str | None
+    clock: Clock
+    rows: pl.DataFrame
+    carry: Carry | None = None
+
+    @classmethod
+    def of(cls, table: Table, design: Design, time: str, unit: str | None) -> Origin:
+        """With all the rows. It refuses a table that is no series."""
+        response, read = response_column(design), table.types[time]
+        names = [time, *filter(None, [unit]), response, *(one.column for one in lags_of(design))]
+        frame = collected(table, names)
+        series = Series.of(frame, time, unit, read.kind)
+        step = design.timeline.step if design.timeline else series.step()
+        series.periods(step)
+        return cls(time, unit, Clock.of(series, step, read), frame[series.order]).up_to(response)
+
+    def up_to(self, response: str) -> Origin:
+        """Without the rows after each unit's last response, which are plans and not history."""
+        known = pl.col(self.time).filter(pl.col(response).fill_nan(None).is_not_null()).max()
+        last = known.over(self.unit) if self.unit else known
+        if not (rows := self.rows.filter(pl.col(self.time) <= last)).height:
+            raise LinmodError(f"No row has both {quoted(response)} and a time to start from.")
+        return replace(self, rows=rows)
+
+    def last(self, periods: int) -> Origin:
+        ages = -self.place(self.rows)[1]
+        return replace(self, rows=self.rows.filter(ages < max(periods, 1)))
+
+    def for_lags(self, design: Design) -> Origin:
+        """With no more than the design's lags need."""
+        lags = lags_of(design)
+        names = [self.time, *filter(None, [self.unit]), *(one.column for one in lags)]
+        rows = self.last(max((one.steps for one in lags), default=1)).rows
+        return replace(self, rows=pl.DataFrame([rows[name] for name in dict.fromkeys(names)]))
+
+    @cached_property
+    def ends(self) -> pl.DataFrame:
+        """Each unit's last row."""
+        if not self.unit:
+            return self.rows[-1:]
+        return self.rows.filter(self.rows[self.unit].is_last_distinct())
+
+    def units_of(self, frame: pl.DataFrame) -> Ints:
+        """-1 for a unit that it does not have."""
+        if not self.unit:
+            return np.zeros(frame.height, dtype=np.intp)
+        return Keys(self.ends[self.unit]).places(frame[self.unit])
+
+    def place(self, frame: pl.DataFrame) -> tuple[Ints, Ints]:
+        """Each row's unit, and its periods since that unit's last. No period is unit -1."""
+        units, times = self.units_of(frame), frame[self.time].to_numpy()
+        ends = self.ends[self.time].to_numpy()[units]
+        steps = self.clock.between(ends, np.where(np.isfinite(times), times, ends))
+        periods = np.round(np.clip(steps, -1e15, 1e15))
+        placed = np.isfinite(times) & (np.abs(steps - periods) < 0.25)
+        return np.where(placed, units, -1), periods.astype(np.intp)
+
+    def grid(self, frame: pl.DataFrame, first: int, last: int) -> Ints:
+        """The frame's row for each unit and each of these periods since its end; or -1."""
+        check_size(self.ends.height, last - first + 1, "A forecast")
+        (units, periods), rows = (
+            self.place(frame),
+            np.full((self.ends.height, last - first + 1), -1),
+        )
+        inside = np.flatnonzero((units >= 0) & (first <= periods) & (periods <= last))
+        rows[units[inside], periods[inside] - first] = inside
+        return rows
+
+    def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Other rows of the series, in order. It refuses a period that stands twice."""
+        series = Series.of(frame, self.time, self.unit, self.clock.kind)
+        series.periods(self.clock.step)
+        return frame[series.order]
+
+
+def taken(column: pl.Series, rows: Ints) -> pl.Series:
+    """Null for -1."""
+    return column.gather(pl.Series(rows.ravel()).replace(-1, None))
+
+
+def numbers_at(frame: pl.DataFrame, name: str, rows: Ints) -> Floats:
+    """NaN for -1, and where the frame lacks the column."""
+    if name not in frame.columns:
+        return np.full(rows.shape, np.nan)
+    return np.append(frame[name].to_numpy(), np.nan)[rows]

@@ -1,0 +1,81 @@
+"""A series over time, with the fit, the forecast and its band."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from linmod.arrays import Floats
+from linmod.forecasting.origin import Origin, numbers_at
+from linmod.forecasting.recursion import Paths
+from linmod.render.figures import Plot
+from linmod.render.plots import BLUE, ORANGE, short_label, styled, with_fonts
+
+CAPTIONS = {
+    "over_time": (
+        "Over time",
+        "The fit is each period's prediction from the periods before it. The band around a "
+        "forecast is its 95% interval.",
+    )
+}
+_MOST_UNITS = 4
+
+
+def over_time(
+    origin: Origin, response: str, fitted: Floats, rows: pl.DataFrame, paths: Paths | None
+) -> Figure:
+    """`fitted` is by unit, for its last periods. `rows` may go on after the origin."""
+    clock, count = origin.clock, min(origin.ends.height, _MOST_UNITS)
+    figure = Plot(figsize=(8.6, 1.6 + 1.8 * count), layout="constrained")
+    panels = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
+    ahead = paths.fit.shape[1] if paths else 0
+    places = origin.grid(rows, 1 - fitted.shape[1], ahead)
+
+    def on_axis(times: Floats) -> Any:
+        column = clock.column(times)
+        return (column.dt.replace_time_zone(None) if clock.zone else column).to_numpy()
+
+    for unit, axes in enumerate(panels):
+        styled(axes, origin.time * (unit == count - 1), response)
+        there = places[unit] >= 0
+        times, actual = (
+            numbers_at(rows, name, places[unit, there]) for name in (origin.time, response)
+        )
+        fit = np.append(fitted[unit], np.full(ahead, np.nan))[there]
+        # As shapes, the lines would hold every row's value.
+        axes.plot(
+            on_axis(times), actual, color="black", linewidth=0.9, label="Actual", rasterized=True
+        )
+        axes.plot(on_axis(times), fit, color=BLUE, linewidth=1.1, label="Fit", rasterized=True)
+        if paths:
+            later, style = on_axis(paths.times[unit]), "-o" if ahead < 3 else "-"
+            axes.plot(later, paths.fit[unit], style, color=ORANGE, linewidth=1.6, label="Forecast")
+            axes.fill_between(
+                later,
+                paths.lower[unit],
+                paths.upper[unit],
+                color=ORANGE,
+                alpha=0.2,
+                linewidth=ahead < 2,
+            )
+        if origin.unit:
+            name = origin.ends[origin.unit][unit]
+            name = f"{name:.15g}" if isinstance(name, float) else name
+            among = f" (the first {count} of {origin.ends.height:,})" * (
+                not unit and count < origin.ends.height
+            )
+            axes.set_title(
+                short_label(f"{origin.unit} {name}", 60) + among,
+                fontsize=10,
+                loc="left",
+                parse_math=False,
+            )
+        if clock.kind != "number":
+            axes.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+    return with_fonts({"": figure})[""]

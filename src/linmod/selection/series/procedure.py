@@ -1,0 +1,378 @@
+"""The whole procedure for a series: choose, fit, and judge both from earlier origins."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from linmod import combinations, limits
+from linmod.arrays import Floats, Ints
+from linmod.backends import single_threaded_blas
+from linmod.design import Design, Sample, encode
+from linmod.errors import counted
+from linmod.estimators.least_squares import LeastSquares
+from linmod.estimators.model import LinearModel
+from linmod.estimators.parts import ErrorSizes, Moments
+from linmod.estimators.problem import Problem
+from linmod.estimators.response import LINEAR, Link, Response, Transformed
+from linmod.evaluation.fit import Fit
+from linmod.forecasting.backtest import Forecasts, backtest, in_runs
+from linmod.forecasting.origin import Carry, Discounted, Origin, carried, collected, response_column
+from linmod.forecasting.recursion import smeared
+from linmod.formula.nodes import Name
+from linmod.io import Batch
+from linmod.linalg import PenalizedSolution
+from linmod.selection.series.choosing import Recipe, Scale, Trials
+from linmod.selection.series.discounting import Periods
+from linmod.selection.series.terms import Offer, inputs_of
+from linmod.selection.trace import Context, Selected, Selector, Trace, halt
+from linmod.transforms.response import ResponseTransform
+from linmod.validation.loop import Validation, in_proportion, pooled
+
+FEWEST_PERIODS = 8
+_MOST_PERIODS, _MOST_CELLS, _MOST_COLUMNS = 20_000, 2_000_000, 100
+_ORIGINS, _TRIED_CELLS = 30, 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesTrace(Trace):
+    view = "series_view"
+
+    scales: dict[str, float]  # each one's least error, over the least of all
+
+
+def periods_of(origin: Origin) -> int:
+    times = origin.rows[origin.time].to_numpy()
+    steps = origin.clock.between(times.min(keepdims=True), times.max(keepdims=True))
+    return round(float(steps[0])) + 1
+
+
+def too_short(origin: Origin) -> str | None:
+    """Weekly rows may do without their year, as daily ones may."""
+    clock, periods = origin.clock, periods_of(origin)
+    needs_two = clock.step.calendar == "months" or 1 < clock.season < 25
+    if periods >= (least := max(FEWEST_PERIODS, 2 * clock.season * needs_two)):
+        return None
+    why = f", which is two whole {next(iter(clock.seasons), '')}s" * (least > FEWEST_PERIODS)
+    return (
+        f"The series is too short: {origin.time} has {counted(periods, 'period')} of "
+        f"{clock.step.text(clock.kind)}, and auto needs {least} to choose a forecast{why}."
+    )
+
+
+def obstacle(sample: Sample, origin: Origin) -> str | None:
+    """Why a series that is long enough gets the model of any other table."""
+    design, response = sample.design, sample.design.terms.response
+    inputs = inputs_of(design, origin.time, origin.unit)
+    nodes = [design.terms.variables[text] for term in inputs for text in term]
+    units, width = origin.ends.height, design.only(inputs).width
+    found = {
+        "the response is neither a column of numbers, nor its log or root": bool(design.outcomes)
+        or not (isinstance(response, Name) or ResponseTransform.of(response))
+        or design.kinds[response.inputs[0]] != "number",
+        "the formula has an offset or no intercept": bool(design.terms.offsets)
+        or not design.intercept,
+        "a term is made of the response or the unit": any(
+            {origin.unit, *response.sources} & set(node.sources) for node in nodes
+        ),
+        "the inputs have too many columns": width > min(_MOST_COLUMNS, sample.table.height / 3),
+        "the panel is too large": units > limits.COLUMNS - 2 * _MOST_COLUMNS
+        or (units > 1 and units * periods_of(origin) > _MOST_CELLS),
+    }
+    return next((f"{why.capitalize()}." for why, holds in found.items() if holds), None)
+
+
+def _scales(design: Design, actual: Floats) -> list[Scale]:
+    if given := ResponseTransform.of(design.terms.response):
+        return [given]
+    least = float(actual.min())
+    shifts = [float(least == 0)] * (least > 0 or (least == 0 and not (actual % 1).any()))
+    roots = [ResponseTransform("", None, 0.0)] * bool(least >= 0)
+    return [None, *roots, *(ResponseTransform("", 1.0, shift) for shift in shifts)]
+
+
+def _applied(scale: Scale, values: Floats) -> Floats:
+    if scale is None:
+        return values
+    shifted = np.maximum(values + scale.shift, 0.0)
+    return np.asarray(np.log(shifted) / scale.log_base if scale.log_base else np.sqrt(shifted))
+
+
+def _columns(design: Design, batch: Batch) -> Floats:
+    rows = encode(design, batch)
+    return np.column_stack([rows.root_weights**2, *rows.block.written_out()])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A sample's rows by period and unit, with the columns of all that it is offered."""
+
+    offer: Offer
+    origin: Origin
+    count: int  # of periods
+
+    @cached_property
+    def design(self) -> Design:
+        offer = self.offer
+        return offer.design([offer.trend, *filter(None, [offer.year]), *offer.own], offer.inputs)
+
+    @cached_property
+    def spans(self) -> dict[tuple[str, ...], Ints]:
+        pairs = zip(self.design.terms.terms, self.design.spans, strict=True)
+        return {term: np.array(span, dtype=np.intp) - 1 for term, span in pairs}
+
+    def period_of(self, frame: pl.DataFrame) -> Ints:
+        last = self.origin.ends[self.origin.time].to_numpy().max(keepdims=True)
+        steps = self.origin.clock.between(last, frame[self.origin.time].to_numpy())
+        return np.round(steps).astype(np.intp) + self.count - 1
+
+    @cached_property
+    def laid_out(self) -> tuple[Floats, Floats, Floats]:
+        """The responses, which are NaN where there is no row; the weights; and the columns."""
+        origin, table, name = self.origin, self.offer.sample.table, response_column(self.design)
+        frame = collected(table, [origin.time, name, *filter(None, [origin.unit])])
+        columns = np.vstack(list(table.map(partial(_columns, self.design), "Reading rows")))
+        inside = (periods := self.period_of(frame)) >= 0
+        at, shape = (
+            (periods[inside], origin.units_of(frame)[inside]),
+            (self.count, origin.ends.height),
+        )
+        actual, values = np.full(shape, np.nan), np.zeros((*shape, columns.shape[1]))
+        actual[at], values[at] = frame[name].to_numpy()[inside], columns[inside]
+        return actual, values[..., 0] / columns[:, 0].mean(), values[..., 1:]
+
+    @cached_property
+    def standard(self) -> tuple[Floats, Floats]:
+        """The columns' means and spreads."""
+        columns = self.laid_out[2][self.laid_out[1] > 0]
+        return columns.mean(axis=0), np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
+
+    def trials(self) -> tuple[Trials, Periods]:
+        """On evenly spaced units, where there are many; and all the rows."""
+        (actual, weights, columns), (centre, spread) = self.laid_out, self.standard
+        offer, clock, count, width = self.offer, self.origin.clock, self.count, columns.shape[2]
+        scales = _scales(self.design, actual[weights > 0])
+        scaled = [np.nan_to_num(_applied(scale, actual))[..., None] for scale in scales]
+        longest = max([1, *(size for size in clock.seasons.values() if count >= 2 * size)])
+        half_lives = max(longest, 4, count / 50) * np.array([1.0, 2.0, 4.0, 16.0])
+        whole = Periods(
+            np.dstack([(columns - centre) / spread, *scaled]), weights, width, half_lives
+        )
+        first = max(3 * longest // 2 + 2, 5, count - max(5 * longest, 6 * clock.horizon))
+        first = min(first, count - 2)
+        stride = math.ceil((count - first) / _ORIGINS)
+        stride += stride > 1 and clock.season > 1 and not stride % clock.season
+        year = self.spans[(offer.year,)] if offer.year else np.empty(0, dtype=np.intp)
+        sizes = [0, *([2 * one for one in offer.waves] or [len(year)] * bool(offer.year))]
+        units = np.flatnonzero(weights.any(axis=0))
+        units = units[:: math.ceil(len(units) / max(_TRIED_CELLS // count, 20))]
+        fixed = [(offer.trend,), (offer.year,)]
+        return Trials(
+            replace(whole, values=whole.values[:, units], weights=weights[:, units]),
+            actual[:, units],
+            scales,
+            range(count - 1, first - 1, -stride)[::-1],
+            min(clock.horizon, count - first),
+            np.array([~np.isin(np.arange(width), year[size:]) for size in sizes]),
+            [
+                (span, term not in offer.inputs)
+                for term, span in self.spans.items()
+                if term not in fixed and len(span)
+            ],
+        ), whole
+
+    def equation(self, slopes: Floats, levels: Floats) -> tuple[Design, Floats, Floats]:
+        """The terms that are left; their coefficients; and what those miss of each unit's level."""
+        offer, origin = self.offer, self.origin
+        own = {term: slopes[span] for term, span in self.spans.items() if slopes[span].any()}
+        if offer.waves and offer.year and (offer.year,) in own:
+            waves = np.trim_zeros(own[(offer.year,)], "b")
+            finest = (offer.with_waves(len(waves) // 2),)
+            own = {finest if term == (offer.year,) else term: one for term, one in own.items()}
+            own[finest] = waves
+        added = [term[0] for term in own if term not in offer.inputs]
+        added += [offer.unit] if offer.unit and len(levels) > 1 else []
+        design = offer.design(added, [term for term in offer.inputs if term in own])
+        coefficients, codes = np.zeros(design.width), np.zeros(len(levels), dtype=np.intp)
+        if offer.unit in design.factors:
+            ends = Batch(origin.ends, np.arange(len(levels)), "")
+            codes = design.factors[offer.unit].codes(design.evaluator(ends))
+        known = np.isfinite(levels) & (codes >= 0)
+        means = np.bincount(codes[known], levels[known]) / np.bincount(codes[known])
+        own[(offer.unit or "",)], coefficients[0] = means[1:] - means[0], means[0]
+        for term, span in zip(design.terms.terms, design.spans, strict=True):
+            coefficients[span] = own[term]
+        return design, coefficients, np.where(known, levels - means[codes], np.nan)
+
+
+@dataclass(frozen=True)
+class Forecasting(Selector):
+    origin: Origin
+    runs: int | None  # of origins, whose errors are compared as those of folds are
+
+    kind, subject, decides_rank = combinations.AUTO, "The choice of forecast", False
+
+    def select(self, problem: Problem, context: Context) -> Selected:
+        count = min(periods_of(self.origin), _MOST_PERIODS)
+        rows = _Rows(Offer.of(context.sample, self.origin, count), self.origin, count)
+        with np.errstate(all="ignore"), single_threaded_blas():
+            trials, whole = rows.trials()
+            recipe = trials.recipe(count)
+            model, carry, scale = self._fitted(problem, rows, trials, whole, recipe)
+            # The first origins had hardly any errors to choose by.
+            found = trials.forecasts(trials.origins[len(trials.origins) // 4 :])
+            carry, sizes = _with_widths(carry, trials, found, scale)
+            losses = trials.losses(count).min(axis=(1, 2, 3)).tolist()
+        forecasts = [
+            Forecasts.of(
+                trials.actual[:at].T,
+                trials.actual[at : at + len(fit)].T,
+                fit.T,
+                self.origin.clock.season,
+            )
+            for at, fit in found.items()
+        ]
+        source = f"{counted(len(found), 'earlier origin')}, with the choice made anew at each"
+        names = (
+            "identity" if not one else "log" if one.log_base else "sqrt" for one in trials.scales
+        )
+        scales = dict(zip(names, losses, strict=True))
+
+        def trace(fits: Sequence[Fit], notes: Sequence[str]) -> SeriesTrace:
+            fit = replace(fits[0], origin=replace(self.origin, carry=carry), out_of_fold=sizes)
+            if scale and fit.response.original:  # whose residuals on old rows overstate the errors
+                fit = replace(fit, response=Transformed(scale))
+            if self.runs:
+                tested = backtest(forecasts, self.origin, source, self.runs)
+                validation = _validation(fit, trials, found, self.runs, self.origin.time)
+                fit = replace(fit, backtest=tested, validation=validation)
+            stopped = halt("its forecasts from earlier origins erred least")
+            told = (*notes, *_notes(rows, trials))
+            return SeriesTrace(fit=fit, notes=told, stopped=stopped, scales=scales)
+
+        problem = replace(problem, design=model.design)
+        return Selected([model], LeastSquares(), problem, model.design, trace=trace)
+
+    def _fitted(
+        self, problem: Problem, rows: _Rows, trials: Trials, whole: Periods, recipe: Recipe
+    ) -> tuple[LinearModel, Carry, Scale]:
+        count, memory, (centre, spread) = rows.count, recipe.memory, rows.standard
+        (sums,), (kept,) = whole.sums(memory, [count]), trials.screened(whole, [count])
+        solved = recipe.of(whole.solved(sums, trials.sets(kept)))
+        slopes, levels, seen = solved.slopes[:, 0], solved.levels[:, 0], whole.weights > 0
+        errors = whole.values[..., whole.width + recipe.scale] - levels
+        errors = np.nan_to_num(errors - whole.values[..., : whole.width] @ slopes)
+        states = carried(errors, seen, *memory, np.zeros(1))
+        last = states[rows.period_of(self.origin.ends) + 1, np.arange(len(levels))]
+        lasting = last * (memory.persistence == 1)  # an error that never fades is part of the level
+        levels = levels + lasting - slopes @ (centre / spread)
+        design, coefficients, missed = rows.equation(slopes / spread, levels)
+        # Each unit's spread is drawn toward that of all, as if by ten more rows.
+        squares = ((errors - states[:-1]) ** 2 * seen).sum(axis=0)
+        usual = squares.sum() / seen.sum() or 1.0
+        spreads = np.sqrt((squares / usual + 10) / (seen.sum(axis=0) + 10))
+        scale = trials.scales[recipe.scale]
+        scale = scale and smeared(scale, solved.variances[0])
+        response: Response = LINEAR
+        if scale and not scale.column:
+            ends = (-700.0, 700.0) if scale.log_base else (0.0, 1e150)
+            response = Link("log" if scale.log_base else "sqrt", scale.shift, ends, scale.smearing)
+        summary = replace(problem, design=design).summary
+        solution = PenalizedSolution(
+            weight=float(summary.weight),
+            means=np.array([0.0, *summary.means[1:-1], summary.means[:-1] @ coefficients]),
+            slopes=np.append(0.0, coefficients[1:]),
+            lengths=np.sqrt(np.maximum(summary.squares, 0.0)),
+            rss=summary.squared_error(coefficients, np.zeros(design.width + 1)),
+            df=min(design.width, summary.n),
+        )
+        half_life = float(np.exp(recipe.weights.sum(axis=1) @ np.log(whole.half_lives)))
+        model = LinearModel(
+            design,
+            solution,
+            summary.n,
+            summary.log_weight,
+            Discounted(half_life),
+            response,
+            moments=None if response.is_linear else Moments.of(summary, True),
+        )
+        return model, Carry(*memory, last - lasting + missed, spreads), scale
+
+
+def _with_widths(
+    carry: Carry, trials: Trials, found: dict[int, Floats], scale: Scale
+) -> tuple[Carry, ErrorSizes]:
+    """The variance at each horizon is fitted to the errors of the earlier forecasts."""
+    from scipy.optimize import nnls
+
+    horizon, count = trials.horizon, len(trials.actual)
+    errors = np.full((len(found), horizon, trials.actual.shape[1]), np.nan)
+    for own, (at, fit) in zip(errors, found.items(), strict=True):
+        own[: len(fit)] = _applied(scale, trials.actual[at : at + horizon]) - _applied(scale, fit)
+    known = np.isfinite(errors)
+    weights = known * trials.recency(count)[-len(found) :, None, None]
+    counts = weights.sum(axis=(0, 2))
+    squares = (np.where(known, errors, 0.0) ** 2 * weights).sum(axis=(0, 2))
+    shapes = replace(carry, horizon=horizon).shapes(horizon)
+    means = np.nan_to_num(squares / counts)
+    roots = np.nan_to_num(np.sqrt(counts) / np.maximum.accumulate(means), posinf=0.0)
+    parts = nnls((shapes * roots).T, means * roots)[0] if roots.any() else np.zeros(3)
+    # A few origins can miss the growth that the recipe itself implies, or the error of its trend.
+    rows = (trials.periods.weights > 0).sum()
+    parts = np.maximum(parts, means[0] * np.array([0.0, 0.25, 1 / rows / horizon]))
+    df = max((count - min(found)) * errors.shape[2] / math.sqrt(horizon), 3.0)
+    widths = replace(carry, weights=(*parts.tolist(),), horizon=horizon, df=df)
+    return widths, ErrorSizes.of(errors[known] if known.any() else np.zeros(1))
+
+
+def _validation(
+    fit: Fit, trials: Trials, found: dict[int, Floats], runs: int, time: str
+) -> Validation | None:
+    sums, weights = [], trials.periods.weights
+    for at, own in found.items():
+        actual = trials.actual[at : at + len(own)]
+        mean = np.nansum(trials.actual[:at] * weights[:at]) / (weights[:at].sum() or 1)
+        shares = weights[at : at + len(own)] * (known := np.isfinite(own - actual))
+        squares = (np.nansum(shares * (one - actual) ** 2) for one in (own, mean))
+        sums.append([known.sum(), shares.sum(), *squares])
+    counts, totals, errors, of_mean = in_runs(np.array(sums), runs)
+    if not counts.any():
+        return None
+    (mse, std_error), mean_mse = pooled(errors, totals), pooled(of_mean, totals)[0]
+    return Validation(
+        formula=fit.formula,
+        method=f"forecasts from {counted(len(found), 'earlier origin')}, forward in time by {time}",
+        searched=True,
+        n=round(counts.sum()),
+        folds=len(counts),
+        mse=mse,
+        rmse=math.sqrt(mse),
+        std_error=std_error,
+        r_squared=1 - mse / (mean_mse or math.nan),
+        mean_mse=mean_mse,
+        mean_rmse=math.sqrt(mean_mse),
+        against_mean=in_proportion(errors, of_mean, totals),
+    )
+
+
+def _notes(rows: _Rows, trials: Trials) -> Iterator[str]:
+    origin, tried = rows.origin, trials.actual.shape[1]
+    if rows.count < 2 * origin.clock.seasons.get("year", 0):
+        yield f"No season of a year was tried, since {origin.time} covers less than two years."
+    if origin.clock.kind == "number":
+        yield (
+            f"No season was tried, since {origin.time} holds numbers and not dates. A formula can "
+            f"name one, as with fourier({rows.offer.trend}, 3, period = 12)."
+        )
+    if tried < origin.ends.height:
+        yield (
+            f"The choice and its errors go by {tried:,} of the {origin.ends.height:,} values of "
+            f"{origin.unit}. The coefficients come from all."
+        )
+    if rows.count < periods_of(origin):
+        yield f"Only the last {rows.count:,} periods were fitted."
