@@ -401,7 +401,7 @@ def test_every_interaction_of_auto_is_shown():
     pairs = [re.findall(r"x\d+", term) for term in chosen.model.terms if ":" in term]
     assert ["x10", "x11"] in pairs
     assert all(b in partners[a] and a in partners[b] for a, b in pairs)
-    assert re.search(r"x10 from .* x11 from", str(chosen))
+    assert re.search(r"x10 from .* x \(x11 from", str(chosen))
     assert len(pairs) == 2  # no product stands in for the straight lines of its inputs
 
 

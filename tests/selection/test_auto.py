@@ -3,6 +3,7 @@
 import calendar
 import datetime
 import json
+import math
 import re
 
 import numpy as np
@@ -350,7 +351,7 @@ def by_hand(model, row):
         if found := re.fullmatch(r"(\w+) from (\S+) (?:down )?to (\S+)", text):
             return far(*found.groups())
         name, levels = text.split(" is ")
-        return row[name] in levels.split(" or ")
+        return (row[name] in levels.removeprefix("not ").split(", ")) != levels.startswith("not ")
 
     opening, *grids = (
         block for block in model._blocks() if isinstance(block, Grid) or "plus" in str(block)
@@ -363,7 +364,8 @@ def by_hand(model, row):
             total += float(slope) * far(name, start or end, end := stop)
         groups = re.findall(r"([^:;]+): (\S+?)(?:;|$)", effect)
         total += sum(float(by) for levels, by in groups if row[name] in levels.strip().split(", "))
-    return total + sum(float(by) * part(one) * part(other) for by, one, other in grids[1].rows)
+    products = ((float(by), *map(part, both[1:-1].split(") x ("))) for by, both in grids[1].rows)
+    return total + sum(map(math.prod, products))
 
 
 def test_the_printed_table_gives_the_predictions():
@@ -390,7 +392,7 @@ def test_without_interactions_each_input_has_one_effect():
     assert not any(":" in term for term in model.terms)
 
 
-@pytest.mark.parametrize("sample", [300, 12_000])
+@pytest.mark.parametrize("sample", [300, 8_000])
 @pytest.mark.parametrize("kind", ["identity", "log", "logit"])
 def test_directions_hold_in_every_row(kind, sample, monkeypatch):
     for name in ("_FEWEST_SAMPLED", "_MOST_SAMPLED"):
@@ -460,6 +462,19 @@ def test_yes_or_no_gets_a_logistic_model(labels, tmp_path):
     assert result.validation.loss == "log_loss"
     assert_holds(str(result), "log-odds", "Log loss")
     assert_holds(refusal(result.predict_interval, data), "probability")
+
+
+@pytest.mark.parametrize(("y", "x"), [(1e100, 1e-100), (1e-100, 1e100)])
+def test_extreme_units_change_nothing(y, x):
+    data = gaussian(150, 1, effects=np.array([2.0]))
+    scaled = {"y": data["y"] * y, "x0": data["x0"] * x}
+    want = linmod.auto("y", data, folds=None).predict(data)
+    assert linmod.auto("y", scaled, folds=None).predict(scaled) / y == pytest.approx(want)
+
+
+def test_one_event_among_many_rows_gets_its_share():
+    data = gaussian(200, 1) | {"y": np.arange(200) == 7}
+    assert linmod.auto("y", data, folds=None).predict(data) == pytest.approx(1 / 200)
 
 
 def test_plots_show_the_rows_and_keep_months_and_numbers_in_order():

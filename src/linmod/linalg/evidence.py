@@ -21,6 +21,7 @@ from linmod.linalg.factor import invert_upper
 _LOOSEST = 1e9  # the greatest variance, times the rows: past it a factor would lose its digits
 _TIGHTEST = 1e-6
 _LONGEST_STEP = 2.0
+_MANY_ROWS = 3_000  # past which the mean leverage stands for each
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class RidgeProblem:
     def leverages(self, found: Posterior) -> Floats:
         if self.gram is None:
             return np.asarray(1 - np.einsum("ij,ij->i", found.inverse, found.inverse))
+        if self.n > _MANY_ROWS:
+            return np.full(self.n, found.df.sum() / self.n)
         white = self.columns @ (found.inverse * found.prior.roots(self.n)[:, None])
         return np.asarray(np.einsum("ij,ij->i", white, white))
 

@@ -46,7 +46,7 @@ def leaderboard(entries: Sequence[RecipeError]) -> list[Block]:
         ),
         Paragraph(
             '"Expected" also goes by how nearly each matches a large reference model. * marks the '
-            "smallest of those (~) within noise of the best. max_coefficients= sets a limit."
+            "smallest of those (~) within noise of the best, where an interaction counts twice."
         ),
     ]
 

@@ -1,6 +1,5 @@
 """A model of `auto` as a table that one could apply by hand."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +23,7 @@ from linmod.transforms.levels import OTHER
 from linmod.transforms.splines import Curve
 
 _UNITS = {"date": "day", "timestamp": "second"}
-_MOST_NAMED = 3  # of the levels that add nothing
+_FEW_LEVELS = 3  # which are all named, even those that add nothing
 
 
 def points_of(fit: Fit, profile: Profile) -> list[Any]:
@@ -67,23 +66,26 @@ def _slopes_text(fit: Fit, variable: str, slopes: Floats, details: bool) -> str:
 
 
 def _levels_text(factor: Factor, slopes: Floats, details: bool) -> str:
-    """From the greatest effect down. The level that only waits for unseen ones is a detail."""
+    """From the greatest effect down. What the legend says of the others is spelt out in details."""
     effects = (factor.matrix @ slopes if factor.groups else slopes).tolist()
-    levels = [
-        (effect, level)
-        for effect, level in zip(effects, factor.levels, strict=True)
-        if level != OTHER or factor.pooled or details
-    ]
-    told, rest = [], []
-    for effect, own in itertools.groupby(
-        sorted(levels, key=lambda one: -one[0]), lambda one: one[0]
-    ):
-        names = [level for _, level in own]
-        if effect or len(names) <= _MOST_NAMED or details:
-            told.append(f"{', '.join(names)}: {number(effect)}")
-        else:
-            rest.append(f"the other {len(names):,} levels: 0")
-    return "; ".join(told + rest)
+    averaged = any(0 < group.other < 1 for group in factor.groups) or not factor.pooled
+    named: dict[float, list[str]] = {}
+    for effect, level in zip(effects, factor.levels, strict=True):
+        if level != OTHER or details or not averaged:
+            named.setdefault(effect, []).append(level)
+    if not details and sum(map(len, named.values())) > _FEW_LEVELS:
+        named.pop(0.0, None)
+    return "; ".join(f"{', '.join(named[one])}: {number(one)}" for one in sorted(named)[::-1])
+
+
+def _among_text(factor: Factor) -> str:
+    """By the levels that it lacks, where those are fewer."""
+    group = factor.groups[0]
+    rest = [one for one in factor.levels if one not in group.levels]
+    rest = [one for one in rest if one != OTHER or (factor.pooled and not group.other)]
+    if 0 < len(rest) < len(group.levels):
+        return f"not {', '.join(rest)}"
+    return ", ".join(group.levels)
 
 
 def _products(fit: Fit) -> Iterator[tuple[str, ...]]:
@@ -96,7 +98,7 @@ def _products(fit: Fit) -> Iterator[tuple[str, ...]]:
         if len(design.variables[text].suffixes) > 1:
             return name
         if factor := design.factors.get(text):
-            return f"{name} is {' or '.join(factor.groups[0].levels)}"
+            return f"{name} is {_among_text(factor)}"
         ((start, end),) = _curve(fit, text).pieces(design.learned[text])
         first, last = (point_text(fit, text, one, end - start) for one in (start, end))
         return f"{name} from {first} {'to' if start < end else 'down to'} {last}"
@@ -104,7 +106,7 @@ def _products(fit: Fit) -> Iterator[tuple[str, ...]]:
     for term, span in zip(design.terms.terms, design.spans, strict=True):
         if len(term) > 1:
             size = counted(len(span), "coefficient") if span[1:] else number(fit.estimates[span[0]])
-            yield size, *map(part, term)
+            yield size, " x ".join(f"({part(text)})" for text in term)
 
 
 def _opening(fit: Fit) -> str:
@@ -144,11 +146,13 @@ def table(fit: Fit, *, details: bool = False) -> list[Block]:
     if rows:
         blocks.append(Grid(("Variable", "Importance", "Effect"), rows, left=(0, 2)))
     if products := list(_products(fit)):
-        blocks.append(Grid(("Interaction", "Times", "Times"), products, left=(1, 2)))
-    if len(design.variables) > len(design.factors):
-        told = '"From a to b" is how far a number has come from a, and it counts no further than b.'
-        blocks.append(Paragraph(told))
-    return blocks
+        blocks.append(Grid(("Interaction", "Times"), products, left=(1,)))
+    legend = ['"From a to b" is how far a number has come from a, up to b.'] * (
+        len(design.variables) > len(design.factors)
+    )
+    if any(len(one.levels) > _FEW_LEVELS + 1 or one.pooled for one in design.factors.values()):
+        legend += ["Levels not named add 0. Rare ones add (other), or else the mean effect."]
+    return [*blocks, Paragraph(" ".join(legend))] if legend else blocks
 
 
 def values(fit: Fit) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from linmod.selection.auto.columns import Axes, Column, Number, Part, swing_of, 
 from linmod.selection.auto.forward import Target, sign_of
 
 _STEADY = 1e-11
-_PAIR_WORTH = 0.6  # of what a product explains, so that it goes before a plainer column
+_PAIR_WORTH = 0.75  # of what a product explains, so that it goes before a plainer column
 
 
 def signed_solve(gram: Floats, pulls: Floats, signs: Floats) -> Floats:
@@ -45,6 +46,13 @@ def _merges(columns: Sequence[Column], axes: Axes) -> list[tuple[int, int]]:
     ]
 
 
+def _needed(columns: Sequence[Column]) -> list[bool]:
+    """An input keeps a column of its own while it is in a product, which would stand in for it."""
+    own = Counter(column[0].input for column in columns if len(column) == 1)
+    paired = {part.input for column in columns if column[1:] for part in column}
+    return [not others and own[one.input] == 1 and one.input in paired for one, *others in columns]
+
+
 def backward(
     columns: Sequence[Column], axes: Axes, target: Target, signs: Mapping[int, int]
 ) -> Iterator[tuple[list[Column], list[Floats]]]:
@@ -63,15 +71,17 @@ def backward(
         inverse = np.linalg.inv(scaled) / lengths / lengths[:, None]
         slopes, variances = inverse @ gram[-1, :-1], inverse.diagonal()
         worths = np.array([_PAIR_WORTH if column[1:] else 1.0 for column in columns])
-        costs, merges = slopes**2 / variances * worths, []
+        costs, merges = (slopes / np.sqrt(variances)) ** 2 * worths, []
         if signs and (wrong := slopes * [sign_of(one, signs) for one in columns] < 0).any():
             costs = -costs * wrong
         else:
             yield list(columns), list(rows)
+            costs[_needed(columns)] = np.inf
             if merges := _merges(columns, axes):
                 one, other = np.array(merges).T
                 spreads = variances[one] + variances[other] - 2 * inverse[one, other]
-                costs = np.append(costs, (slopes[one] - slopes[other]) ** 2 / spreads)
+                spreads = np.maximum(spreads, _STEADY * variances[one])
+                costs = np.append(costs, ((slopes[one] - slopes[other]) / np.sqrt(spreads)) ** 2)
         gone = int(costs.argmin())
         if gone >= len(columns):
             kept, gone = merges[gone - len(columns)]

@@ -24,8 +24,8 @@ Candidates = Mapping[Recipe, Candidate]
 # The reference takes rows as independent, so it is trusted less where they have units or times.
 _FOLDS_SHARE, _WITH_ROLES = 0.15, 0.85
 # As shares of the least loss:
-_NOISE = 0.008
-_COST = 0.0015  # that a coefficient must save, for its model to count as the better
+_NOISE = 0.006
+_COST = 0.0005  # that a part must save, for its model to count as the better
 _TRIFLE = 0.002
 _SURE_GAIN = 0.1  # over the mean, whatever its standard error
 
@@ -56,7 +56,7 @@ def choose(candidates: Candidates, by_fold: Sequence[Errors], *, independent: bo
     share = _FOLDS_SHARE if independent else _WITH_ROLES
     blend = share * means + (1 - share) * least * nearness / nearness[possible].min()
     expected = np.where(possible, blend, np.maximum(blend, means))
-    sizes = np.array([candidates[one].size for one in recipes])
+    sizes = np.array([candidates[one].parts for one in recipes])
     # Where little can be predicted, a small share of the loss is a large share of that little.
     slack = float(np.clip(means[0] / (least or math.inf) - 1, 0.2, 1)) if by_fold else 1.0
     mark = expected[possible][(expected * (1 + slack * _COST * sizes))[possible].argmin()]
@@ -67,7 +67,7 @@ def choose(candidates: Candidates, by_fold: Sequence[Errors], *, independent: bo
         close[0] = True  # nothing is claimed that the folds do not show
     near = list(itertools.compress(recipes, close))
     return Choice(
-        min(near, key=lambda one: (candidates[one].size, one.scale)),
+        min(near, key=lambda one: (candidates[one].parts, one.scale)),
         REACHES[at],
         dict(zip(recipes, errors, strict=True)),
         dict(zip(recipes, expected.tolist(), strict=True)),

@@ -39,6 +39,11 @@ class Number:
     def size(self) -> int:
         return len(self.knots) - 1
 
+    @property
+    def multiplies(self) -> bool:
+        """Whether its product with another can be squared."""
+        return bool(1e-50 < np.ptp(self.knots) < 1e50)
+
     def is_plain(self, part: Part) -> bool:
         """Whether it is one straight line."""
         return len(part.steps) == self.size
@@ -72,6 +77,8 @@ class Levels:
 
     codes: Ints  # among the levels of all the rows
     shares: Floats  # of each step, which are what a row without one gets
+
+    multiplies = True
 
     @property
     def size(self) -> int:

@@ -19,7 +19,7 @@ _PIECES_IN_A_PAIR, _LEVELS_IN_A_PAIR = 6, 8
 _FEWEST_ROWS_IN_A_PAIR = 10
 # A product's gain counts for this share, since it is harder to read. Before both its inputs are in
 # the model, it counts for so little that it cannot win by standing in for the two of them.
-_PAIR_WORTH, _ORPHAN_WORTH = 0.7, 0.25
+_PAIR_WORTH, _ORPHAN_WORTH = 0.7, 0.35
 _BEND_COST = 0.5  # in errors' variances, so that a line is straight unless a bend does better
 _PATIENCE = 2
 
@@ -133,7 +133,7 @@ def _sides(index: int, axis: Axis, target: Target) -> tuple[Floats, Floats, list
         means = steps @ (target.weights * target.response) / (steps @ target.weights)
         order, count = np.argsort(means, kind="stable"), min(axis.size, _LEVELS_IN_A_PAIR)
     groups = np.array_split(order, count)
-    runs = [(at, count, False) for at in range(count)] + [(0, at + 1, True) for at in range(count)]
+    runs = [(at, count, False) for at in range(count)] + [(0, at, True) for at in range(1, count)]
     if not isinstance(axis, Number):
         runs = [(a, b, False) for a, b, _ in runs if b - a < count]
         runs += [(at, at + 1, False) for at in range(1, count - 1)]

@@ -21,7 +21,7 @@ from linmod.selection.auto.wishes import Wishes
 
 # In coefficients, with the constant.
 SIZES = (*range(1, 13), 14, 16, 18, 20, 23, 26, 30, 35, 40, 46, 53, 60, 70, 80, 90, 100, 120)
-SEARCHED_ROWS = 5_000  # the reference has smoothed the response, so more would add little
+SEARCHED_ROWS = 4_500  # the reference has smoothed the response, so more would add little
 
 _HALF_TRUSTED = 10_000  # rows, at which their own response would count as much as the reference
 _LEAST_GAIN = 2e-4  # of the reference's error, for the search to go on
@@ -49,6 +49,11 @@ class Candidate:
     @property
     def size(self) -> int:
         return len(self.columns) + 1
+
+    @property
+    def parts(self) -> int:
+        """What a reader has to take in, to which an interaction adds two."""
+        return sum(map(len, self.columns))
 
     @property
     def shape(self) -> str:
@@ -94,7 +99,9 @@ def fit_recipes(
     axes = axes_of(inputs, rows.only(searched)) if np.ptp(rows.response) else {}
     reference = reference.only(searched)
     ranked = sorted(axes, key=lambda index: -reference.strengths[index])
-    paired = ranked[:_PAIRED_INPUTS] if wishes.interactions else []
+    paired = [one for one in ranked if wishes.interactions and axes[one].multiplies][
+        :_PAIRED_INPUTS
+    ]
     found = {}
     for scale in scales:
         imitation = _Imitation(scale, axes, reference, signs)

@@ -35,7 +35,7 @@ _HEREDITY = 0.15  # a pair's prior size grows as this power of its inputs' varia
 _PAIR_STRENGTH = 10
 _EVENNESS = 20  # in rows
 _NEIGHBOURS_UP_TO = 800  # rows, since the work grows with their cube
-_MADE_UP, _MADE_UP_WEIGHT = 1_500, 300  # rows, and as how many they count
+_MADE_UP, _MADE_UP_WEIGHT = 1_500, 600  # rows, and the most that they count for
 
 
 class Reference(NamedTuple):
@@ -81,7 +81,7 @@ def reference_of(
     blend = shares @ predictions
     # A made-up row on which the models disagree is unlike any real one, and counts for little.
     doubt = shares @ (predictions - blend)[:, size:] ** 2 / least
-    weights = min(size, _MADE_UP_WEIGHT) / _MADE_UP / (1 + 2 * doubt) ** 2
+    weights = min(3 * size, _MADE_UP_WEIGHT) / _MADE_UP / (1 + 2 * doubt) ** 2
     weights = np.append(rows.weights, weights)
     return Reference(values, blend, weights, rows.response, shares @ left_out, strengths)
 

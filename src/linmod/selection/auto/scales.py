@@ -15,6 +15,7 @@ from linmod.selection.auto.inputs import Rows
 _LEAST_SPREAD = 0.1  # over the mean; with less, a log scale is the response's own in all but name
 _SKEWED = 1.0  # a spread that takes a long tail or many zeros, where the response is never negative
 _DEEPEST = 15.0  # that a logarithm may lie below that of the mean
+_ABOVE = 0.7  # times the reach, in ranges of the response: how far past it an exponential may go
 _NEAR_ZERO = 0.1  # of the range of the predictions
 _LONGEST_STEP = 100.0  # of a row's working response from its sum
 
@@ -30,7 +31,7 @@ class Scale:
         """A sum of terms may come near zero, as `linear` shows, and an exponential may run away."""
         low, high = self.ends
         if self.name == "log":
-            top = math.log(high + (high - low) * max(2 * reach, 0.05))
+            top = math.log(high + (high - low) * max(_ABOVE * reach, 0.05))
             return Link("log", limits=(top - _DEEPEST - math.log(high / (low or high)), top))
         if self.family or linear is None or low < 0:
             return self.family or LINEAR
@@ -48,8 +49,10 @@ class Scale:
         """The sums that give them, once they are moved off any edge that the link cannot reach."""
         if not self.family:
             return predictions
-        mean = float(predictions.mean())
-        top = 1 - (1 - mean) / 50 if self.family.is_probability else math.inf
+        mean, top = float(predictions.mean()), math.inf
+        if self.family.is_probability:  # some folds may have one outcome only
+            mean = min(max(mean, 1e-4), 1 - 1e-4)
+            top = 1 - (1 - mean) / 50
         return self.family.linear(np.clip(predictions, mean / 50, top))
 
     def losses(self, actual: Floats, predictions: Floats) -> Floats:
