@@ -344,7 +344,7 @@ class _Writer:
             tests = [*(f"{x} {sign} {literal(end)}" for end in expr.data), f"{x} IS NOT NULL"]
             branches, last = [(test, literal(float(at))) for at, test in enumerate(tests)], ""
             values = []
-        gap = "\n        " if len(branches) > 2 else " "
+        gap = "\n        " if len(branches) > 4 else " "
         text = "CASE" + "".join(f"{gap}WHEN {test} THEN {value}" for test, value in branches)
         text += f"{last} END"
         typed = any(isinstance(value, str) for value in values)

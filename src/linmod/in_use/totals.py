@@ -345,7 +345,7 @@ def what_if(
     """`table` comes from `with_changes`."""
     groups, skipped = _grouped(fit, table, grouping, is_change=True)
     *each, whole = (_change(fit, name, sums, level) for name, sums in groups)
-    notes = [*_notes(fit, table, skipped), *caveats(fit)]
+    notes = [*_notes(fit, table, skipped), *caveats(fit, of_inputs=False)]
     if whole.outside_range:
         notes.insert(
             0,
