@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -36,6 +38,15 @@ class Batch:
     partition: int = 0
     start: int = 0  # how many of the table's rows come before these
 
+    @classmethod
+    def of_row(cls, numbers: Mapping[str, Any], labels: Mapping[str, Any]) -> Batch:
+        """For coding alone: its numbers are in no frame, which would take longer than that."""
+        batch = cls(pl.DataFrame(labels), np.ones(1, dtype=np.intp), "")
+        batch._numbers.update(
+            zip(numbers, np.array([*numbers.values()], float)[:, None], strict=True)
+        )
+        return batch
+
     @property
     def size(self) -> int:
         return len(self.rows)
@@ -56,10 +67,9 @@ class Batch:
 
     def missing(self, column: str) -> Mask | None:
         """None where nothing is missing."""
-        series = self.frame.get_column(column)
-        if series.dtype.is_float():
-            values = series.to_numpy()
-            return np.isnan(values) if self.size and np.isnan(values.min()) else None
+        if column in self._numbers or (series := self.frame.get_column(column)).dtype.is_float():
+            values = self.numbers(column)
+            return np.isnan(values) if self.size and math.isnan(values.min()) else None
         return series.is_null().to_numpy() if series.null_count() else None
 
     def slice(self, start: int, size: int) -> Batch:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -113,8 +113,13 @@ def load(
     for job, look in zip(jobs, looks, strict=True):
         by_source.setdefault(job.source, []).append(look)
     types, problems = {}, {}
+    # A table may have thousands of columns that are stored as numbers, and those are read alike.
+    plain: dict[tuple[Any, ...], list[ColumnType]] = {}
     for column, request in wanted.items():
-        if not request.copy_of:
+        key = (request, *(look.cells[column] is _floats(look.height) for look in looks))
+        if key in plain:
+            types[column] = plain[key]
+        elif not request.copy_of:
             found = [
                 (sources[at], reduce(CellCounts.merge, (look.cells[column] for look in own)))
                 for at, own in by_source.items()
@@ -123,6 +128,8 @@ def load(
                 types[column] = infer(column, request, found, options)
             except LinmodError as error:
                 problems[column] = str(error)
+            else:
+                plain |= {key: types[column]} if all(key[1:]) and not options.serial_dates else {}
     if problems:
         raise ColumnError(problems, unreadable=True)
     partitions = _typed(jobs, looks, types, backend, store)
@@ -184,7 +191,9 @@ def _look(store: Store | None, job: _Loading) -> _Look:
         dtype = schema.get(key)
         long = job.wanted[name].labels and dtype in (pl.Int64, pl.UInt64, pl.Int128, pl.Decimal)
         if dtype is not None and not (job.holds_text(name, dtype) or long):
-            look.types[name], look.cells[name] = dtype, count_typed(dtype, look.height, "")
+            is_float = isinstance(dtype, pl.Float64)
+            cells = _floats(look.height) if is_float else count_typed(dtype, look.height, "")
+            look.types[name], look.cells[name] = dtype, cells
     unseen = [name for name in job.keys if name not in look.types]
     texts = [key for key, dtype in schema.items() if dtype == pl.String]
     if not (unseen or texts or partition.height is None):
@@ -200,8 +209,15 @@ def _look(store: Store | None, job: _Loading) -> _Look:
     return look
 
 
+@lru_cache
+def _floats(count: int) -> CellCounts:
+    return count_typed(pl.Float64(), count, "")
+
+
 def _doubtful(cells: CellCounts) -> bool:
     """Whether the spelling of the plain numbers bears on the judgement."""
+    if cells.counts["typed number"]:
+        return False
     sorts = ("word", "date", "logical", ",", "two-way ,", "unit %")
     return any(cells.counts[sort] and cells.examples[sort].row for sort in sorts)
 
