@@ -18,7 +18,7 @@ from linmod.io import Batch
 
 def predicted(fit: Fit, row: object) -> Floats | None:
     design, options = fit.design, fit.provenance.options
-    if not isinstance(row, Mapping) or design.terms.absorbed or design.lags or design.truths:
+    if not isinstance(row, Mapping) or design.terms.absorbed or design.lags:
         return None
     factors = {one.node: one.levels for one in design.factors.values()}
     cells = {
