@@ -477,6 +477,12 @@ def test_one_event_among_many_rows_gets_its_share():
     assert linmod.auto("y", data, folds=None).predict(data) == pytest.approx(1 / 200)
 
 
+def test_a_search_predicts_and_has_no_sizes_to_show():
+    chosen = linmod.select("Sales", CARSEATS, folds=None)
+    assert (chosen.predict(CARSEATS) == chosen.model.predict(CARSEATS)).all()
+    assert "No sizes" in str(chosen.leaderboard)
+
+
 def test_plots_show_the_rows_and_keep_months_and_numbers_in_order():
     random = np.random.default_rng(0)
     days = np.datetime64("2020-01-01") + random.integers(0, 1400, 900)

@@ -24,6 +24,8 @@ def _named(size: int, scale: str) -> str:
 
 
 def leaderboard(entries: Sequence[RecipeError]) -> list[Block]:
+    if not entries:
+        return [Paragraph("No sizes were compared.")]
     chosen = next(one for one in entries if one.chosen)
     rows = [
         (

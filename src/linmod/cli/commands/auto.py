@@ -15,14 +15,19 @@ def _flags(parser: Parser) -> None:
     add("--increasing", "NAMES", "a rise in these never lowers a prediction", **listed)
     add("--decreasing", "NAMES", "a rise in these never raises one", **listed)
     add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
-    add("--holdout", "SHARE", "or on this share of the rows, such as 0.3", type=float)
+    add(
+        "--holdout",
+        "SHARE",
+        "or on this share, such as 0.3; with --time, or 12 periods",
+        type=float,
+    )
     add("--folds", "FOLDS", f"a count ({defaults.AUTO_FOLDS}), a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")
     add("--sampling-weights", "COLUMN", "how many cases each row stands for")
     add("--label", "COLUMN", "name rows by this column")
     add("--unit", "COLUMN", "keep the rows of each patient, firm or the like in one fold")
-    add("--time", "COLUMN", "validate and hold out forward in time")
+    add("--time", "COLUMN", "the column of times: a series gets a model that forecasts")
     add("--missing", "HOW", "indicate the gaps (the default), or drop rows with gaps")
     add("--lump", "N", f"pool levels with fewer rows than this ({defaults.AUTO_LUMP})", type=int)
     add("--details", None, "print every row and figure")

@@ -26,6 +26,7 @@ SEARCHED_ROWS = 4_500  # the reference has smoothed the response, so more would 
 _HALF_TRUSTED = 10_000  # rows, at which their own response would count as much as the reference
 _LEAST_GAIN = 2e-4  # of the reference's error, for the search to go on
 _PENALTY = 0.5  # as if no column were likely to move a prediction by much more than they all do
+_LOG_RISK = 0.15  # per coefficient per row: in a new row, an exponential magnifies their errors
 _PAIRED_INPUTS = 12
 _SPARE = 1.6  # the search goes this far past the largest size, and then prunes
 _STEPS = 3
@@ -164,6 +165,8 @@ class _Imitation:
         own = linear[: len(self.reference.response)]
         misses = (scale.response(own).mean(linear) - self.wanted) ** 2
         distance = float(np.average(misses, weights=given)) / self.error
+        if scale.name == "log":
+            distance += (1 + distance) * _LOG_RISK * (len(columns) + 1) / len(own)
         extremes = np.array([own.min(), own.max()])
         return Candidate(
             scale, self.axes, columns, slopes, float(centre + slopes @ usual), extremes, distance
