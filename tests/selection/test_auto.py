@@ -102,6 +102,12 @@ def test_a_line_goes_on_past_the_range_and_a_wild_input_does_not_go_far():
     assert chosen.predict({"x": [-1e9, 1e9]}) == pytest.approx([-350, 250], abs=20)
 
 
+def test_a_number_of_two_values_goes_no_further():
+    data = gaussian(100, 1) | {"flag": np.arange(100) % 2}
+    chosen = linmod.auto("y ~ flag", data | {"y": data["y"] + 5 * data["flag"]}, folds=None)
+    assert chosen.model.terms == ["ramp(flag, 0, 1)"]
+
+
 def test_curves_stop_at_the_range_where_held_out_extremes_say_so():
     data = gaussian(400, 3, effects=np.array([3.0, 3, 3]))
     for at in range(3):  # a slip of the pen in one row of each

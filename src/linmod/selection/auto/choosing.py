@@ -24,8 +24,8 @@ Candidates = Mapping[Recipe, Candidate]
 # The reference takes rows as independent, so it is trusted less where they have units or times.
 _FOLDS_SHARE, _WITH_ROLES = 0.15, 0.85
 # As shares of the least loss:
-_NOISE = 0.007
-_COST = 0.0006  # that a part must save, for its model to count as the better
+_NOISE = 0.008
+_COST = 0.001  # that a part must save, for its model to count as the better
 _TRIFLE = 0.002
 _SURE_GAIN = 0.1  # over the mean, whatever its standard error
 

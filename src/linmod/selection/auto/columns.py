@@ -55,7 +55,7 @@ class Number:
         did. In a product only the second end moves, so that no part is ever negative.
         """
         low, high = float(self.knots[part.steps[0]]), float(self.knots[part.steps[-1] + 1])
-        if beyond := reach * (high - low):
+        if beyond := reach * (high - low) * (self.size > 1):  # two values show no line
             if part.steps[0] == 0 and (alone or part.falling):
                 low = max(_rounded(low - beyond, beyond), 0.0 if low >= 0 else -math.inf)
             if part.steps[-1] == self.size - 1 and not part.falling:
