@@ -13,6 +13,7 @@ if (arguments[1] == "script") {
     y ~ ., table, nvmax = ncol(table) - 1, method = method, really.big = TRUE))
   job <- switch(arguments[1],
     lm = function() summary(lm(y ~ ., table)),
+    lm100 = function() for (i in 1:100) summary(lm(y ~ ., table)),
     backward = function() search("backward"),
     best = function() search("exhaustive"))
   seconds <- replicate(6, system.time(job())[["elapsed"]])

@@ -25,6 +25,30 @@ def linmod_diagnose(frame):
     return lambda: str(model.diagnose(frame))
 
 
+def linmod_many_fits(frame):
+    job = linmod_fit()(frame)
+    return lambda: [job() for _ in range(100)]
+
+
+def linmod_slopes(frame):
+    import linmod
+
+    model = linmod.fit("y ~ .", frame)
+    return lambda: str(model.slopes(frame))
+
+
+def linmod_predict(rows):
+    """One row is given as a dict, a thousand times."""
+
+    def prepare(frame):
+        import linmod
+
+        model, row = linmod.fit("y ~ .", frame), frame.drop("y").row(0, named=True)
+        return lambda: [model.predict(one) for one in ([frame] if rows > 1 else [row] * 1000)]
+
+    return prepare
+
+
 def linmod_search(**options):
     def prepare(frame):
         import linmod
@@ -91,6 +115,11 @@ IN_MEMORY = {
     "linmod-plain": linmod_fit(se="classical"),
     "linmod-HC1": linmod_fit(se="HC1"),
     "linmod-pairs": linmod_fit("y ~ .^2"),
+    "linmod-aliased": linmod_fit("y ~ . + I(x1^2) + I(x1^3) + I(x2 + x3)"),
+    "linmod-100": linmod_many_fits,
+    "linmod-slopes": linmod_slopes,
+    "linmod-one-row": linmod_predict(1),
+    "linmod-all-rows": linmod_predict(1_000_000),
     "linmod-diagnose": linmod_diagnose,
     "linmod-backward": linmod_search(folds=None),
     "linmod-validated": linmod_search(),

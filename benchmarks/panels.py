@@ -18,6 +18,7 @@ TERMS = "y ~ x0 + x1 + x2 + x3 + x4"
 EFFECTS = {
     "plain": f"{TERMS} | unit + period",
     "shuffled": f"{TERMS} | unit + period",
+    "named": f"{TERMS} | unit + period",
     "chained": f"{TERMS} | unit + firm",
 }
 
@@ -41,7 +42,9 @@ def make(path):
     x = random.normal(size=(5, rows)) + level
     data |= {f"x{at}": own for at, own in enumerate(x)}
     frame = pl.DataFrame(data | {"y": x.sum(axis=0) + level + random.normal(size=rows)})
-    if kind == "shuffled":
+    if kind == "named":
+        frame = frame.with_columns(unit="firm" + pl.col("unit").cast(pl.String))
+    if kind in ("shuffled", "named"):
         frame = frame[random.permutation(rows)]
     partial = path.with_suffix(".partial")
     (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(partial)
@@ -130,6 +133,7 @@ def effects():
     for work, kind, rows, goal in (
         ("2M rows, 200,000 units, 20 periods", "plain", 2_000_000, 0.7),
         ("the same, shuffled", "shuffled", 2_000_000, 0.7),
+        ("the same, shuffled, with units named by text", "named", 2_000_000, 0.7),
         ("200,000 rows, 20,000 units in a chain of 1,000 firms", "chained", 200_000, 1),
     ):
         theirs = figures_of(RSCRIPT, HERE / "panels.R", data_file(kind, rows, "csv"), EFFECTS[kind])

@@ -33,6 +33,10 @@ IN_MEMORY = [
     ("fit 1M x 10 and 500 levels", "factor-1000000-10", "linmod", ["pyfixest"], 0.3),
     ("HC1, 50,000 x 10, 2,000 levels", "wide_factor-50000-10", "linmod-HC1", ["linmod-plain"], 3),
     ("HC1, 200,000 x 10, 2,000 levels", "wide_factor-200000-10", "linmod-HC1", ["linmod-plain"], 3),
+    ("100 fits of 400 x 10", "plain-400-10", "linmod-100", ["R:lm100"], 3),
+    ("a square, a cube, an aliased sum", "plain-1000000-20", "linmod-aliased", ["linmod-plain"], 2),
+    ("slopes on 1M x 50", "plain-1000000-50", "linmod-slopes", ["linmod-plain"], 3),
+    ("1,000 single rows, and 1M", "plain-1000000-50", "linmod-one-row", ["linmod-all-rows"], 4),
     ("diagnose y ~ .^2, 5,000 x 20", "plain-5000-20", "linmod-diagnose", ["linmod-pairs"], 5),
     ("diagnose y ~ .^2, 100,000 x 20", "plain-100000-20", "linmod-diagnose", ["linmod-pairs"], 5),
 ]
