@@ -84,7 +84,7 @@ class Carry:
     gain: float  # the share of each surprise that is added to it
     errors: Floats  # of each unit, for the period after its last
     spreads: Floats  # of each unit's surprises, beside those of all
-    weights: tuple[float, ...] = (0.0, 0.0, 0.0)  # of the `shapes` in an error's variance
+    weights: tuple[float, ...]  # of the `shapes` in an error's variance
     horizon: int = 1  # up to which those were measured
     df: float = 1.0
 

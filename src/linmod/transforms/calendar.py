@@ -77,7 +77,7 @@ class Fourier(DatePart):
 
 
 @functools.cache
-def _holidays(country: str, region: str | None, year: int) -> dict[Any, str] | None:
+def _holidays(country: str, region: str | None, year: int, observed: bool) -> dict[Any, str] | None:
     """Their English names by date. None for a year that the library does not know."""
     import holidays
 
@@ -93,7 +93,11 @@ def _holidays(country: str, region: str | None, year: int) -> dict[Any, str] | N
     english = (one for one in ("en_US", *known.supported_languages) if one.startswith("en"))
     language = next((one for one in english if one in known.supported_languages), None)
     with warnings.catch_warnings(action="ignore"):  # on lunar dates that are only estimated
-        return dict(holidays.country_holidays(country, region, years=year, language=language))
+        return dict(
+            holidays.country_holidays(
+                country, region, years=year, observed=observed, language=language
+            )
+        )
 
 
 class Holiday(DatePart):
@@ -110,7 +114,9 @@ class Holiday(DatePart):
     }
 
     def _of_year(self, year: int) -> dict[Any, str] | None:
-        return _holidays(self.setting("country", ""), self.setting("region", None), year)
+        """A holiday that is named is its own day, and not the day off that makes up for it."""
+        place = self.setting("country", ""), self.setting("region", None)
+        return _holidays(*place, year, not self.argument("name"))
 
     def _is_meant(self, name: str) -> bool:
         return self.setting("name", "").casefold() in name.casefold()

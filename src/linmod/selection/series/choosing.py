@@ -27,8 +27,8 @@ MEMORIES = (
     *(Memory(1.0, gain) for gain in (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0, 1.3)),
 )
 _FOR_SCREENING = MEMORIES[4]  # so long a memory lets no input pass by a common drift
-_STEEPNESS = 7  # a tenth more error halves a weight
-_ENOUGH = 0.75  # of the weight: a season is no finer than the recipes that hold so much
+_STEEPNESS = 7  # a tenth more error halves a weight, where one series has six horizons of errors
+_ENOUGH = 0.6  # of the weight: a season is no finer than the recipes that hold so much
 
 
 class Recipe(NamedTuple):
@@ -90,7 +90,7 @@ class Trials:
 
     def recency(self, now: int) -> Floats:
         return np.asarray(
-            0.5 ** ((now - np.array(self.origins)) / (3 * self.periods.half_lives[0]))
+            0.5 ** ((now - np.array(self.origins)) / max(3 * self.periods.half_lives[0], now / 6))
         )
 
     def losses(self, now: int) -> Floats:
@@ -102,14 +102,18 @@ class Trials:
         known = np.array(self.origins)[:, None] + steps <= now
         shares = known * np.minimum(self.recency(now), 1.0)[:, None]
         totals = np.einsum("...oh,oh->...h", errors, shares)
-        totals += 1e-7 * np.nanmax(np.abs(self.actual[:now]), initial=1e-100)  # for exact fits
+        totals += 1e-11 * np.nanmax(np.abs(self.actual[:now]), initial=1e-100)  # for exact fits
         counts = ((weights > 0) & known).sum(axis=0) / steps + 1e-100
         found = totals / totals.reshape(-1, self.horizon).min(axis=0) @ counts
         return np.asarray(found / found.min())
 
     def recipe(self, now: int) -> Recipe:
-        """Of the memories, the one whose effects are nearest to the weighted mean of all."""
-        weights = self.losses(now) ** -_STEEPNESS + 1e-300
+        """The more errors are known, the steeper the weights. Of the memories, it takes the one
+        whose effects are nearest to the weighted mean of all."""
+        earlier = sum(origin < now for origin in self.origins)
+        stretches = min((now - self.origins[0]) / self.horizon, earlier)
+        evidence = max(stretches / 6, 1) * min(self.actual.shape[1], 9)  # units share their luck
+        weights = self.losses(now) ** -(_STEEPNESS * evidence**0.5) + 1e-300
         scale = int(np.argmax(weights.sum(axis=(1, 2, 3)).round(9)))
         shares, steps = weights[scale].sum(axis=(1, 2)), np.arange(self.horizon)
         effects = np.array([one.gain * one.persistence**steps for one in MEMORIES])

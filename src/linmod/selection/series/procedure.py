@@ -75,6 +75,7 @@ def obstacle(sample: Sample, origin: Origin) -> str | None:
         "the response is neither a column of numbers, nor its log or root": bool(design.outcomes)
         or not (isinstance(response, Name) or ResponseTransform.of(response))
         or design.kinds[response.inputs[0]] != "number",
+        "the response never changes": np.ptp(design.ranges.get(response.inputs[0], (0, 1))) == 0,
         "the formula has an offset or no intercept": bool(design.terms.offsets)
         or not design.intercept,
         "a term is made of the response or the unit": any(
@@ -163,11 +164,13 @@ class _Rows:
         whole = Periods(
             np.dstack([(columns - centre) / spread, *scaled]), weights, width, half_lives
         )
-        first = max(3 * longest // 2 + 2, 5, count - max(5 * longest, 6 * clock.horizon))
+        first = max(
+            3 * longest // 2 + 2, 5, count - max(5 * longest, 6 * clock.horizon, count // 3)
+        )
         first = min(first, count - 2)
         stride = math.ceil((count - first) / _ORIGINS)
         stride += stride > 1 and clock.season > 1 and not stride % clock.season
-        year = self.spans[(offer.year,)] if offer.year else np.empty(0, dtype=np.intp)
+        year = self.spans.get((offer.year or "",), np.empty(0, dtype=np.intp))
         sizes = [0, *([2 * one for one in offer.waves] or [len(year)] * bool(offer.year))]
         units = np.flatnonzero(weights.any(axis=0))
         units = units[:: math.ceil(len(units) / max(_TRIED_CELLS // count, 20))]
@@ -301,7 +304,8 @@ class Forecasting(Selector):
             response,
             moments=None if response.is_linear else Moments.of(summary, True),
         )
-        return model, Carry(*memory, last - lasting + missed, spreads), scale
+        weights = (0.0, float(solved.variances[0]), 0.0)
+        return model, Carry(*memory, last - lasting + missed, spreads, weights), scale
 
 
 def _with_widths(
@@ -324,7 +328,9 @@ def _with_widths(
     parts = nnls((shapes * roots).T, means * roots)[0] if roots.any() else np.zeros(3)
     # A few origins can miss the growth that the recipe itself implies, or the error of its trend.
     rows = (trials.periods.weights > 0).sum()
-    parts = np.maximum(parts, means[0] * np.array([0.0, 0.25, 1 / rows / horizon]))
+    surprise = carry.weights[1]
+    parts = np.maximum(parts, (means[0] or surprise) * np.array([0.0, 0.25, 1 / rows / horizon]))
+    parts[0] += max(surprise - parts.sum(), 0.0)
     df = max((count - min(found)) * errors.shape[2] / math.sqrt(horizon), 3.0)
     widths = replace(carry, weights=(*parts.tolist(),), horizon=horizon, df=df)
     return widths, ErrorSizes.of(errors[known] if known.any() else np.zeros(1))

@@ -63,16 +63,18 @@ class Offer:
         """With these terms of its own first."""
         sample, old = self.sample, self.sample.design
         new = expand(parse_formula(f"{old.terms.response.text} ~ {' + '.join(['1', *added])}"), [])
-        terms = replace(old.terms, variables=new.variables | old.terms.variables)
-        terms = terms.only(dict.fromkeys([*new.terms, *inputs]))
-        design = learn(Plan(terms, sample.roles, sample.table, {}, old.timeline)).design
-        return replace(
-            design,
-            kinds={**old.kinds, **design.kinds},
-            learned={**old.learned, **design.learned},
-            required=old.required,
-            filters=old.filters,
+        # A month with two rows is no rare level to pool, and nor is a new unit.
+        roles = replace(sample.roles, lump=None)
+        own = learn(Plan(new, roles, sample.table, {}, old.timeline)).design
+        both = replace(
+            old,
+            terms=replace(old.terms, variables={**old.terms.variables, **own.terms.variables}),
+            variables={**old.variables, **own.variables},
+            learned={**old.learned, **own.learned},
+            ranges={**old.ranges, **own.ranges},
+            local_times=tuple(dict.fromkeys([*old.local_times, *own.local_times])),
         )
+        return both.only(dict.fromkeys([*own.terms.terms, *inputs]))
 
 
 def _bends(sample: Sample, inputs: Sequence[Term]) -> list[str]:
