@@ -49,6 +49,12 @@ def test_an_exact_trend_and_season_go_on():
     np.testing.assert_allclose(found["fit"], data["y"][96:], atol=1e-3)
 
 
+def test_two_years_give_each_month_its_own_effect():
+    data = monthly(36, noise=0)
+    found = linmod.auto("y", data[:24], time="date").model.forecast(12)
+    np.testing.assert_allclose(found["fit"], data["y"][24:], atol=1e-3)
+
+
 def test_growth_in_percent_takes_the_log():
     data = monthly(108, noise=0.3).with_columns(y=(pl.col("y") / 25).exp())
     model = linmod.auto("y", data[:96], time="date").model
@@ -120,6 +126,12 @@ def test_stores_with_gaps_and_a_promotion(tmp_path):
     assert all(
         one in (tmp_path / "report.html").read_text() for one in ("Over time", "Periods ahead")
     )
+
+
+def test_a_named_holiday_is_its_own_day():
+    days = {"d": [date(2022, 12, 25), date(2022, 12, 26), date(2022, 12, 27)], "y": [3, 1, 0]}
+    model = linmod.fit('y ~ 0 + holiday(d, "US") + holiday(d, "US", "Christmas")', days)
+    np.testing.assert_allclose(model.coefficients["estimate"], [1, 2])
 
 
 def test_the_plot_has_the_rows_the_fit_and_the_forecast():

@@ -15,6 +15,7 @@ from linmod.api.frames import Frame
 from linmod.api.opening import Opener
 from linmod.backends import Threads
 from linmod.design import load_for
+from linmod.design.timeline import check_size
 from linmod.errors import LinmodError, check_count, counted, listing, quoted
 from linmod.estimators.prediction import Interval, check_interval, has_intervals
 from linmod.evaluation.fit import Fit
@@ -26,6 +27,7 @@ from linmod.forecasting.updating import moved_on, one_step
 from linmod.io import Batch, Data, Dataset, ReadOptions, Table
 from linmod.io.table import Partition
 from linmod.io.writing import StrPath
+from linmod.transforms.lags import MOST_STEPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -115,6 +117,9 @@ def paths_of(
     fit: Fit, origin: Origin, horizon: int, opener: Opener, future: Data, level: float | None
 ) -> Paths:
     check_count("horizon", horizon, 1)
+    if horizon > MOST_STEPS:
+        raise LinmodError(f"horizon is at most {MOST_STEPS:,} periods, and not {horizon:,}.")
+    check_size(origin.ends.height * horizon, len(fit.design.inputs) + 10, "A forecast")
     if level is not None:
         try:
             check_interval(fit, Interval("prediction", 0.5))
