@@ -172,3 +172,20 @@ def test_a_report_tells_a_probability_in_points(tmp_path):
     rows = {"plan": ["a"] * 50 + ["b"] * 50, "left": [1] * 10 + [0] * 40 + [1] * 35 + [0] * 15}
     linmod.fit("left ~ plan", rows, family="binomial").report(tmp_path / "report.html")
     assert "50 percentage points higher where plan is b" in (tmp_path / "report.html").read_text()
+
+
+def test_drift_finds_a_stuck_input_and_one_new_level_among_many():
+    random = np.random.default_rng(0)
+    columns = {"x": random.random(250), "rare": 1.0 * (np.arange(250) < 3), "y": random.random(250)}
+    rows = pl.DataFrame({**columns, "g": list("abcde") * 50})
+    model = linmod.fit("y ~ .", rows, missing="indicate", lump=2)
+    g = pl.when(pl.int_range(250) < 45).then(pl.lit("new")).otherwise("g")
+    found = model.drift(rows.with_columns(x=0.5, rare=0.0, g=g))
+    assert {one.input for one in found.drift if one.moved} == {"x", "g"}
+
+
+def test_a_lasso_that_drops_a_term_is_refitted():
+    rows = ROWS.with_columns(idle=pl.col("at") % 2 / 100)
+    model = linmod.fit("y ~ x + idle", rows, penalty=0.5)
+    assert model.coefficients.filter(name="idle")["estimate"][0] == 0
+    assert all(one.before == one.after for one in model.refit(rows).coefficients)

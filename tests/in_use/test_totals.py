@@ -124,3 +124,12 @@ def test_errors_that_are_alike_over_time_widen_a_total():
     r = np.corrcoef(errors[1:], errors[:-1])[0, 1]
     widening = series.overall.std_error / sorted_only.overall.std_error
     assert widening == pytest.approx(np.sqrt((1 + r) / (1 - r)), rel=0.05)
+
+
+def test_a_total_of_shares_is_not_rounded():
+    rows = {"share": [0.1, 0.2, 0.15, 0.25], "x": [1, 2, 3, 4], "n": [200] * 4}
+    found = (
+        linmod.fit("share ~ x", rows, weights="n", family="binomial").predict_total(rows).overall
+    )
+    assert 0.5 < found.lower < found.total == pytest.approx(0.7)
+    assert found.total < found.upper < 0.9

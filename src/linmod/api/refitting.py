@@ -179,7 +179,7 @@ def _coefficients(old: Fit, new: Fit) -> Iterator[CoefficientChange]:
     keys, earlier = dict(zip(new.design.names, new.design.keys, strict=True)), coefficients(old)
     known = {one.name: one for one in earlier}
     for now in coefficients(new):
-        then, variables = known.get(now.name), {name for name, _ in keys[now.name]}
+        then, variables = known.get(now.name), {name for name, _ in keys.get(now.name, ())}
         if then and not (variables & tied if variables else tied):
             change, error = now.estimate - then.estimate, math.hypot(then.std_error, now.std_error)
             if not math.isnan(change):

@@ -243,5 +243,6 @@ def _only(table: Table, row: int | None) -> Batch:
         raise LinmodError(f"Several parts of {table.name} have a row {row}. Name only one file.")
     if not batches:
         span = f"Its rows are numbered {min(ends)} to {max(ends):,}" if ends else "It has no rows"
+        span = f"{span}, and only those of the subset count" if table.options.subset else span
         raise LinmodError(f"There is no row {row} in {table.name}. {span}.")
     return batches[0]

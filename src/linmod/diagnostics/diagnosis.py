@@ -13,7 +13,7 @@ from linmod.diagnostics import (
     unusual_rows,
 )
 from linmod.diagnostics.auxiliary import auxiliary
-from linmod.diagnostics.finding import Finding, Trials
+from linmod.diagnostics.finding import Finding, Remedies
 from linmod.diagnostics.residuals import Scan, named, scan_rows, training_rows
 from linmod.estimators.caveats import caveats_of
 from linmod.evaluation.fit import Fit
@@ -55,7 +55,7 @@ def diagnose(fit: Fit, table: Table, scan: Scan) -> Diagnosis:
         note = "The fit is perfect, so there are no residuals to test."
         return Diagnosis(fit.n, tuple(collinear), *tests, vif, (), (), (*notes, note))
 
-    regressions, trials = auxiliary(fit, table), Trials(fit, table)
+    regressions, trials = auxiliary(fit, table), Remedies(fit, table)
     reset, curved = non_linearity.check(fit, regressions, scan, trials)
     breusch_pagan, unequal = unequal_variance.check(fit, regressions, trials)
     normality, skewed = non_normality.check(fit, scan, trials)

@@ -52,7 +52,7 @@ class Finding:
     rows: tuple[int, ...] = ()
 
 
-class Change(NamedTuple):
+class Remedy(NamedTuple):
     advice: str
     error: float  # the leave-one-out mean squared error or deviance, as a share of the model's own
     of_deviance: bool
@@ -63,7 +63,7 @@ class Change(NamedTuple):
         return 1 - (self.error if self.of_deviance else math.sqrt(self.error))
 
 
-def advice(changes: Iterable[Change | None]) -> str:
+def advice(changes: Iterable[Remedy | None]) -> str:
     """The two that help most."""
     if not (helpful := sorted(filter(None, changes), key=lambda change: change.error)):
         return ""
@@ -75,7 +75,7 @@ def advice(changes: Iterable[Change | None]) -> str:
     return remedy
 
 
-class Trials:
+class Remedies:
     """Each method gives a change that lowers the error, or None."""
 
     def __init__(self, model: LinearModel, table: Table) -> None:
@@ -83,12 +83,12 @@ class Trials:
         self.design = replace(design, all_levels=False, format_1_coding=False, absorbed=NO_EFFECTS)
         self._whole = table
 
-    def intercept(self) -> Change | None:
+    def intercept(self) -> Remedy | None:
         design = replace(self.design, terms=replace(self.design.terms, intercept=True))
         return self._tried("Put the intercept back: take 0 or - 1 out of the formula", design)
 
     @cached_property
-    def logged(self) -> Change | None:
+    def logged(self) -> Remedy | None:
         """The logarithm of the response, where that is plain and never negative."""
         design, terms = self.design, self.design.terms
         response = terms.response
@@ -104,7 +104,7 @@ class Trials:
         design = replace(design, terms=replace(terms, response=parse_term(text)))
         return self._tried(f"Model {text} in place of {response.text}", design)
 
-    def curve(self, term: str, *, dotted: bool) -> Change | None:
+    def curve(self, term: str, *, dotted: bool) -> Remedy | None:
         """A spline or, where ties or far values spoil one, a simpler curve."""
         splines = [f"ns({term}, {df})" for df in _SPLINE_DFS]
         for curves in (splines, [f"log({term})", f"poly({term}, 2)"]):
@@ -114,7 +114,7 @@ class Trials:
         design = self._with(square, [*self.design.terms.terms, (square,)])
         return self._tried(f"Add {square}", design)
 
-    def interaction(self) -> Change | None:
+    def interaction(self) -> Remedy | None:
         """Of two of the terms that explain most."""
         if self._own is None:
             return None
@@ -133,7 +133,7 @@ class Trials:
                 changes.append(self._tried(f"Add {a}:{b}", replace(self.design, terms=crossed)))
         return min(filter(None, changes), key=lambda change: change.error, default=None)
 
-    def _replacing(self, term: str, curve: str, dotted: bool) -> Change | None:
+    def _replacing(self, term: str, curve: str, dotted: bool) -> Remedy | None:
         old = self.design.terms.terms
         new = [tuple(curve if name == term else name for name in one) for one in old]
         advice = f"Write {curve} in place of {term}"
@@ -161,7 +161,7 @@ class Trials:
         whole = replace(design, terms=wider, variables=variables, learned=learned)
         return whole.only(sorted(terms, key=len))
 
-    def _tried(self, advice: str, design: Design | None) -> Change | None:
+    def _tried(self, advice: str, design: Design | None) -> Remedy | None:
         if design is None or self._own is None or (tried := self._left_out(design)) is None:
             return None
         (model, own), (changed, errors) = self._own, tried
@@ -173,7 +173,7 @@ class Trials:
             error = float(after.sum() / before.sum())
             others = np.arange(len(before)) != np.argmax(before - after)  # one row's gain is luck
             helps = error < 1 - _LEAST_GAIN and after[others].sum() < before[others].sum()
-        return Change(advice, error, self._response.has_link) if helps else None
+        return Remedy(advice, error, self._response.has_link) if helps else None
 
     @cached_property
     def _own(self) -> tuple[LinearModel, Floats] | None:
@@ -225,7 +225,7 @@ def _some_rows(share: float, batch: Batch) -> pl.DataFrame:
     return batch.frame.filter(seeded.uniform(batch.start + np.arange(batch.size), 0) < share)
 
 
-def _best(changes: Iterable[Change | None]) -> Change | None:
+def _best(changes: Iterable[Remedy | None]) -> Remedy | None:
     best = None
     for change in filter(None, changes):
         if best is None or change.error < best.error * (1 - _WORTH_MORE):

@@ -7,7 +7,7 @@ import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
+from linmod.diagnostics.finding import LEVEL, Finding, Remedies, advice
 from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Dot, Name
@@ -32,7 +32,7 @@ def _test(fit: Fit, df: int, gain: float, rest: float) -> Reset:
 
 
 def check(
-    fit: Fit, auxiliary: Auxiliary, scan: Scan, trials: Trials
+    fit: Fit, auxiliary: Auxiliary, scan: Scan, trials: Remedies
 ) -> tuple[Reset, list[Finding]]:
     width = auxiliary.width
     subset = Subset(auxiliary.residuals, fit.estimated.tolist())

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from linmod import distributions
-from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
+from linmod.diagnostics.finding import LEVEL, Finding, Remedies, advice
 from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
 
@@ -20,7 +20,7 @@ class Normality:
     excess_kurtosis: float
 
 
-def check(fit: Fit, scan: Scan, trials: Trials) -> tuple[Normality, list[Finding]]:
+def check(fit: Fit, scan: Scan, trials: Remedies) -> tuple[Normality, list[Finding]]:
     mean, second, third, fourth = (scan.powers / fit.n).tolist()
     variance = second - mean**2
     if not variance > 1e-12 or fit.response.has_link:

@@ -10,7 +10,7 @@ import numpy as np
 
 from linmod import distributions
 from linmod.diagnostics.auxiliary import Auxiliary
-from linmod.diagnostics.finding import LEVEL, Finding, Trials, advice
+from linmod.diagnostics.finding import LEVEL, Finding, Remedies, advice
 from linmod.errors import option
 from linmod.estimators.families import Family
 from linmod.evaluation.dependence import advice_for
@@ -27,7 +27,7 @@ class BreuschPagan:
     p_value: float
 
 
-def check(fit: Fit, auxiliary: Auxiliary, trials: Trials) -> tuple[BreuschPagan, list[Finding]]:
+def check(fit: Fit, auxiliary: Auxiliary, trials: Remedies) -> tuple[BreuschPagan, list[Finding]]:
     root, n, width = auxiliary.spreads, fit.n, auxiliary.width
     if fit.method.known_scale:
         return BreuschPagan(math.nan, 0, math.nan), _overdispersed(fit, auxiliary)

@@ -54,7 +54,7 @@ def averaged_effects(model: LinearModel) -> tuple[list[str], list[str]]:
 def caveats(model: LinearModel, of_inputs: bool = True) -> Iterator[str]:
     """Of any estimate: a mean, a slope or an effect; or a hypothesis, which moves no input."""
     if not model.has_inference:
-        yield "A penalty shrinks these estimates, so they have no standard errors or intervals."
+        yield "These estimates are shrunk, so they have no standard errors or intervals."
         return
     yield from unadjusted(model.design)
     if robust := model.robust:

@@ -152,10 +152,8 @@ class Binomial(Family):
         return np.asarray(ways - weights * _entropy(actual))
 
     def ends_of_sum(self, total: Sum, level: float, quantile: float) -> Floats:
-        """Whole counts of events, by the normal approximation."""
         reach = quantile * math.sqrt(total.own + total.shared)
-        ends = math.floor(total.mean - reach + 0.5), math.ceil(total.mean + reach - 0.5)
-        return np.asarray(np.clip(ends, 0.0, total.count), dtype=float)
+        return np.asarray(np.clip([total.mean - reach, total.mean + reach], 0.0, total.count))
 
     def losses(self, actual: Floats, predictions: Floats) -> Floats:
         held = np.clip(predictions, _SUREST, 1 - _SUREST)

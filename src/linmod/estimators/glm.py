@@ -143,10 +143,10 @@ class Glm(Estimator):
         except Separated as error:
             raise FitError(self._separation(problem, error, totals.mean)) from None
 
-    def totals(self, problem: Problem) -> Totals:
+    def totals(self, problem: Problem) -> ResponseSums:
         return problem.total(partial(_totals, self.family))
 
-    def _checked_totals(self, problem: Problem) -> Totals:
+    def _checked_totals(self, problem: Problem) -> ResponseSums:
         totals = self.totals(problem)
         if not totals.inner and abs(totals.edges) == problem.table.height:
             raise TooFewRows(
@@ -182,7 +182,7 @@ class Glm(Estimator):
         )
 
     def _model(
-        self, problem: Problem, step: LinearModel, sums: _Sums, steps: int, separated: bool
+        self, problem: Problem, step: LinearModel, sums: _StepSums, steps: int, separated: bool
     ) -> LinearModel:
         if not sums.canonical:  # the errors go by the expected curvature, as in R
             step, sums = problem.reweighted(working_at(replace(step, response=self.family)))
@@ -194,7 +194,7 @@ class Glm(Estimator):
         method = MaximumLikelihood(self.family, steps, deviance, sigma, remarks=remarks * separated)
         return replace(step, method=method, response=self.family)
 
-    def completed(self, problem: Problem, model: LinearModel, totals: Totals) -> LinearModel:
+    def completed(self, problem: Problem, model: LinearModel, totals: ResponseSums) -> LinearModel:
         """With the figures that only a model for users needs."""
         method, design = model.method, problem.design
         assert isinstance(method, MaximumLikelihood)
@@ -251,7 +251,7 @@ class Glm(Estimator):
         return None
 
 
-class Totals(NamedTuple):
+class ResponseSums(NamedTuple):
     """Of the response."""
 
     weight: float
@@ -265,15 +265,15 @@ class Totals(NamedTuple):
     def mean(self) -> float:
         return self.total / self.weight
 
-    def merge(self, other: Totals) -> Totals:
-        return Totals(*map(operator.add, self, other))
+    def merge(self, other: ResponseSums) -> ResponseSums:
+        return ResponseSums(*map(operator.add, self, other))
 
 
-def _totals(family: Family, rows: Encoded) -> Totals:
+def _totals(family: Family, rows: Encoded) -> ResponseSums:
     actual, weights = rows.observed, rows.root_weights**2
     family.check(rows)
     edges = family.edges(actual)
-    return Totals(
+    return ResponseSums(
         float(weights.sum()),
         float(weights @ actual),
         float(family.constants(actual, weights).sum()),
@@ -301,7 +301,7 @@ def _among(design: Design, levels: Sequence[pl.Series], batch: Batch) -> Mask:
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _StepSums:
     """Of the point at which a step begins, and of the move that led there."""
 
     deviance: float
@@ -312,8 +312,8 @@ class _Sums:
     strayed: float = 0.0  # the most, of the moves that were not towards the row's own outcome
     leaving: int = 0  # rows that moved far
 
-    def merge(self, other: _Sums) -> _Sums:
-        return _Sums(
+    def merge(self, other: _StepSums) -> _StepSums:
+        return _StepSums(
             self.deviance + other.deviance,
             self.pearson + other.pearson,
             self.noise + other.noise,
@@ -360,7 +360,7 @@ def _working(
     linear = _linear(now, rows) if now else family.apply((actual + mean) / 2)
     terms, prior = family.row_terms(actual, linear), rows.root_weights**2
     information = _positive(terms.information)
-    sums = _Sums(
+    sums = _StepSums(
         float(terms.deviances @ prior),
         float(terms.scores**2 / information @ prior),
         float(information @ prior),

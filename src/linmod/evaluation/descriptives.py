@@ -42,7 +42,7 @@ _ALL = "\0all"
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Described:
     """Those of one group."""
 
     n: int
@@ -65,7 +65,7 @@ def describe(dataset: Dataset, columns: Sequence[str], by: str | None) -> Descri
     task = partial(_groups, kinds, numbers, factors, by, share)
     found = table.reduce(task, merged, "Describing") if table.height else {}
     _check_groups(by, len(found) - 1)
-    whole = found.pop(_ALL, _Rows(0, InputTally({}, {}), [pl.DataFrame()]))
+    whole = found.pop(_ALL, _Described(0, InputTally({}, {}), [pl.DataFrame()]))
     sample, notes = pl.concat(whole.sample), list(table.notes)
     if share < 1:
         notes.append(
@@ -108,7 +108,7 @@ def _groups(
     by: str | None,
     share: float,
     batch: Batch,
-) -> dict[str, _Rows]:
+) -> dict[str, _Described]:
     frame = pl.DataFrame({name: batch.numbers(name) for name in numbers})
     masks, sampled = {_ALL: np.ones(batch.size, dtype=bool)}, seeded_share(batch, share)
     if by:
@@ -117,7 +117,7 @@ def _groups(
         frame = pl.DataFrame([*frame, labels])
         masks |= {label: (labels == label).to_numpy() for label in labels.unique()}
     return {
-        label: _Rows(
+        label: _Described(
             int(own.sum()),
             _tally(numbers, factors, batch.filter(own)),
             [frame.filter(own & sampled) if frame.width else frame],
@@ -140,7 +140,7 @@ def _tally(numbers: Sequence[str], factors: Sequence[str], batch: Batch) -> Inpu
 
 
 def _with_figures(
-    columns: Sequence[ColumnDescription], rows: _Rows, of_group: bool
+    columns: Sequence[ColumnDescription], rows: _Described, of_group: bool
 ) -> tuple[ColumnDescription, ...]:
     sample, found = pl.concat(rows.sample), []
     for column in columns:

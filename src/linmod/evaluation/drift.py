@@ -56,6 +56,8 @@ def drift_of(
         if before.n and now.n:
             chance = math.sqrt(1 / before.n + 1 / (now.n * effective_rows / rows))
             known.append((_of_labels if before.shares else _of_numbers)(before, now, chance, z))
+            if _is_stuck(fit.design.ranges.get(name), before, now, effective_rows / rows):
+                known = [(True, *known[0][1:])]
         chance = math.sqrt(1 / fit.n + 1 / effective_rows)
         gaps = _of_labels(_gaps(before, fit.n), _gaps(now, rows), chance, z)
         if gaps[0] and not (known and known[0][0]):
@@ -84,14 +86,23 @@ def _of_numbers(before: Input, now: Input, chance: float, z: float) -> _Figures:
     return moved, None, before.mean, now.mean, shift, ratio
 
 
+def _is_stuck(ends: tuple[float, float] | None, before: Input, now: Input, worth: float) -> bool:
+    """At one value, in more rows than any value of a number with such a spread could fill."""
+    if not (ends and before.sd > 0 and now.sd == 0):
+        return False
+    likeliest = 1 - min(before.sd / max(abs(end - now.mean) for end in ends), 1.0) ** 2
+    return bool(likeliest ** (now.n * worth) < _LEVEL / 10)
+
+
 def _of_labels(before: Input, now: Input, chance: float, z: float) -> _Figures:
     levels = {**before.shares, **now.shares}
     pairs = {one: (before.shares.get(one, 0.0), now.shares.get(one, 0.0)) for one in levels}
     distance = sum(abs(a - b) for a, b in pairs.values()) / 2
-    spreads = (math.sqrt(max(a * (1 - a), b * (1 - b))) for a, b in pairs.values())
-    by_chance = chance * sum(spreads) / math.sqrt(2 * math.pi)  # the mean distance of like samples
+    spreads = {one: math.sqrt(max(a * (1 - a), b * (1 - b))) for one, (a, b) in pairs.items()}
+    by_chance = chance * sum(spreads.values()) / math.sqrt(2 * math.pi)  # of like samples
     level = max(pairs, key=lambda one: round(abs(pairs[one][0] - pairs[one][1]), 12))
     moved = distance - by_chance - z * chance / 3 > _SHARE_MATTERS
+    moved |= abs(pairs[level][0] - pairs[level][1]) - z * chance * spreads[level] > _SHARE_MATTERS
     return moved, level, *pairs[level], distance, math.nan
 
 

@@ -104,7 +104,7 @@ class WhatIf(Result):
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _GroupSums:
     """Of a group's rows. For a change, they are those after it less those before."""
 
     span: Span
@@ -121,7 +121,7 @@ class _Sums:
 
 @dataclass(frozen=True)
 class _Found:
-    groups: dict[str, _Sums]
+    groups: dict[str, _GroupSums]
     skipped: Counter[str]
 
 
@@ -145,7 +145,7 @@ def _given_weights(name: str | None, batch: Batch, otherwise: float) -> Floats:
     return batch.numbers(name)
 
 
-def _own_variances(job: _Job, predicted: Predicted) -> Floats:
+def _own_variances(job: _Adding, predicted: Predicted) -> Floats:
     """Of each coded row's actual value, in own units; and the same for an error of size 1."""
     model, linear, units = job.model, predicted.linear, OwnUnits.of(job.model)
     given = _given_weights(model.design.precision_weights, predicted.encoded.batch, math.nan)
@@ -162,14 +162,14 @@ def _own_variances(job: _Job, predicted: Predicted) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Adding:
     model: LinearModel
     grouping: Grouping | None
     is_change: bool
     variance: float  # of a row of weight 1, on the scale on which the model is linear
 
 
-def _sums(job: _Job, batch: Batch) -> _Found:
+def _sums(job: _Adding, batch: Batch) -> _Found:
     model, units, design = job.model, OwnUnits.of(job.model), job.model.design
     own = unchanged(batch)
     sides = [(1.0, predict(model, batch))]
@@ -216,7 +216,7 @@ def _sums(job: _Job, batch: Batch) -> _Found:
     for at, (name, rows, span) in enumerate(groups):
         of_levels = tuple(one[[at]] for one in levels or ())
         figured: list[Any] = [*table[at], gradients[at], of_levels]
-        found[name] = _Sums(span, len(rows), int(counts[at]), *figured)
+        found[name] = _GroupSums(span, len(rows), int(counts[at]), *figured)
     return _Found(found, skipped)
 
 
@@ -243,9 +243,9 @@ def _row_variance(fit: Fit) -> float:
 
 def _grouped(
     fit: Fit, table: Table, grouping: Grouping | None, *, is_change: bool
-) -> tuple[list[tuple[str | None, _Sums]], Counter[str]]:
+) -> tuple[list[tuple[str | None, _GroupSums]], Counter[str]]:
     """Each group, and last all the rows."""
-    job = _Job(fit.portable, grouping, is_change, _row_variance(fit))
+    job = _Adding(fit.portable, grouping, is_change, _row_variance(fit))
     found = table.reduce(partial(_sums, job), merged, "Adding up")
     if not found.groups:
         why = causes(found.skipped) or "it has no rows"
@@ -257,7 +257,7 @@ def _grouped(
     return [*((name, found.groups[name]) for name in names), (None, whole)], found.skipped
 
 
-def _shared_variance(fit: Fit, sums: _Sums, *, is_change: bool) -> float:
+def _shared_variance(fit: Fit, sums: _GroupSums, *, is_change: bool) -> float:
     """That of the expected total, from all that the training rows had to estimate."""
     gradient, slope = sums.gradient, float(sums.gradient[0])
     each = _row_variance(fit) / fit.usual_weight
@@ -298,7 +298,7 @@ def _training_miss(fit: Fit) -> float:
     return own.bias if abs(own.bias) > 2 * math.sqrt(own.mse / own.n) else 0.0
 
 
-def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
+def _total(fit: Fit, name: str | None, sums: _GroupSums, level: float) -> Total:
     alike, total, response = _alike(fit), sums.total, fit.response
     allowed = fit.robust and (fit.robust.cluster or fit.robust.lags is not None)
     shared = _shared_variance(fit, sums, is_change=False) * (1.0 if allowed else alike)
@@ -311,6 +311,9 @@ def _total(fit: Fit, name: str | None, sums: _Sums, level: float) -> Total:
     summed = Sum(total, sums.weight, own, shared)
     ends = response.ends_of_sum(summed, level, distributions.t_quantile(level, df))
     miss, mean_actual = _training_miss(fit), fit.training.own.mean
+    only_0_and_1 = math.isclose(fit.training.own.variance, mean_actual * (1 - mean_actual))
+    if response.is_probability and only_0_and_1:  # and not shares, so that their sum is whole
+        ends = np.array([math.floor(ends[0] + 0.5), math.ceil(ends[1] - 0.5)], dtype=float)
     miss *= total / (mean_actual + miss) if scale and miss else sums.weight
     lower, upper = float(ends[0]) - max(miss, 0.0), float(ends[1]) - min(miss, 0.0)
     if fit.out_of_fold and never_negative(fit.design) and total >= 0:
@@ -328,7 +331,7 @@ def totals(fit: Fit, table: Table, grouping: Grouping | None, level: float) -> T
     )
 
 
-def _change(fit: Fit, name: str | None, sums: _Sums, level: float) -> Change:
+def _change(fit: Fit, name: str | None, sums: _GroupSums, level: float) -> Change:
     error = math.sqrt(_shared_variance(fit, sums, is_change=True))
     reach = distributions.t_quantile(level, fit.df_tests) * error
     summed = np.array([sums.total, sums.total - reach, sums.total + reach])
@@ -404,7 +407,7 @@ def _notes_on_totals(fit: Fit, whole: Total) -> Iterator[str]:
         )
         return
     if not fit.has_inference:
-        yield "A penalty leaves no covariance, so the interval is approximate."
+        yield "Shrunk coefficients have no covariance, so the interval is approximate."
     if (alike := _alike(fit)) > 1:
         yield (
             "The training rows' errors were alike, so the interval allows for a sum of errors that "

@@ -25,7 +25,7 @@ from linmod.errors import LinmodError
 from linmod.estimators.estimator import Estimator
 from linmod.estimators.f_test import deviance_test, f_test
 from linmod.estimators.families import Family
-from linmod.estimators.glm import Glm, Totals, working_at
+from linmod.estimators.glm import Glm, ResponseSums, working_at
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest, Search
 from linmod.estimators.problem import Problem, least_squares
@@ -51,7 +51,7 @@ class DevianceCriteria(Criteria):
     """Its `rss` is a deviance. With no likelihood, the full model's dispersion scales it."""
 
     family: Family
-    totals: Totals
+    totals: ResponseSums
     dispersion: float
 
     def _misfit(self, deviance: float) -> float:
@@ -199,7 +199,7 @@ class _Search(Estimator):
     scope: Scope
     settings: Settings
 
-    def run(self, problem: Problem, totals: Totals) -> tuple[SearchPath, _Models]:
+    def run(self, problem: Problem, totals: ResponseSums) -> tuple[SearchPath, _Models]:
         scope, settings, family = self.scope, self.settings, self.estimator.family
         models = _Models(self.estimator, problem, scope, settings.by == "p")
         full = models.of(np.ones_like(scope.kept), lambda: problem.start)
