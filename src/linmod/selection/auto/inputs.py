@@ -25,7 +25,7 @@ from linmod.transforms.levels import OTHER
 Input = Node | Factor  # a number, or a factor with the levels of all the rows
 
 _SAMPLE_CELLS = 400_000  # rows times inputs
-_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 8_000
+_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 6_000
 _MONTHS = tuple("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905
 _IN_WORDS = {"is.na": "gaps in", "month": "month of", "wday": "weekday of", "hour": "hour of"}
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
