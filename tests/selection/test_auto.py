@@ -279,6 +279,7 @@ def test_curve_has_a_slope_for_each_piece_between_quantiles():
         ("price", {"increasing": "town"}, "holds labels"),
         ("price", {"increasing": "age", "decreasing": ["age"]}, "both"),
         ("price ~ area + log(area)", {"increasing": "area"}, "log(area)"),
+        ("price ~ age + offset(log(area))", {}, "poisson"),
         ("price", {"folds": 2}, "3 folds"),
         ("price", {"folds": "loo"}, "folds=5"),
         ("price", {"holdout": 0.996}, "too few"),
@@ -487,6 +488,24 @@ def test_a_search_predicts_and_has_no_sizes_to_show():
     chosen = linmod.select("Sales", CARSEATS, folds=None)
     assert (chosen.predict(CARSEATS) == chosen.model.predict(CARSEATS)).all()
     assert "No sizes" in str(chosen.leaderboard)
+
+
+def test_a_weekday_in_an_interaction_is_one_variable_to_questions():
+    random = np.random.default_rng(0)
+    days, x = np.arange(140), random.uniform(0, 4, 140)
+    y = -20 + 3 * x * (days % 7 == 0) + 4 * (days % 7 > 4) + 0.1 * random.normal(size=140)
+    data = pl.DataFrame({"y": y, "x": x, "day": np.datetime64("2024-01-01") + days})
+    model = linmod.auto("y", data, folds=None, max_coefficients=6).model
+    assert "among(wday" in model.formula
+    found = {row.level: row.estimate for row in model.means("wday(day, label = TRUE)").means}
+    monday, sunday = model.predict(data[[70, 76]].with_columns(x=x.mean()))
+    assert found["Sun"] - found["Mon"] == pytest.approx(sunday - monday, abs=0.01)
+
+
+def test_a_level_with_a_comma_is_quoted():
+    g = np.array(["a, b", "c"] * 30)
+    model = linmod.auto("y", {"y": gaussian(60, 1)["y"] + 9 * (g == "c"), "g": g}, folds=None).model
+    assert '"a, b": ' in str(model)
 
 
 def test_plots_show_the_rows_and_keep_months_and_numbers_in_order():

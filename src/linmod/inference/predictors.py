@@ -22,6 +22,8 @@ from linmod.io import Batch, Kind
 from linmod.io.column_type import ColumnRequest, number_labels
 from linmod.io.dataset import open_dataset
 from linmod.io.options import EVERY_NUMBER, ReadOptions
+from linmod.transforms import parse_term
+from linmod.transforms.factor import Among
 from linmod.transforms.levels import MISSING, OTHER
 
 _LOGICAL = {"FALSE": 0.0, "TRUE": 1.0}
@@ -55,7 +57,13 @@ class Predictor:
 
 def level_column(variable: str) -> str:
     """The name under which a batch holds a factor's levels, in place of what they come from."""
-    return f"\0{variable}"
+    return f"\0{_whole(variable)}"
+
+
+def _whole(variable: str) -> str:
+    """among() picks some levels of a factor, and so is set by that factor's level."""
+    node = parse_term(variable) if variable.startswith("among(") else None
+    return node.operand.text if isinstance(node, Among) else variable
 
 
 def _cells(labels: tuple[str, ...], kind: Kind) -> pl.Series:
@@ -103,7 +111,7 @@ class Predictors:
             inputs, computed = factor.node.inputs, _own_column(factor) is None
             dated = all(self.design.kinds[name] in ("date", "timestamp") for name in inputs)
             if all(uses[name] == 1 for name in inputs) or (
-                computed and (dated or text in self.asked)
+                computed and (dated or _whole(text) in self.asked)
             ):
                 found.add(text)
         return frozenset(found)
@@ -197,8 +205,9 @@ class Predictors:
         inputs = self.design.variables[text].node.inputs
         if text not in self.given:
             return [self._of_column(name) for name in inputs]
+        text = next(one for one in self.design.factors if _whole(one) == _whole(text))
         factor = self.design.factors[text]
-        name = _own_column(factor) or text
+        name = _own_column(factor) or _whole(text)
         return [Predictor(name, level_column(text), "text", inputs, _seen(factor), text)]
 
     def _of_column(self, name: str) -> Predictor:

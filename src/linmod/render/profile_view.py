@@ -1,7 +1,8 @@
 """A model of `auto` as a table that one could apply by hand."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from linmod.arrays import Floats
@@ -11,7 +12,7 @@ from linmod.estimators.parts import Profile
 from linmod.estimators.response import Link
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
-from linmod.formula.nodes import Name
+from linmod.formula.nodes import Constant, Name
 from linmod.io.description import shown
 from linmod.render.blocks import Block, Grid, Items, Paragraph
 from linmod.render.notes import notes_of
@@ -65,6 +66,12 @@ def _slopes_text(fit: Fit, variable: str, slopes: Floats, details: bool) -> str:
     return ", then ".join(told) + stand_in * gaps
 
 
+def _listed(levels: Sequence[str]) -> str:
+    """A level that could be misread as part of the list is quoted."""
+    unclear = re.compile(r"[,;:]|^not ")
+    return ", ".join(Constant(one).text if unclear.search(one) else one for one in levels)
+
+
 def _levels_text(factor: Factor, slopes: Floats, details: bool) -> str:
     """From the greatest effect down. What the legend says of the others is spelt out in details."""
     effects = (factor.matrix @ slopes if factor.groups else slopes).tolist()
@@ -75,7 +82,7 @@ def _levels_text(factor: Factor, slopes: Floats, details: bool) -> str:
             named.setdefault(effect, []).append(level)
     if not details and sum(map(len, named.values())) > _FEW_LEVELS:
         named.pop(0.0, None)
-    return "; ".join(f"{', '.join(named[one])}: {number(one)}" for one in sorted(named)[::-1])
+    return "; ".join(f"{_listed(named[one])}: {number(one)}" for one in sorted(named)[::-1])
 
 
 def _among_text(factor: Factor) -> str:
@@ -84,8 +91,8 @@ def _among_text(factor: Factor) -> str:
     rest = [one for one in factor.levels if one not in group.levels]
     rest = [one for one in rest if one != OTHER or (factor.pooled and not group.other)]
     if 0 < len(rest) < len(group.levels):
-        return f"not {', '.join(rest)}"
-    return ", ".join(group.levels)
+        return f"not {_listed(rest)}"
+    return _listed(group.levels)
 
 
 def _products(fit: Fit) -> Iterator[tuple[str, ...]]:
@@ -152,6 +159,12 @@ def table(fit: Fit, *, details: bool = False) -> list[Block]:
     )
     if any(len(one.levels) > _FEW_LEVELS + 1 or one.pooled for one in design.factors.values()):
         legend += ["Levels not named add 0. Rare ones add (other), or else the mean effect."]
+    if details and design.factors:
+        legend += [
+            "A new level counts as (other), as do the month and weekday of a missing date. In an "
+            "interaction that does not name (other), it may count as the share of training rows "
+            "at the levels named."
+        ]
     return [*blocks, Paragraph(" ".join(legend))] if legend else blocks
 
 

@@ -13,7 +13,8 @@ from linmod import limits, seeded
 from linmod.arrays import Floats, Ints, Mask
 from linmod.design import Design, Sample
 from linmod.design.variables import Factor, Numeric, Variable
-from linmod.errors import LinmodError
+from linmod.errors import LinmodError, option
+from linmod.estimators.prediction import never_negative
 from linmod.formula.nodes import Constant, Name, Node
 from linmod.io import Batch
 from linmod.resampling.groups import seeded_share
@@ -84,6 +85,13 @@ def name_of(one: Input) -> str:
 def _check_formula(design: Design) -> None:
     if not design.intercept:
         raise LinmodError("auto always fits an intercept. Leave the 0 or -1 out of the formula.")
+    for offset in design.terms.offsets if never_negative(design) else ():
+        if any(isinstance(one, Transform) and one.function == "log" for one in offset.walk()):
+            raise LinmodError(
+                f"auto would add {offset.text} to {design.terms.response.text} in its own units, "
+                f"and not as an exposure. Use fit with {option('family', 'poisson')}, or model "
+                "the rate, with the exposure as weights=."
+            )
     for term in design.terms.terms:
         if len(term) > 1:
             raise LinmodError(
