@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from linmod import defaults
+from linmod.api import one_row
 from linmod.api.fitted import HABITS, Fitted, no_attribute
 from linmod.api.frames import Frame
 from linmod.api.opening import Scheduler, opening, rows_to_predict
@@ -158,6 +159,9 @@ class Model(Fitted):
 
         A family gives the mean or the probability, and `auto` the response's own units.
         """
+        plain_call = scheduler is None and not reading
+        if plain_call and (value := one_row.predicted(self._fit, new)) is not None:
+            return value
         fits = self._predictions(new, None, (), ["fit"], scheduler, reading)
         return fits.to_series().to_numpy(writable=True)
 

@@ -78,6 +78,8 @@ def _usual_range(predictors: Predictors, one: Predictor) -> tuple[float, float]:
 
 def _driver(fit: Fit, predictors: Predictors, one: Predictor) -> tuple[float, str] | None:
     """With the spread that it gives the prediction. None where that is not clear of chance."""
+    if not predictors.variables(one):  # the effect of an offset is assumed, and not found
+        return None
     if not one.levels:
         ends = _usual_range(predictors, one)
         design = replace(fit.design, ranges={**fit.design.ranges, one.column: ends})
@@ -162,6 +164,11 @@ def accuracy(fit: Fit, evaluation: Evaluation, source: str) -> str:
     if not sides.test or evaluation._are_training_rows:
         rows = f"On {source}" if sides.test else "On the training rows"
         ending = " The model was fitted on these, so expect it to do worse on new rows."
+        if (folds := fit.validation) and folds.n:
+            scale = f" of {folds.scale}" * bool(folds.scale)
+            error, train = number(folds._error(), 3), folds._error("train_")
+            here = f", against {number(train, 3)} here" * (train >= 0)
+            ending += f" In cross-validation the {folds.name}{scale} is {error}{here}."
     if fit.response.is_probability:
         if math.isnan(own.auc):
             return f"{rows}, all outcomes are alike, so the ranking cannot be judged."
