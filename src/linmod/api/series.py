@@ -65,7 +65,7 @@ class SeriesPlan:
                 times = collected(self.rows, [time, *filter(None, [request.unit])])
                 Series.of(times, time, request.unit, self.rows.types[time].kind)
             return self.no_origin
-        if (short := too_short(origin)) and bare:
+        if (short := too_short(self.sample, origin)) and bare:
             raise LinmodError(f'{short} For a straight line, fit "{origin.time}" as the only term.')
         return short or obstacle(self.sample, origin)
 

@@ -41,7 +41,7 @@ def _in_words(fit: Fit) -> list[str]:
             clock.kind, clock.step.size
         )
         slope, step = fit.estimates[names.index(trend)] * unit, clock.step.text(clock.kind)
-        told.append(f"The trend moves {fit.scale_text} by {number(slope, 3)} in {step}.")
+        told.append(f"The trend moves {fit.scale_text} by {number(slope, 3)} per step of {step}.")
     told.append(f"A row's weight halves in about {counted(round(method.half_life), 'period')}.")
     if carry.persistence == 1:
         told.append(f"The level follows each forecast's error by {carry.gain:.0%} of it.")

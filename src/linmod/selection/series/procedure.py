@@ -27,6 +27,7 @@ from linmod.forecasting.recursion import smeared
 from linmod.formula.nodes import Name
 from linmod.io import Batch
 from linmod.linalg import PenalizedSolution
+from linmod.resampling.splitters import sorted_times
 from linmod.selection.series.choosing import Recipe, Scale, Trials
 from linmod.selection.series.discounting import Periods
 from linmod.selection.series.terms import Offer, inputs_of
@@ -46,15 +47,16 @@ class SeriesTrace(Trace):
     scales: dict[str, float]  # each one's least error, over the least of all
 
 
-def periods_of(origin: Origin) -> int:
-    times = origin.rows[origin.time].to_numpy()
-    steps = origin.clock.between(times.min(keepdims=True), times.max(keepdims=True))
+def periods_of(sample: Sample, origin: Origin) -> int:
+    """From the first row that is used."""
+    last = origin.ends[origin.time].to_numpy().max(keepdims=True)
+    steps = origin.clock.between(sorted_times(sample.table, origin.time)[:1], last)
     return round(float(steps[0])) + 1
 
 
-def too_short(origin: Origin) -> str | None:
+def too_short(sample: Sample, origin: Origin) -> str | None:
     """Weekly rows may do without their year, as daily ones may."""
-    clock, periods = origin.clock, periods_of(origin)
+    clock, periods = origin.clock, periods_of(sample, origin)
     needs_two = clock.step.calendar == "months" or 1 < clock.season < 25
     if periods >= (least := max(FEWEST_PERIODS, 2 * clock.season * needs_two)):
         return None
@@ -83,7 +85,7 @@ def obstacle(sample: Sample, origin: Origin) -> str | None:
         ),
         "the inputs have too many columns": width > min(_MOST_COLUMNS, sample.table.height / 3),
         "the panel is too large": units > limits.COLUMNS - 2 * _MOST_COLUMNS
-        or (units > 1 and units * periods_of(origin) > _MOST_CELLS),
+        or (units > 1 and units * periods_of(sample, origin) > _MOST_CELLS),
     }
     return next((f"{why.capitalize()}." for why, holds in found.items() if holds), None)
 
@@ -221,7 +223,7 @@ class Forecasting(Selector):
     kind, subject, decides_rank = combinations.AUTO, "The choice of forecast", False
 
     def select(self, problem: Problem, context: Context) -> Selected:
-        count = min(periods_of(self.origin), _MOST_PERIODS)
+        count = min(periods_of(context.sample, self.origin), _MOST_PERIODS)
         rows = _Rows(Offer.of(context.sample, self.origin, count), self.origin, count)
         with np.errstate(all="ignore"), single_threaded_blas():
             trials, whole = rows.trials()
@@ -375,10 +377,10 @@ def _notes(rows: _Rows, trials: Trials) -> Iterator[str]:
             f"No season was tried, since {origin.time} holds numbers and not dates. A formula can "
             f"name one, as with fourier({rows.offer.trend}, 3, period = 12)."
         )
-    if tried < origin.ends.height:
+    if tried < (units := int(np.count_nonzero(rows.laid_out[1].sum(axis=0)))):
         yield (
-            f"The choice and its errors go by {tried:,} of the {origin.ends.height:,} values of "
+            f"The choice and its errors go by {tried:,} of the {units:,} values of "
             f"{origin.unit}. The coefficients come from all."
         )
-    if rows.count < periods_of(origin):
+    if rows.count < periods_of(rows.offer.sample, origin):
         yield f"Only the last {rows.count:,} periods were fitted."

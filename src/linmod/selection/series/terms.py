@@ -11,6 +11,7 @@ from linmod.design import Design, Plan, Sample, learn
 from linmod.forecasting.origin import Origin, collected
 from linmod.formula import Term, expand
 from linmod.formula.nodes import Name, number_text
+from linmod.transforms.lags import Lag
 from linmod.transforms.parsing import parse_formula
 
 _WAVES = (2, 6, 12, 24)
@@ -81,8 +82,13 @@ def _bends(sample: Sample, inputs: Sequence[Term]) -> list[str]:
     """At the quartiles of each column of numbers that has no gap."""
     design = sample.design
     nodes = (design.variables[term[0]] for term in inputs if len(term) == 1)
-    plain = [one.node for one in nodes if isinstance(one.node, Name) and not one.takes_gaps]
-    names = [one.name for one in plain if design.kinds[one.name] == "number"]
+    columns = {
+        one.node.operand if isinstance(one.node, Lag) else one.node: one.node.text
+        for one in nodes
+        if not one.takes_gaps
+    }
+    texts = {node.name: text for node, text in columns.items() if isinstance(node, Name)}
+    names = [name for name in texts if design.kinds[name] == "number"]
     if not 0 < len(names) <= _MOST_BENT or sample.table.height < _FEWEST_TO_BEND:
         return []
     bends = []
@@ -91,5 +97,5 @@ def _bends(sample: Sample, inputs: Sequence[Term]) -> list[str]:
             quartiles = np.quantile(column.to_numpy(), [0.25, 0.5, 0.75])
             low, high = design.ranges[column.name]
             knots = (knot for one in quartiles if low < (knot := float(f"{one:.3g}")) < high)
-            bends += [f"pmax({Name(column.name).text}, {number_text(knot)})" for knot in knots]
+            bends += [f"pmax({texts[column.name]}, {number_text(knot)})" for knot in knots]
     return list(dict.fromkeys(bends))
