@@ -19,8 +19,8 @@ lint: .venv/with-tools
 	$(BIN)/lint-imports
 
 pictures: .venv/with-tools
-	$(BIN)/pytest tests/test_docs.py -k studies --basetemp .venv/pictures
-	cp .venv/pictures/*current/*.png docs/pictures
+	$(BIN)/pytest tests/test_docs.py -k "studies or forecasts" --basetemp .venv/pictures
+	cp .venv/pictures/*[0-9]/*.png docs/pictures
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

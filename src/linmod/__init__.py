@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from linmod.evaluation.evaluation import Score as Score
     from linmod.evaluation.metrics import Metrics as Metrics
     from linmod.evaluation.verdicts import Verdict as Verdict
+    from linmod.forecasting.backtest import Backtest as Backtest
     from linmod.in_use.explanation import Explanation as Explanation
     from linmod.in_use.monitoring import DriftReport as DriftReport
     from linmod.in_use.totals import Totals as Totals
@@ -61,6 +62,7 @@ else:
         "evaluation.evaluation": ("Evaluation", "Score"),
         "evaluation.metrics": ("Metrics",),
         "evaluation.verdicts": ("Verdict",),
+        "forecasting.backtest": ("Backtest",),
         "in_use.explanation": ("Explanation",),
         "in_use.monitoring": ("DriftReport",),
         "in_use.totals": ("Totals", "WhatIf"),

@@ -38,6 +38,8 @@ ROWS = ROWS.with_columns(
         + RANDOM.normal(size=SIZE)
     ).round(3),
     z=pl.when(pl.int_range(SIZE) % 13 > 0).then("z"),
+    push=(pl.col("x") ** 2).round(),
+    pull=pl.col("x").sqrt().round(1),
 )
 
 # Each kind, as a formula and the options that make it.
@@ -57,7 +59,7 @@ KINDS = {
     "logistic": ("I(y > 28) ~ t + g + z + open", {"family": "binomial"}),
     "searched gamma": ("y ~ x * g + z + open", {"family": "gamma", "method": "backward"}),
     "huber": ("y ~ x * g + z + open", {"loss": "huber"}),
-    "instruments": ("y ~ g + z + open | x ~ I(x^2) + sqrt(x)", {}),
+    "instruments": ("y ~ g + z + open | x ~ push + pull", {}),
     "auto": ("y ~ x + g + z + open", {"method": "auto"}),
 }
 OPTIONS = {

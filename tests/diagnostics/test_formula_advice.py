@@ -56,6 +56,7 @@ def test_what_to_use_in_place_of_a_function_works(advice):
     function = next(name for name, text in INSTEAD.items() if text == advice)
     assert refusal(linmod.fit, f"y ~ {function}(x)", ROWS).endswith(advice)
     data = ROWS.with_columns(p=pl.col("u") / 10, a="f", b="g", g="f", test="flag", yes="x", no="z")
+    data = data.with_columns(k="x", n="w")
     if "as.Date" in advice:
         data = data.with_columns(x=pl.col("date").dt.to_string("%d/%m/%Y"))
     for call in calls_in(advice):

@@ -109,7 +109,9 @@ def _within_levels(result: Evaluation) -> list[Block]:
 def segments(result: Evaluation) -> list[Block]:
     order = "in order of time" if result._by_time else "worst first"
     heading = Heading(f"Test errors by {result.by}, {order}")
-    return [heading, _segments(result)] if result.segments else []
+    scales = f"RMSE, MAE and Bias are of {result.response}, and the percentages of its own units."
+    mixed = [Items([scales])] * bool(result.original_units)
+    return [heading, _segments(result), *mixed] if result.segments else []
 
 
 def moved_inputs(drift: Sequence[Drift]) -> list[Block]:
