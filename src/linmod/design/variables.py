@@ -57,7 +57,7 @@ class Numeric:
         return [*filled, gaps.astype(float)]
 
 
-class Group(NamedTuple):
+class LevelGroup(NamedTuple):
     """Levels that share one column."""
 
     levels: tuple[str, ...]
@@ -73,7 +73,7 @@ class Factor:
     eps: float = EPS
     takes_unseen: bool = False  # whether an unseen level is OTHER, though none was pooled
     loose: bool = False  # whether a label is a level's in any case, and with any spaces
-    groups: tuple[Group, ...] = ()  # if any, it has their columns and no others
+    groups: tuple[LevelGroup, ...] = ()  # if any, it has their columns and no others
 
     @cached_property
     def contrast(self) -> str | None:
@@ -169,7 +169,7 @@ def factor_of(
     levels = ordered(common - {OTHER} if pooled else common, declared) + [OTHER] * bool(pooled)
     for call in reversed(calls):
         levels = call.arranged(levels)
-    groups = (Group(node.listed),) if isinstance(node, Among) else ()
+    groups = (LevelGroup(node.listed),) if isinstance(node, Among) else ()
     takes_gaps = indicate and (MISSING in levels or pooled > 0)
     return Factor(node, tuple(levels), pooled, takes_gaps, groups=groups)
 

@@ -19,7 +19,7 @@ from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.estimators.model import LinearModel, aic, log_likelihood
-from linmod.inference.grid import Part, batch_of
+from linmod.inference.grid import Subdesign, batch_of
 from linmod.inference.predictors import level_column
 from linmod.linalg import Root, Subset
 from linmod.result import Result
@@ -243,7 +243,7 @@ def _codings(design: Design) -> dict[tuple[str, bool], Floats]:
         for text, flag in zip(term, map(bool, flags), strict=True):
             if text in design.factors and (text, flag) not in found and len(design.spans) > 1:
                 levels = pl.Series(level_column(text), design.factors[text].levels)
-                alone = Part.of_variable(design, text, flag)
+                alone = Subdesign.of_variable(design, text, flag)
                 found[text, flag] = alone.matrix(batch_of([levels], len(levels)))[:, :-1]
     return found
 

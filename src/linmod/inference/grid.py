@@ -50,7 +50,7 @@ class _Given(Factor):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part(Design):
+class Subdesign(Design):
     """Some terms of a design, in the columns that they have there."""
 
     flags: Coding
@@ -60,7 +60,7 @@ class Part(Design):
         return self.flags
 
     @classmethod
-    def of(cls, design: Design, terms: Sequence[int], given: Iterable[str] = ()) -> Part:
+    def of(cls, design: Design, terms: Sequence[int], given: Iterable[str] = ()) -> Subdesign:
         """The term after the last is the offsets. A `given` factor reads its `level_column`."""
         design, count = design.without_effects, len(design.terms.terms)
         own = [index for index in terms if index < count]
@@ -84,7 +84,7 @@ class Part(Design):
         return cls(**settings, flags=tuple(design.coding[index] for index in own))
 
     @classmethod
-    def of_variable(cls, design: Design, factor: str, contrasts: bool) -> Part:
+    def of_variable(cls, design: Design, factor: str, contrasts: bool) -> Subdesign:
         """A factor as a term by itself, with contrasts or with a column for every level."""
         design = design.without_effects
         alone = replace(design, terms=design.terms.only([(factor,)]))
@@ -153,7 +153,7 @@ class ReferenceGrid:
         fixed = [one for one in members if one in at]
         spread = {one: self._spread(one) for one in members if one not in at}
         shape = (size if fixed else 1, *(len(values) for values, _ in spread.values()))
-        part = Part.of(self.predictors.design, [term], self.predictors.given)
+        part = Subdesign.of(self.predictors.design, [term], self.predictors.given)
         _check_size(math.prod(shape), part.width)
         row, *picks = np.indices(shape).reshape(len(shape), -1)
         columns = [at[one].gather(row).rename(one.column) for one in fixed]

@@ -24,7 +24,7 @@ from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
 from linmod.inference.coefficients import Estimates
-from linmod.inference.grid import Part, batch_of, columns_of, moves_effects, with_effects
+from linmod.inference.grid import Subdesign, batch_of, columns_of, moves_effects, with_effects
 from linmod.inference.predictors import Predictor, Predictors, level_column, listed_values
 from linmod.io import Batch, Table
 from linmod.linalg import Block
@@ -239,7 +239,7 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[F
 @dataclass(frozen=True)
 class _Mover:
     predictor: Predictor
-    part: Part  # the terms that it enters
+    part: Subdesign  # the terms that it enters
     columns: Ints
     alone: bool  # whether those hold nothing else
 
@@ -247,7 +247,7 @@ class _Mover:
     def of(cls, predictors: Predictors, one: Predictor) -> _Mover:
         design, terms = predictors.design, predictors.terms[one]
         # While a number moves by a hair, every factor stays at the level that the row has.
-        part = Part.of(design, terms, predictors.given if one.levels else design.factors)
+        part = Subdesign.of(design, terms, predictors.given if one.levels else design.factors)
         alone = all(len(predictors.by_term[term]) == 1 for term in terms)
         return cls(one, part, columns_of(design, terms), alone)
 

@@ -13,7 +13,7 @@ from linmod.design.absorbed import NO_EFFECTS, Absorbed, FixedEffect
 from linmod.design.keys import Keys
 from linmod.design.learning import Filter, learning_calls
 from linmod.design.timeline import Timeline, TimeStep
-from linmod.design.variables import Factor, Group, Numeric, Variable
+from linmod.design.variables import Factor, LevelGroup, Numeric, Variable
 from linmod.formula import Terms
 from linmod.formula.nodes import Dot, Name, Node
 from linmod.formula.terms import crossed_parts
@@ -70,7 +70,7 @@ _FACTOR = record(
     takes_gaps=FLAG,
     takes_unseen=Field(FLAG, default=False),
     loose=Field(FLAG, default=False),
-    groups=Field(list_of(record(Group, levels=list_of(TEXT), other=NUMBER)), default=()),
+    groups=Field(list_of(record(LevelGroup, levels=list_of(TEXT), other=NUMBER)), default=()),
 )
 _FILTER = record(dict, expression=Field(_EXPRESSION, "node"), takes_gaps=FLAG)
 _VARIABLE = Codec(

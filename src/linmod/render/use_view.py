@@ -21,7 +21,7 @@ MOST_STEPS = 8
 MOST_COEFFICIENTS = 15
 
 
-class Step(NamedTuple):
+class Stair(NamedTuple):
     label: str
     start: float
     end: float
@@ -53,13 +53,13 @@ def _short(text: str | None) -> str:
     return f"{float(text):.7g}" if re.fullmatch(r"-?\d{1,7}\.\d{7,}", text) else text
 
 
-def steps(result: Explanation) -> list[Step]:
+def steps(result: Explanation) -> list[Stair]:
     """The largest parts, and then all the others as one."""
     parts = result.parts
     shown = parts if len(parts) <= MOST_STEPS + 1 else parts[:MOST_STEPS]
     labels, starts = list(map(_label, shown)), [result.start, *(one.reached for one in parts)]
     found = [
-        Step(
+        Stair(
             f"{one.term} at {label}" if labels.count(label) > 1 else label,
             start,
             one.reached,
@@ -69,7 +69,7 @@ def steps(result: Explanation) -> list[Step]:
     ]
     if rest := parts[len(shown) :]:
         ratio = math.prod(one.ratio for one in rest)
-        found.append(Step(f"{len(rest):,} other terms", starts[len(shown)], starts[-1], ratio))
+        found.append(Stair(f"{len(rest):,} other terms", starts[len(shown)], starts[-1], ratio))
     return found
 
 

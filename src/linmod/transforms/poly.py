@@ -149,7 +149,7 @@ class StandardDeviation(Statistic, Recurrence):
         return spread_about(learned, learned["mean"], self.setting("ddof", 1))
 
 
-class Scale(Recurrence):
+class Standardizing(Recurrence):
     settings: ClassVar[Mapping[str, Setting]] = {"center": FLAG, "scale": FLAG, "ddof": _DDOF}
 
     @property

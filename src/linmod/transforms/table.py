@@ -41,7 +41,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "curve": splines.Curve,
     "ramp": splines.Ramp,
     "cut": cut.Cut,
-    "scale": poly.Scale,
+    "scale": poly.Standardizing,
     "mean": poly.Mean,
     "sd": poly.StandardDeviation,
     "quantile": quantiles.Quantile,

@@ -11,14 +11,14 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design import Design, Encoded
 from linmod.design.encoding import Reweighted
-from linmod.design.variables import Factor, Group, Numeric, Variable
+from linmod.design.variables import Factor, LevelGroup, Numeric, Variable
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Automatic, Moments, Profile
 from linmod.estimators.response import Link
 from linmod.formula.nodes import Constant, number_text
 from linmod.linalg import PenalizedSolution, Summary, summarize
 from linmod.selection.auto.backward import signed_solve
-from linmod.selection.auto.columns import Levels, Number, Part, values_of
+from linmod.selection.auto.columns import Levels, Pieces, Stretch, values_of
 from linmod.selection.auto.forward import sign_of
 from linmod.selection.auto.inputs import Input, Rows, name_of, node_of
 from linmod.selection.auto.recipes import SEARCHED_ROWS, Candidate
@@ -32,7 +32,7 @@ _BINS = 24
 
 
 @dataclass(frozen=True)
-class Step:
+class Iterate:
     """What a pass needs of a model. Without coefficients, the rows count as they are."""
 
     design: Design
@@ -60,24 +60,24 @@ class Assembly:
     rows: Rows  # a sample of its own
 
     @cached_property
-    def _alone(self) -> dict[int, list[Part]]:
+    def _alone(self) -> dict[int, list[Stretch]]:
         """Each input's own columns. They come in this order, and before any product."""
-        found: dict[int, list[Part]] = {}
+        found: dict[int, list[Stretch]] = {}
         for first, *others in self.candidate.columns:
             if not others:
                 found.setdefault(first.input, []).append(first)
         return found
 
-    def _variable(self, parts: Sequence[Part], *, alone: bool) -> Variable:
+    def _variable(self, parts: Sequence[Stretch], *, alone: bool) -> Variable:
         one, axis = self.inputs[parts[0].input], self.candidate.axes[parts[0].input]
-        if isinstance(axis, Number):
+        if isinstance(axis, Pieces):
             ends = zip(*(axis.ends(part, self.reach, alone=alone) for part in parts), strict=True)
             starts, stops = (_vector(list(map(number_text, side))) for side in ends)
             return Numeric(parse_term(f"ramp({node_of(one).text}, {starts}, {stops})"))
         assert isinstance(one, Factor)
         levels = (*(one.levels[code] for code in axis.codes), OTHER)
         groups = tuple(
-            Group(tuple(levels[step] for step in part.steps), float(axis.effects(part)[-1]))
+            LevelGroup(tuple(levels[step] for step in part.steps), float(axis.effects(part)[-1]))
             for part in parts
         )
         node = one.node
@@ -114,7 +114,7 @@ class Assembly:
             one.node.text: {"gap": axis.gap}
             for term in self._terms
             for index, one in term.items()
-            if isinstance(axis := self.candidate.axes[index], Number)
+            if isinstance(axis := self.candidate.axes[index], Pieces)
         }
         terms = replace(
             self.given.terms,
@@ -201,7 +201,7 @@ class Assembly:
         """
         axes, rows = self.candidate.axes, self.rows
         shares = rows.weights / rows.weights.sum()
-        parts: dict[int, list[tuple[Part, bool, float]]] = {}
+        parts: dict[int, list[tuple[Stretch, bool, float]]] = {}
         rests: dict[tuple[int, ...], Floats] = {}
         for column, slope in zip(self.candidate.columns, slopes.tolist(), strict=True):
             alone = len(column) == 1
@@ -227,7 +227,7 @@ class Assembly:
         pairs, found = sorted(halves, key=lambda pair: -halves[pair]), []
         for index, own in parts.items():
             axis, x = axes[index], rows.values[index]
-            if isinstance(axis, Number):
+            if isinstance(axis, Pieces):
                 ends = (end for part, _, _ in own for end in axis.ends(part))
                 at = points = np.unique([*ends, *axis.knots[[0, -1]]])
                 density = np.histogram(x, _BINS, (at[0], at[-1]), weights=shares)[0]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from linmod.arrays import Floats
-from linmod.selection.auto.columns import Axes, Column, Number, Part, swing_of, values_of
+from linmod.selection.auto.columns import Axes, Column, Pieces, Stretch, swing_of, values_of
 from linmod.selection.auto.forward import Target, sign_of
 
 _STEADY = 1e-11
@@ -41,7 +41,7 @@ def _merges(columns: Sequence[Column], axes: Axes) -> list[tuple[int, int]]:
         (one, other)
         for index, own in by_input.items()
         for one, other in itertools.combinations(own, 2)
-        if not isinstance(axes[index], Number)
+        if not isinstance(axes[index], Pieces)
         or columns[one][0].steps[-1] + 1 == columns[other][0].steps[0]
     ]
 
@@ -86,7 +86,7 @@ def backward(
         if gone >= len(columns):
             kept, gone = merges[gone - len(columns)]
             (first,), (second,) = columns[kept], columns[gone]
-            columns[kept] = (Part(first.input, tuple(sorted(first.steps + second.steps))),)
+            columns[kept] = (Stretch(first.input, tuple(sorted(first.steps + second.steps))),)
             rows[kept] = rows[kept] + rows[gone]
             swings[kept] = swing_of(columns[kept], axes)
             gram[kept] += gram[gone]

@@ -30,7 +30,7 @@ _TRIFLE = 0.002
 _SURE_GAIN = 0.1  # over the mean, whatever its standard error
 
 
-class Choice(NamedTuple):
+class Winner(NamedTuple):
     recipe: Recipe
     reach: float
     errors: Mapping[Recipe, Floats]  # at that reach
@@ -38,7 +38,7 @@ class Choice(NamedTuple):
     close: Sequence[Recipe]  # within noise of the best
 
 
-def choose(candidates: Candidates, by_fold: Sequence[Errors], *, independent: bool) -> Choice:
+def choose(candidates: Candidates, by_fold: Sequence[Errors], *, independent: bool) -> Winner:
     """The smallest within noise of the best. Each of `by_fold` was made without its fold."""
     recipes = _distinct(candidates)
     losses = np.ones((len(recipes), len(REACHES), 1))  # where there are no folds to tell
@@ -66,7 +66,7 @@ def choose(candidates: Candidates, by_fold: Sequence[Errors], *, independent: bo
     if by_fold and means[0] - least <= min(doubts[0], _SURE_GAIN * least) + rounding:
         close[0] = True  # nothing is claimed that the folds do not show
     near = list(itertools.compress(recipes, close))
-    return Choice(
+    return Winner(
         min(near, key=lambda one: (candidates[one].parts, one.scale)),
         REACHES[at],
         dict(zip(recipes, errors, strict=True)),
@@ -94,7 +94,7 @@ def _stand_in(errors: Errors, recipe: Recipe) -> Floats:
     return errors[recipe if recipe in errors else recipe._replace(scale=min(errors).scale)]
 
 
-def leaderboard(candidates: Candidates, choice: Choice) -> Leaderboard:
+def leaderboard(candidates: Candidates, choice: Winner) -> Leaderboard:
     entries = []
     for recipe, own in choice.errors.items():
         one, loss = candidates[recipe], float(own.mean())

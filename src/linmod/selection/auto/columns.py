@@ -19,7 +19,7 @@ _MOST_PIECES, _ROWS_A_PIECE = 24, 15
 _ALL_PIECES = 1_500  # that the numbers may have together
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """Some steps of one input: pieces of a number that lie side by side, or levels of a factor."""
 
     input: int
@@ -27,11 +27,11 @@ class Part(NamedTuple):
     falling: bool = False  # whether a number is measured down from the top of its pieces
 
 
-Column = tuple[Part, ...]  # two parts for an interaction
+Column = tuple[Stretch, ...]  # two parts for an interaction
 
 
 @dataclass(frozen=True)
-class Number:
+class Pieces:
     knots: Floats
     gap: float  # the value that stands in for one
 
@@ -44,11 +44,11 @@ class Number:
         """Whether its product with another can be squared."""
         return bool(1e-50 < np.ptp(self.knots) < 1e50)
 
-    def is_plain(self, part: Part) -> bool:
+    def is_plain(self, part: Stretch) -> bool:
         """Whether it is one straight line."""
         return len(part.steps) == self.size
 
-    def ends(self, part: Part, reach: float = 0.0, *, alone: bool = True) -> tuple[float, float]:
+    def ends(self, part: Stretch, reach: float = 0.0, *, alone: bool = True) -> tuple[float, float]:
         """Where its column is zero, and where it stops growing.
 
         An outer piece goes on for `reach` times its length, but not below zero if the rows never
@@ -62,7 +62,7 @@ class Number:
                 high = _rounded(high + beyond, beyond)
         return (high, low) if part.falling else (low, high)
 
-    def column(self, part: Part, x: Floats, reach: float = 0.0, *, alone: bool) -> Floats:
+    def column(self, part: Stretch, x: Floats, reach: float = 0.0, *, alone: bool) -> Floats:
         return ramp(np.where(np.isnan(x), self.gap, x), *self.ends(part, reach, alone=alone))
 
     def steps(self, x: Floats) -> Floats:
@@ -88,15 +88,15 @@ class Levels:
         places = np.minimum(np.searchsorted(self.codes, x), len(self.codes) - 1)
         return np.where(self.codes[places] == x, places, len(self.codes))
 
-    def is_plain(self, part: Part) -> bool:
+    def is_plain(self, part: Stretch) -> bool:
         return True
 
-    def effects(self, part: Part) -> Floats:
+    def effects(self, part: Stretch) -> Floats:
         """Its column at each place."""
         own = np.bincount(part.steps, minlength=self.size).astype(float)
         return own if self.size > len(self.codes) else np.append(own, min(own @ self.shares, 1.0))
 
-    def column(self, part: Part, x: Floats, reach: float = 0.0, *, alone: bool) -> Floats:
+    def column(self, part: Stretch, x: Floats, reach: float = 0.0, *, alone: bool) -> Floats:
         return self.effects(part)[self.places(x)]
 
     def steps(self, x: Floats) -> Floats:
@@ -106,7 +106,7 @@ class Levels:
         return table.take(self.places(x), axis=1)
 
 
-Axis = Number | Levels
+Axis = Pieces | Levels
 Axes = Mapping[int, Axis]  # by input
 
 
@@ -123,14 +123,14 @@ def axes_of(inputs: Sequence[Input], rows: Rows) -> Axes:
     return {index: axis for index, axis in found.items() if axis}
 
 
-def _number(x: Floats, low: float, high: float, pieces: int) -> Number | None:
+def _number(x: Floats, low: float, high: float, pieces: int) -> Pieces | None:
     present = np.sort(x[~np.isnan(x)])
     distinct, counts = np.unique(present, return_counts=True)
     if len(distinct) < 2 or high - low <= 1e-13 * max(abs(low), abs(high)):
         return None
     knots = knots_among(distinct, counts, min(pieces, len(distinct) - 1))
     knots[[0, -1]] = low, high
-    return Number(knots, float(present[len(present) // 2]))
+    return Pieces(knots, float(present[len(present) // 2]))
 
 
 def _rounded(value: float, length: float) -> float:
@@ -160,5 +160,5 @@ def values_of(column: Column, axes: Axes, values: Floats, reach: float = 0.0) ->
 
 def swing_of(column: Column, axes: Axes) -> float:
     """The greatest value that it can have within the training ranges."""
-    ends = (axis.ends(part) for part in column if isinstance(axis := axes[part.input], Number))
+    ends = (axis.ends(part) for part in column if isinstance(axis := axes[part.input], Pieces))
     return math.prod(abs(end - start) for start, end in ends)

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from linmod.arrays import Floats, Ints
 from linmod.backends.threads import check_wanted
-from linmod.selection.auto.columns import Axes, Axis, Column, Number, Part, values_of
+from linmod.selection.auto.columns import Axes, Axis, Column, Pieces, Stretch, values_of
 
 _ALIASED = 1e-9  # of a column's squared length
 _TIE = 1e-7  # gains this close differ by rounding alone
@@ -60,7 +60,7 @@ class _Singles:
         self.heights = np.zeros(sum(sizes))  # of a piece's column, wherever a later one is not zero
         for index, axis in axes.items():
             own, unit = self.inputs == index, 1.0
-            if isinstance(axis, Number):
+            if isinstance(axis, Pieces):
                 unit = float(np.ptp(axis.knots))
                 self.heights[own] = np.diff(axis.knots) / unit
             self.columns[own] = axis.steps(target.values[index]) * (roots / unit)
@@ -109,7 +109,7 @@ class _Singles:
         return float(gains[at]), np.sort(order[starts[at] : ends[at]])
 
     def column(self, steps: Ints) -> Column:
-        return (Part(int(self.inputs[steps[0]]), tuple(self.steps[steps].tolist())),)
+        return (Stretch(int(self.inputs[steps[0]]), tuple(self.steps[steps].tolist())),)
 
     def take(self, steps: Ints) -> None:
         self.cells[steps], self.used[steps] = self.cells.max() + 1, True
@@ -123,10 +123,10 @@ class _Singles:
         return [self.column(np.flatnonzero(self.cells == one)) for one in set(self.cells[used])]
 
 
-def _sides(index: int, axis: Axis, target: Target) -> tuple[Floats, Floats, list[Part]]:
+def _sides(index: int, axis: Axis, target: Target) -> tuple[Floats, Floats, list[Stretch]]:
     """What an input may bring to a product: a few columns, and some parts as sums of those."""
     steps = axis.steps(target.values[index])
-    if isinstance(axis, Number):
+    if isinstance(axis, Pieces):
         steps /= np.ptp(axis.knots)
         order, count = np.arange(axis.size), min(axis.size, _PIECES_IN_A_PAIR)
     else:
@@ -134,7 +134,7 @@ def _sides(index: int, axis: Axis, target: Target) -> tuple[Floats, Floats, list
         order, count = np.argsort(means, kind="stable"), min(axis.size, _LEVELS_IN_A_PAIR)
     groups = np.array_split(order, count)
     runs = [(at, count, False) for at in range(count)] + [(0, at, True) for at in range(1, count)]
-    if not isinstance(axis, Number):
+    if not isinstance(axis, Pieces):
         runs = [(a, b, False) for a, b, _ in runs if b - a < count]
         runs += [(at, at + 1, False) for at in range(1, count - 1)]
     columns = np.array([steps[group].sum(axis=0) for group in groups])
@@ -142,9 +142,9 @@ def _sides(index: int, axis: Axis, target: Target) -> tuple[Floats, Floats, list
     for row, (start, end, falling) in zip(sums, runs, strict=True):
         own = np.sort(np.concatenate(groups[start:end]))
         row[1 + start : 1 + end] = -1 if falling else 1
-        if falling and isinstance(axis, Number):
+        if falling and isinstance(axis, Pieces):
             row[0] = (axis.knots[own[-1] + 1] - axis.knots[0]) / np.ptp(axis.knots)
-        parts.append(Part(index, tuple(own.tolist()), falling))
+        parts.append(Stretch(index, tuple(own.tolist()), falling))
     return columns, sums, parts
 
 

@@ -27,8 +27,8 @@ from linmod.linalg import Summary
 from linmod.linalg.doubled import rounded
 from linmod.merging import merged
 from linmod.resampling.splitters import Folds, Splitter
-from linmod.selection.auto.assembling import Assembly, Step
-from linmod.selection.auto.choosing import REACHES, Candidates, Choice, Errors, choose, leaderboard
+from linmod.selection.auto.assembling import Assembly, Iterate
+from linmod.selection.auto.choosing import REACHES, Candidates, Errors, Winner, choose, leaderboard
 from linmod.selection.auto.features import check_width
 from linmod.selection.auto.inputs import Input, Rows, design_of, inputs_of, likely_leaks
 from linmod.selection.auto.recipes import fit_recipes, predictions
@@ -117,7 +117,7 @@ class Automating(Selector):
         found = Threads().map(task, list(predicts.items()), "Trying recipes")
         fitted = dict(zip(predicts, found, strict=True))
 
-        def choice_of(run: FoldSet) -> Choice:
+        def choice_of(run: FoldSet) -> Winner:
             trainings = splitter.trainings(run if context.validated else every).items()
             errors = [fitted[train].errors[fold] for fold, train in trainings]
             independent = not (sample.roles.time or sample.roles.unit_column)
@@ -196,7 +196,7 @@ def _refitted(
 
     def summaries(points: Mapping[FoldSet, Floats | None]) -> dict[FoldSet, Summary]:
         steps = {
-            run: Step(assemblies[run].design, assemblies[run].candidate.scale, point)
+            run: Iterate(assemblies[run].design, assemblies[run].candidate.scale, point)
             for run, point in points.items()
         }
         task = partial(_summaries, steps, next(iter(assemblies)), splitter)
@@ -219,7 +219,7 @@ def _refitted(
 
 
 def _summaries(
-    steps: Mapping[FoldSet, Step], every: FoldSet, splitter: Splitter, batch: Batch
+    steps: Mapping[FoldSet, Iterate], every: FoldSet, splitter: Splitter, batch: Batch
 ) -> dict[FoldSet, Summary]:
     folds, found = splitter.folds(batch), {}
     for run, step in steps.items():

@@ -31,7 +31,7 @@ _STEEPNESS = 7  # a tenth more error halves a weight, where one series has six h
 _ENOUGH = 0.6  # of the weight: a season is no finer than the recipes that hold so much
 
 
-class Recipe(NamedTuple):
+class Blend(NamedTuple):
     scale: int
     memory: Memory
     weights: Floats  # by half-life and set of columns
@@ -107,7 +107,7 @@ class Trials:
         found = totals / totals.reshape(-1, self.horizon).min(axis=0) @ counts
         return np.asarray(found / found.min())
 
-    def recipe(self, now: int) -> Recipe:
+    def recipe(self, now: int) -> Blend:
         """The more errors are known, the steeper the weights. Of the memories, it takes the one
         whose effects are nearest to the weighted mean of all."""
         earlier = sum(origin < now for origin in self.origins)
@@ -123,7 +123,7 @@ class Trials:
         own = weights[scale, memory].reshape(-1, 2, len(self.seasons))
         finest = np.argmax(own.sum(axis=(0, 1)).cumsum() >= _ENOUGH * own.sum())
         own[..., finest + 1 :] = 0.0
-        return Recipe(scale, MEMORIES[memory], own.reshape(len(own), -1) / own.sum())
+        return Blend(scale, MEMORIES[memory], own.reshape(len(own), -1) / own.sum())
 
     def forecasts(self, origins: Sequence[int]) -> dict[int, Floats]:
         """By horizon and unit. At each origin the choice is made anew, from what came before."""

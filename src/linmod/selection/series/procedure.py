@@ -28,7 +28,7 @@ from linmod.formula.nodes import Name
 from linmod.io import Batch
 from linmod.linalg import PenalizedSolution
 from linmod.resampling.splitters import sorted_times
-from linmod.selection.series.choosing import Recipe, Scale, Trials
+from linmod.selection.series.choosing import Blend, Scale, Trials
 from linmod.selection.series.discounting import Periods
 from linmod.selection.series.terms import Offer, inputs_of
 from linmod.selection.trace import Context, Selected, Selector, Trace, halt
@@ -112,7 +112,7 @@ def _columns(design: Design, batch: Batch) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Panel:
     """A sample's rows by period and unit, with the columns of all that it is offered."""
 
     offer: Offer
@@ -224,7 +224,7 @@ class Forecasting(Selector):
 
     def select(self, problem: Problem, context: Context) -> Selected:
         count = min(periods_of(context.sample, self.origin), _MOST_PERIODS)
-        rows = _Rows(Offer.of(context.sample, self.origin, count), self.origin, count)
+        rows = _Panel(Offer.of(context.sample, self.origin, count), self.origin, count)
         with np.errstate(all="ignore"), single_threaded_blas():
             trials, whole = rows.trials()
             recipe = trials.recipe(count)
@@ -264,7 +264,7 @@ class Forecasting(Selector):
         return Selected([model], LeastSquares(), problem, model.design, trace=trace)
 
     def _fitted(
-        self, problem: Problem, rows: _Rows, trials: Trials, whole: Periods, recipe: Recipe
+        self, problem: Problem, rows: _Panel, trials: Trials, whole: Periods, recipe: Blend
     ) -> tuple[LinearModel, Carry, Scale]:
         count, memory, (centre, spread) = rows.count, recipe.memory, rows.standard
         (sums,), (kept,) = whole.sums(memory, [count]), trials.screened(whole, [count])
@@ -368,7 +368,7 @@ def _validation(
     )
 
 
-def _notes(rows: _Rows, trials: Trials) -> Iterator[str]:
+def _notes(rows: _Panel, trials: Trials) -> Iterator[str]:
     origin, tried = rows.origin, trials.actual.shape[1]
     if rows.count < 2 * origin.clock.seasons.get("year", 0):
         yield f"No season of a year was tried, since {origin.time} covers less than two years."
