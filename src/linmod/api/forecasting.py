@@ -25,9 +25,11 @@ from linmod.forecasting.origin import Origin, collected, lags_of, response_colum
 from linmod.forecasting.recursion import Paths, Recursion, future_inputs
 from linmod.forecasting.updating import moved_on, one_step
 from linmod.io import Batch, Data, Dataset, ReadOptions, Table
+from linmod.io.column_type import ColumnRequest, number_labels
 from linmod.io.table import Partition
 from linmod.io.writing import StrPath
 from linmod.transforms.lags import MOST_STEPS
+from linmod.transforms.parsing import parse_formula
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,7 +87,10 @@ def _future(
     dataset = replace(dataset, options=replace(dataset.options, trained_subset=None))
     optional = [*keys, *filter(None, [fit.design.precision_weights])]
     if not (names := [*needed, *filter(dataset.has, optional)]):
+        if any(map(dataset.has, parse_formula(fit.provenance.formula).columns)):
+            return None  # it plans inputs that the choice of terms has left out
         raise LinmodError(f"The model needs nothing of {dataset.name}. Leave out future=.")
+    _check_keys(origin, dataset, names)
     design = (
         fit.design
         if {*fit.design.terms.absorbed_columns} <= {*names}
@@ -113,6 +118,24 @@ def _future(
     return origin.checked(rows)
 
 
+def _check_keys(origin: Origin, future: Dataset, used: list[str]) -> None:
+    """Under another name, the times or the units would be passed over, and the rows misplaced."""
+    taken = {at for name in used for at in future.header.matches(name)}
+    for name in (one for at, one in enumerate(future.header.names) if at not in taken):
+        key = origin.time if not future.has(origin.time) and future.moment_kind(name) else None
+        if origin.unit and not future.has(origin.unit) and not key:
+            table = future.load({name: ColumnRequest("text")}, observations=False)
+            labels, units = collected(table, [name])[name].unique(), origin.ends[origin.unit]
+            units = number_labels(units) if units.dtype.is_float() else units
+            every = 1 < len(labels) == min(len(units), table.height)
+            key = origin.unit if every and labels.is_in(units.implode()).all() else None
+        if key:
+            raise LinmodError(
+                f"future has no column {quoted(key)}, and {quoted(name)} looks like it. Rename "
+                "that, or leave it out to give the periods in order."
+            )
+
+
 def paths_of(
     fit: Fit, origin: Origin, horizon: int, opener: Opener, future: Data, level: float | None
 ) -> Paths:
@@ -132,8 +155,8 @@ def paths_of(
         at = int(failed[0].argmax())
         raise LinmodError(
             f"There is no forecast for {origin.time} {origin.clock.text(paths.times[0, at])}: "
-            f"{paths.reasons[0, at]}. Complete the rows of future= or history=, or shorten the "
-            "horizon."
+            f"{paths.reasons[0, at]}. Complete the rows of future= or history=; or, if a term "
+            "cannot be known that far ahead, fit without it."
         )
     return paths
 

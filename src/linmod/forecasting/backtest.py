@@ -11,6 +11,7 @@ import polars as pl
 
 from linmod import defaults
 from linmod.arrays import Floats
+from linmod.errors import counted
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import has_intervals
 from linmod.forecasting.origin import Origin, numbers_at, response_column
@@ -19,6 +20,9 @@ from linmod.result import Result
 from linmod.validation.loop import in_proportion
 
 _MOST_PERIODS = 120  # that are judged, since each may take a step of the recursion
+_MOST_LOST = (
+    0.05  # of the rows that were forecast, for the others not to stand in the way of a pass
+)
 
 
 @dataclass(frozen=True)
@@ -123,5 +127,8 @@ def backtest(
         elif len(sums) > 1:
             each = in_runs(sums.sum(axis=2), runs)
             answer = in_proportion(each[1], each[best], each[0]).answer
+    if lost := sum(int((np.isfinite(one.actual) & np.isnan(one.fit)).sum()) for one in forecasts):
+        source += f" ({counted(lost, 'more row')} got none, for lack of an earlier row or an input)"
+        answer = "cannot tell" if answer == "better" and lost > _MOST_LOST * totals[0] else answer
     rows = (row(at, own) for at, own in enumerate(sums.sum(axis=0).T, 1) if own[0])
     return Backtest(source, next(iter(origin.clock.seasons), ""), row(0, totals), (*rows,), answer)

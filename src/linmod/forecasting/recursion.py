@@ -98,6 +98,8 @@ class Recursion:
         steps = self.start + np.arange(1, self.horizon + 1)
         made = origin.clock.after(ends, np.tile(steps, len(rows)))
         given = numbers_at(frame, origin.time, rows[:, self._depth :])
+        if origin.clock.step.calendar == "months" and not self.start:  # whichever day names it
+            return made.reshape(given.shape)
         return np.where(np.isnan(given), made.reshape(given.shape), given)
 
     def _batch(self, steps: Ints, responses: Floats) -> Batch:

@@ -38,6 +38,12 @@ def moved_on(model: LinearModel, origin: Origin, history: pl.DataFrame) -> Origi
             f"history has a row in which {model.scale_text} has no value. Fit the model again on "
             "these rows."
         )
+    seen = np.isfinite(errors).sum(axis=1)
+    if carry.gain and (sparse := 2 * seen < spans).any():
+        raise LinmodError(
+            f"history has only {seen[sparse][0]:,} of the {spans[sparse][0]:,} periods since the "
+            "training rows, and this model follows each one's error. Give them all, or fit again."
+        )
     states = _states(origin, errors, carry.errors)
     return replace(moved, carry=replace(carry, errors=states[np.arange(len(spans)), spans]))
 

@@ -27,22 +27,25 @@ def over_time(
     origin: Origin, response: str, fitted: Floats, rows: pl.DataFrame, paths: Paths | None
 ) -> Figure:
     """`fitted` is by unit, for its last periods. `rows` may go on after the origin."""
-    clock, count = origin.clock, min(origin.ends.height, _MOST_UNITS)
-    figure = Plot(figsize=(8.6, 1.6 + 1.8 * count), layout="constrained")
-    panels = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
     ahead = paths.fit.shape[1] if paths else 0
     places = origin.grid(rows, 1 - fitted.shape[1], ahead)
+    units = np.flatnonzero((places >= 0).any(axis=1)).tolist() or [0]
+    clock, count = origin.clock, min(len(units), _MOST_UNITS)
+    figure = Plot(figsize=(8.6, 1.6 + 1.8 * count), layout="constrained")
+    panels = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
 
     def on_axis(times: Floats) -> Any:
         column = clock.column(times)
         return (column.dt.replace_time_zone(None) if clock.zone else column).to_numpy()
 
-    for unit, axes in enumerate(panels):
-        styled(axes, origin.time * (unit == count - 1), response)
+    for unit, axes in zip(units, panels, strict=False):
+        styled(axes, origin.time * (unit == units[count - 1]), response)
         there = places[unit] >= 0
+        there[1:] |= there[:-1].copy()  # an absent period breaks the lines
         times, actual = (
             numbers_at(rows, name, places[unit, there]) for name in (origin.time, response)
         )
+        times = np.fmax.accumulate(times)
         fit = np.append(fitted[unit], np.full(ahead, np.nan))[there]
         # As shapes, the lines would hold every row's value.
         axes.plot(
@@ -63,8 +66,8 @@ def over_time(
         if origin.unit:
             name = origin.ends[origin.unit][unit]
             name = f"{name:.15g}" if isinstance(name, float) else name
-            among = f" (the first {count} of {origin.ends.height:,})" * (
-                not unit and count < origin.ends.height
+            among = f" (the first {count} of {len(units):,})" * (
+                unit == units[0] and count < len(units)
             )
             axes.set_title(
                 short_label(f"{origin.unit} {name}", 60) + among,

@@ -14,7 +14,7 @@ from linmod import combinations, limits
 from linmod.arrays import Floats, Ints
 from linmod.backends import single_threaded_blas
 from linmod.design import Design, Sample, encode
-from linmod.errors import counted
+from linmod.errors import counted, listing
 from linmod.estimators.least_squares import LeastSquares
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes, Moments
@@ -257,7 +257,9 @@ class Forecasting(Selector):
                 validation = _validation(fit, trials, found, self.runs, self.origin.time)
                 fit = replace(fit, backtest=tested, validation=validation)
             stopped = halt("its forecasts from earlier origins erred least")
-            told = (*notes, *_notes(rows, trials))
+            idle = [":".join(one) for one in rows.offer.inputs if one not in fit.design.terms.terms]
+            left = [f"Terms left out, since they did not lower AIC: {listing(idle)}."]
+            told = (*notes, *left * bool(idle), *_notes(rows, trials))
             return SeriesTrace(fit=fit, notes=told, stopped=stopped, scales=scales)
 
         problem = replace(problem, design=model.design)
