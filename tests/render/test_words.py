@@ -402,7 +402,8 @@ def test_every_interaction_of_auto_is_shown():
     assert ["x10", "x11"] in pairs
     assert all(b in partners[a] and a in partners[b] for a, b in pairs)
     assert re.search(r"x10 from .* x \(x11 from", str(chosen))
-    assert len(pairs) == 2  # no product stands in for the straight lines of its inputs
+    assert ["x0", "x1"] in pairs
+    assert len(chosen.model.terms) - len(pairs) == 12  # no product stands in for an input's line
 
 
 def test_only_whole_terms_are_shrunk_to_zero():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ from linmod.merging import merged
 _MOST_STEPS = 100
 # A step that moves no row's sum by more than this is followed by one of about its square.
 _SETTLED = 3e-5
+_RUN = 2**16  # rows, whose many intermediate arrays stay in the processor's cache
 _FARTHEST = 1e6  # that a working response may lie from the sum of the terms
 _MOST_BLAMED = 6
 _PILOT_ROWS = 25_000
@@ -201,6 +203,9 @@ class Glm(Estimator):
         family = replace(self.family, counts=not totals.fractions)
         if design.intercept and (design.terms.offsets or not problem.shares_design):
             null = self.solved(problem.of_terms([]), totals.mean).method.deviance
+        elif design.intercept and not totals.inner:  # every response is 0 or 1
+            level, shares = family.apply(np.full(2, totals.mean)), [1 - totals.mean, totals.mean]
+            null = totals.weight * float(family.row_terms(np.arange(2.0), level).deviances @ shares)
         else:
             level = family.apply(np.array(totals.mean)) if design.intercept else 0.0
             null = problem.total(partial(_deviance_at, family, float(level)))
@@ -358,7 +363,28 @@ def _working(
     """With no point yet, each row starts halfway between its own value and the `mean`."""
     actual = rows.observed
     linear = _linear(now, rows) if now else family.apply((actual + mean) / 2)
-    terms, prior = family.row_terms(actual, linear), rows.root_weights**2
+    earlier, found = _linear(before, rows) if before else None, np.empty((2, len(actual)))
+    sums = []
+    for own in (slice(at, at + _RUN) for at in range(0, len(actual) or 1, _RUN)):
+        prior = np.ones(len(actual[own])) if rows.weights is None else rows.weights[own]
+        moves = None if earlier is None else linear[own] - earlier[own]
+        found[0, own], found[1, own], part = _step(
+            family, actual[own], linear[own], prior, moves, newton
+        )
+        sums.append(part)
+    return Reweighted(found[0], found[1], functools.reduce(_StepSums.merge, sums))
+
+
+def _step(
+    family: Family,
+    actual: Floats,
+    linear: Floats,
+    prior: Floats,
+    moves: Floats | None,
+    newton: bool,
+) -> tuple[Floats, Floats, _StepSums]:
+    """The working response and weights of some rows, and their sums."""
+    terms = family.row_terms(actual, linear)
     information = _positive(terms.information)
     sums = _StepSums(
         float(terms.deviances @ prior),
@@ -366,12 +392,11 @@ def _working(
         float(information @ prior),
         terms.curvature is terms.information,
     )
-    if before:
-        moves = linear - _linear(before, rows)
+    if moves is not None:
         sizes = np.abs(moves) / np.maximum(np.abs(linear) / 30, 1)  # far out, digits are lost
         strayed = (sizes * (moves * family.edges(actual) <= 0)).max()
         leaving = int(np.count_nonzero(sizes > 0.01))
         sums = replace(sums, moved=float(sizes.max()), strayed=float(strayed), leaving=leaving)
     weights = _positive(terms.curvature) if newton and not sums.canonical else information
     weights = np.maximum(weights, np.abs(terms.scores) / _FARTHEST)
-    return Reweighted(linear + terms.scores / weights, weights, sums)
+    return linear + terms.scores / weights, weights, sums

@@ -164,6 +164,7 @@ class _Pairs:
         columns, sums, parts = zip(*(_sides(*one, target) for one in axes.items()), strict=True)
         self.parts = list(itertools.chain(*parts))
         self.columns = np.vstack([np.ones(len(target.weights)), *columns])
+        self.gram = self.columns @ self.columns.T
         constants = np.concatenate([one[:, 0] for one in sums])
         self.sums = np.column_stack([constants, block_diag(*(one[:, 1:] for one in sums))])
         self.roots, written = np.sqrt(target.weights), self.sums @ self.columns
@@ -179,7 +180,11 @@ class _Pairs:
         self.allowed &= present @ present.T >= _FEWEST_ROWS_IN_A_PAIR
 
     def _along(self, direction: Floats) -> Floats:
-        products = (self.columns * (direction * self.roots)) @ self.columns.T
+        # Lifted above zero, the weights have roots, and a symmetric product takes half the work.
+        weights = direction * self.roots
+        lift = max(-float(weights.min()), 0.0)
+        scaled = self.columns * np.sqrt(weights + lift)
+        products = scaled @ scaled.T - lift * self.gram
         return np.asarray(self.sums @ products @ self.sums.T)
 
     def remove(self, direction: Floats, effect: float) -> None:
