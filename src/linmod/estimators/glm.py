@@ -204,8 +204,10 @@ class Glm(Estimator):
         if design.intercept and (design.terms.offsets or not problem.shares_design):
             null = self.solved(problem.of_terms([]), totals.mean).method.deviance
         elif design.intercept and not totals.inner:  # every response is 0 or 1
-            level, shares = family.apply(np.full(2, totals.mean)), [1 - totals.mean, totals.mean]
-            null = totals.weight * float(family.row_terms(np.arange(2.0), level).deviances @ shares)
+            levels, shares = family.apply(np.full(2, totals.mean)), [1 - totals.mean, totals.mean]
+            null = totals.weight * float(
+                family.row_terms(np.arange(2.0), levels).deviances @ shares
+            )
         else:
             level = family.apply(np.array(totals.mean)) if design.intercept else 0.0
             null = problem.total(partial(_deviance_at, family, float(level)))
