@@ -36,36 +36,54 @@ MODELS = {
         lambda rows: linmod.fit("y ~ x + z | firm + year", rows, cluster=["firm", "year"]),
     ),
 }
-
+FAMILY = {"family": "binomial", "subset": "year > 2002", "sampling_weights": "w"}
+SINCE_3 = {
+    "small": (CURVED, lambda rows: linmod.auto("y", rows).model),
+    "logistic": (PANEL, lambda rows: linmod.fit("I(y > 1) ~ x + kind", rows, folds=3, **FAMILY)),
+    "poisson": (PANEL, lambda rows: linmod.fit("abs(y) ~ x | firm", rows, family="poisson")),
+    "huber": (PANEL, lambda rows: linmod.fit("y ~ i(year, x, ref = 2003)", rows, loss="huber")),
+    "instruments": (PANEL, lambda rows: linmod.fit("y ~ kind | x ~ z + w", rows, se="HC1")),
+    "series": (PANEL, lambda rows: linmod.auto("y ~ x", rows, **BY_FIRM).model),
+    "fed_back": (PANEL, lambda rows: linmod.fit("y ~ lag(y) + x", rows, **BY_FIRM)),
+}
+SAVED = [(name, version) for name in MODELS for version in range(2, FORMAT_VERSION + 1)]
+SAVED += [(name, version) for name in SINCE_3 for version in range(3, FORMAT_VERSION + 1)]
+MODELS |= SINCE_3
 
 MENDED = {("lasso", 2): ["se"], ("auto", 2): ["se"], ("effects", 2): ["f_p_value"]}
 
 
-def answers_of(model, rows):
-    table = model.predict_table(rows, interval="prediction").head(12)
+def answers_of(model, rows, name):
+    interval = "confidence" if name == "logistic" else "prediction"
+    table, more = model.predict_table(rows, interval=interval).head(12), {}
+    if name in ("series", "fed_back"):
+        more["forecast"] = model.forecast(3, {"x": 1}).head(12).to_dict(as_series=False)
     return {
+        **more,
         "predictions": table.to_dict(as_series=False),
         "model": model.to_dict(),
         "test": model.evaluate(rows.head(100)).to_dict()["test"],
     }
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("name", "version"), SAVED)
 def test_a_saved_model_answers_as_the_version_that_wrote_it(name, version, tmp_path):
     old, rows = linmod.load(FOLDER / f"{name}-v{version}.json"), MODELS[name][0]
     then = json.loads((FOLDER / f"{name}-v{version}.answers").read_text())
     assert_matches(
-        answers_of(old, rows), still_holding(then, *MENDED.get((name, version), ())), 1e-8
+        answers_of(old, rows, name), still_holding(then, *MENDED.get((name, version), ())), 1e-8
     )
     old.save(tmp_path / "again.json")
-    assert answers_of(linmod.load(tmp_path / "again.json"), rows) == answers_of(old, rows)
+    assert answers_of(linmod.load(tmp_path / "again.json"), rows, name) == answers_of(
+        old, rows, name
+    )
 
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for title, (data, make) in MODELS.items():
-        path, made = FOLDER / f"{title}-v{FORMAT_VERSION}.json", make(data)
-        with open(path.with_suffix(".answers"), "x") as file:  # released files are never rewritten
-            json.dump(answers_of(made, data), file)
-        made.save(path)
+        path = FOLDER / f"{title}-v{FORMAT_VERSION}.json"
+        if not path.exists():  # released files are never rewritten
+            made = make(data)
+            path.with_suffix(".answers").write_text(json.dumps(answers_of(made, data, title)))
+            made.save(path)
