@@ -334,7 +334,10 @@ def measured(
             figures = training_figures(models, table)
         for plain, training, first_rows in figures:
             model = with_covariance(plain, covariance, table)
-            found = dependence_of(model, first_rows, table, provenance, candidates or model.design)
+            with np.errstate(all="ignore"):  # as in a pass, since it codes some rows again
+                found = dependence_of(
+                    model, first_rows, table, provenance, candidates or model.design
+                )
             training = replace(
                 training,
                 dependence=found[0],

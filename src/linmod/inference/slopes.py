@@ -225,10 +225,8 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[F
     estimates. That is the delta method.
     """
     design, rows = model.design, model.design.evaluator(batch)
-    levels = [
-        pl.Series(level_column(text), factor.levels).gather(factor.codes(rows))
-        for text, factor in design.factors.items()
-    ]
+    factors = {level_column(text): one for text, one in design.factors.items()}
+    levels = [pl.Series(name, one.levels).gather(one.codes(rows)) for name, one in factors.items()]
     whole = None if model.response.is_linear else encode(design, batch)
     weights = design.weights_of(batch) if design.sampling else None
     weights = np.ones(batch.size) if weights is None else weights
