@@ -73,7 +73,7 @@ GRAMMAR = {
         *("pmax(<N>, gap, na.rm = TRUE)", "pmin(<N>, quantile(x, 0.9))", "as.numeric(<B>)"),
         *("as.numeric(factor(<L>))", "cut(<N>, 3, labels = FALSE)", "hour(stamp)", "minute(stamp)"),
         *("difftime(stamp, <D>, 'days')", "wday(<D>, week_start = 1)", "as.numeric(<D>)"),
-        "hour(with_tz(stamp, 'America/New_York'))",
+        *("hour(with_tz(stamp, 'America/New_York'))", "week(<D>)", "isoweek(<D>)"),
     ],
     "B": [
         *(f"(<N> {sign} 2)" for sign in ("<", "<=", ">", ">=", "==", "!=")),
@@ -100,6 +100,7 @@ GRAMMAR = {
             "ramp(<N>, c(1, 4), c(3, 2))",
             "among(f, c('a', 'Öl'))",
             "i(k, ref = 3)",
+            "fourier(date, 2, period = 'week')",
         ),
     ],
     "T": ["<V>", "<V>", "<V>", "<V> * <V>", "<V>:<V>", "<V> + offset(<N>)"],
@@ -164,7 +165,7 @@ def auto_models():
     x, z, noise = pl.col("x"), pl.col("z"), np.random.default_rng(4).normal(0, 0.1, 600)
     signal = x.sin() + z * (pl.col("f") == "a") + z * x / 9 + pl.col("gap").fill_null(9) / 5
     signal += pl.col("date").dt.weekday() / 5 + pl.col("flag") + pl.Series(noise)
-    responses = (signal, signal.exp(), (signal + 4) ** 2)
+    responses = (signal, signal.exp(), signal > signal.median())
     return [linmod.auto("y ~ . - w", rows.with_columns(y=y), folds=None).model for y in responses]
 
 

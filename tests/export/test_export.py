@@ -51,7 +51,8 @@ def models():
 @pytest.fixture(scope="module")
 def auto_models():
     found = trials.auto_models()
-    assert [model.formula.split("~")[0][:3] for model in found] == ["y ", "log", "sqr"]
+    assert [model.formula.split("~")[0][:3] for model in found] == ["y ", "log", "y "]
+    assert found[-1].to_dict()["family"] == "binomial"
     assert all(any(":" in term for term in model.terms) for model in found)
     return found
 
