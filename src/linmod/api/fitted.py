@@ -204,7 +204,7 @@ class Fitted(InUse):
         rows = future if history is None else history
         with opening(rows, scheduler, reading, self._fit.provenance.options) as opener:
             origin, _ = forecasting.started(self._fit, opener, history)
-            paths = forecasting.paths_of(self._fit, origin, horizon, opener, future, level)
+            paths = forecasting.paths_ahead(self._fit, origin, horizon, opener, future, level)
         return forecasting.frame_of(origin, paths, bounded=level is not None)
 
     @documented
@@ -223,7 +223,7 @@ class Fitted(InUse):
             origin, rows = forecasting.started(self._fit, opener, history)
             if rows is None:
                 raise LinmodError("A model does not keep its series. To plot it, give history=.")
-            paths = forecasting.paths_of(self._fit, origin, horizon, opener, future, level)
+            paths = forecasting.paths_ahead(self._fit, origin, horizon, opener, future, level)
         return forecasting.figure(self._fit, origin, rows, paths)
 
     @documented

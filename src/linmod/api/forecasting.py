@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -84,7 +83,7 @@ def _future(
         )
     if dataset is None:
         return None
-    dataset = replace(dataset, options=replace(dataset.options, trained_subset=None))
+    dataset = dataset.without_trained_subset
     optional = [*keys, *filter(None, [fit.design.precision_weights])]
     if not (names := [*needed, *filter(dataset.has, optional)]):
         if any(map(dataset.has, parse_formula(fit.provenance.formula).columns)):
@@ -136,7 +135,7 @@ def _check_keys(origin: Origin, future: Dataset, used: list[str]) -> None:
             )
 
 
-def paths_of(
+def paths_ahead(
     fit: Fit, origin: Origin, horizon: int, opener: Opener, future: Data, level: float | None
 ) -> Paths:
     check_count("horizon", horizon, 1)

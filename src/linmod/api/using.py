@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -207,8 +206,7 @@ class InUse(Result):
         also |= {name: ColumnRequest() for name in columns if name not in design.kinds}
         needed = [*design.inputs, *known, *(name for name in columns if name not in also)]
         weights = [design.weights] if design.weights else []
-        # As for predict, a subset that the model was fitted on leaves out none of these rows.
-        dataset = replace(dataset, options=replace(dataset.options, trained_subset=None))
+        dataset = dataset.without_trained_subset
         table = load_for([design], dataset, needed, weights, also=also)
         return table, Grouping.of(by, table, self._fit.provenance.time)
 

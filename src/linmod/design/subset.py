@@ -89,10 +89,9 @@ def in_subset(table: Table) -> Table:
     if _MARK not in table.types:
         return table
     rest = replace(table, types={name: one for name, one in table.types.items() if name != _MARK})
-    counts = list(table.map(_count, "Choosing rows"))
-    if not sum(counts):
+    if not (kept := rest.where(_is_marked)).height:
         raise TooFewRows(f"No row meets {quoted(table.options.subset)}.")
-    return rest.filter(_is_marked, counts).changed(_unmarked)
+    return kept.changed(_unmarked)
 
 
 def _condition(text: str, dataset: Dataset) -> Node:
@@ -148,10 +147,6 @@ def _with_mark(partition: Partition, bits: Any) -> Batch:
 
 def _is_marked(batch: Batch) -> Mask:
     return np.asarray(batch.numbers(_MARK) == 1)
-
-
-def _count(batch: Batch) -> int:
-    return int(_is_marked(batch).sum())
 
 
 def _unmarked(batch: Batch) -> Batch:

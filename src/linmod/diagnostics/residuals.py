@@ -21,7 +21,6 @@ from linmod.design.loading import Indexed
 from linmod.design.sample import Holdout
 from linmod.design.survey import check_weights, usable
 from linmod.errors import LinmodError, counted
-from linmod.estimators.absorbing import rows_where
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.evaluation.fit import Fit
@@ -100,10 +99,10 @@ def rows_to_average(fit: Fit, dataset: Dataset, by: str | None) -> tuple[Table, 
         own, source = training_rows(fit, dataset, also).used, fit.provenance
         some = source.holdout or source.options.trained_subset
         return own, ["Of the training table, these are the rows that the fit used."] * bool(some)
-    dataset = replace(dataset, options=replace(dataset.options, trained_subset=None))
+    dataset = dataset.without_trained_subset
     weights = [design.weights] if design.sampling and design.weights else []
     table = load_for([design], dataset, design.inputs, weights, also=also)
-    rows = rows_where(table, partial(_codable, design))
+    rows = table.where(partial(_codable, design))
     if not rows.height:
         raise LinmodError(f"No row of {table.name} can be predicted: predict_table says why.")
     notes = list(table.notes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -203,7 +203,7 @@ def for_held_out(design: Design, table: Table) -> Design:
     kept = tuple(replace(one, links=none) for one in absorbed.effects if one.node not in new)
     rest = replace(absorbed, effects=kept, slack=0 * absorbed.slack)
     partly = replace(design, absorbed=rest) if kept else design.without_effects
-    usable = rows_where(table, partial(can_code, partly, new))
+    usable = table.where(partial(can_code, partly, new))
     if not usable.height:
         return design
     rows = _gathered(partly, usable, new)
@@ -216,14 +216,6 @@ def for_held_out(design: Design, table: Table) -> Design:
     return replace(
         design, absorbed=replace(absorbed, effects=effects, slack=slack, found_anew=names)
     )
-
-
-def rows_where(table: Table, keep: Callable[[Batch], Mask]) -> Table:
-    return table.filter(keep, list(table.map(partial(_count, keep), "Checking rows")))
-
-
-def _count(keep: Callable[[Batch], Mask], batch: Batch) -> int:
-    return int(keep(batch).sum())
 
 
 def can_code(design: Design, also: Sequence[Node], batch: Batch) -> Mask:

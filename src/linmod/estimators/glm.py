@@ -21,7 +21,6 @@ from linmod.design.design import Design
 from linmod.design.encoding import Encoded, Reweighted, Working, encode
 from linmod.design.sample import Sample
 from linmod.errors import FitError, TooFewRows, counted, listing
-from linmod.estimators.absorbing import rows_where
 from linmod.estimators.estimator import Estimator
 from linmod.estimators.families import Family
 from linmod.estimators.model import LinearModel
@@ -120,9 +119,7 @@ class Glm(Estimator):
         inner = table.reduce(
             partial(_levels_inside, self.family, design), merged, "Checking levels"
         )
-        kept = rows_where(
-            table, partial(_among, design, [pl.concat(one).unique() for one in inner])
-        )
+        kept = table.where(partial(_among, design, [pl.concat(one).unique() for one in inner]))
         if not 0 < kept.height < table.height:
             return sample
         note = (

@@ -19,7 +19,7 @@ from linmod.backends.threads import blas_for
 from linmod.design import Design, encode
 from linmod.design.encoding import Encoded, Working
 from linmod.errors import LinmodError, TooFewRows, counted, listing
-from linmod.estimators.absorbing import absorb, can_code, for_held_out, rows_where
+from linmod.estimators.absorbing import absorb, can_code, for_held_out
 from linmod.estimators.caveats import within_note
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, Moments
@@ -81,7 +81,7 @@ class Problem:
     def rows(self) -> Table:
         if self.splitter is None or self.only is None:
             return self.table
-        return rows_where(self.table, partial(_in_folds, self.splitter, self.only))
+        return self.table.where(partial(_in_folds, self.splitter, self.only))
 
     @cached_property
     def summaries(self) -> Summaries:
@@ -226,7 +226,7 @@ class Problem:
             except TooFewRows:  # as for the first fold in time, after a single period
                 continue
             judged = for_held_out(design, held)
-            if (known := rows_where(held, partial(can_code, judged, ()))).height:
+            if (known := held.where(partial(can_code, judged, ()))).height:
                 count += 1
                 summary = one_pass(known, judged, self.precise)[0]
                 train = replace(train, design=design).knowing(rows=train.rows)

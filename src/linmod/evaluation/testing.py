@@ -19,7 +19,7 @@ from linmod.design.encoding import GAPS
 from linmod.design.expressions import Grouping, grouping_columns
 from linmod.design.survey import check_weights, usable
 from linmod.errors import LinmodError, listing
-from linmod.estimators.absorbing import for_held_out, rows_where
+from linmod.estimators.absorbing import for_held_out
 from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import (
     Interval,
@@ -171,7 +171,7 @@ def _has_training_rows(fit: Fit, table: Table, test: Accuracy) -> bool:
                 table = split(table, source.holdout)[0]
             if table.height == fit.n + source.n_dropped:
                 required = [name for name in fit.design.required if name in table.types]
-                rest = rows_where(table, partial(usable, required, None))
+                rest = table.where(partial(usable, required, None))
                 whole = replace(fit, provenance=replace(source, holdout=None, n_dropped=0))
                 return score_fit(whole, rest).has_training_rows
     same = partial(math.isclose, rel_tol=1e-7, abs_tol=1e-12 * train.variance)

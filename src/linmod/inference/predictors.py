@@ -18,7 +18,7 @@ from linmod.design.variables import Factor, labelled_column
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
-from linmod.io import Batch, Kind
+from linmod.io import Batch, Kind, frames
 from linmod.io.column_type import ColumnRequest, number_labels
 from linmod.io.dataset import open_dataset
 from linmod.io.options import EVERY_NUMBER, ReadOptions
@@ -305,4 +305,4 @@ def listed_values(at: object) -> dict[str, list[object]]:
 def as_level(value: object, levels: Sequence[str]) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).upper() if "TRUE" in levels else str(int(value))
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return frames.label(value)

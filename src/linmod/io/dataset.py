@@ -51,6 +51,11 @@ class Dataset:
         """As new data for a model that kept these options, whose units it must be in."""
         return replace(self, options=replace(self.options, units=trained.units))
 
+    @property
+    def without_trained_subset(self) -> Dataset:
+        """As rows to predict, of which the subset that a model was fitted on leaves out none."""
+        return replace(self, options=replace(self.options, trained_subset=None))
+
     def load(self, wanted: Mapping[str, ColumnRequest], *, observations: bool = True) -> Table:
         """The wanted columns, typed. `observations` must exist, and hold no row of totals."""
         spare = dict.fromkeys(self._spare(wanted), ColumnRequest(tolerant=True))

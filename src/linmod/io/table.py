@@ -101,6 +101,10 @@ class Table:
         places = self.map(partial(_first, condition), "Finding the row")
         return next((where for where in places if where), self.name)
 
+    def where(self, keep: Callable[[Batch], Mask]) -> Table:
+        """The rows that `keep` marks. It takes a pass to count them."""
+        return self.filter(keep, list(self.map(partial(_count, keep), "Checking rows")))
+
     def filter(self, keep: Callable[[Batch], Mask], heights: Sequence[int]) -> Table:
         """The rows that `keep` marks, of which each partition is known to have `heights`."""
         partitions = [
@@ -132,6 +136,10 @@ def _contiguous(batch: Batch) -> Batch:
 def _first(condition: pl.Expr, batch: Batch) -> str | None:
     found = batch.frame.select(condition).to_series().arg_true()
     return batch.where(found[0]) if len(found) else None
+
+
+def _count(keep: Callable[[Batch], Mask], batch: Batch) -> int:
+    return int(keep(batch).sum())
 
 
 def _filtered(partition: Partition, keep: Callable[[Batch], Mask]) -> Batch:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from linmod import defaults
-from linmod.cli.commands.fitting import fold_scheme, train
+from linmod.cli.commands.fitting import add_test_rows, fold_scheme, train
 from linmod.cli.parser import Command, Group, Parser, add_verdicts, names
 
 
@@ -14,13 +14,7 @@ def _flags(parser: Parser) -> None:
     listed = {"type": names, "action": "extend"}
     add("--increasing", "NAMES", "a rise in these never lowers a prediction", **listed)
     add("--decreasing", "NAMES", "a rise in these never raises one", **listed)
-    add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
-    add(
-        "--holdout",
-        "SHARE",
-        "or on this share, such as 0.3; with --time, or 12 periods",
-        type=float,
-    )
+    add_test_rows(add)
     add("--folds", "FOLDS", f"a count ({defaults.AUTO_FOLDS}), a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")

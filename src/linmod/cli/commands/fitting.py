@@ -1,6 +1,7 @@
 """The commands that make a model."""
 
 from argparse import ArgumentTypeError
+from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
@@ -65,17 +66,17 @@ def _searching(parser: Parser) -> None:
     add("--verbose", None, "that, and the whole summary before each step")
 
 
+def add_test_rows(add: Callable[..., None]) -> None:
+    add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
+    text = "or on this share, such as 0.3; with --time, or 12 periods"
+    add("--holdout", "SHARE", text, type=float)
+
+
 def _fitting(parser: Parser) -> None:
     add = Group(parser, "model").add
     add("--family", "NAME", f"{', '.join(get_args(FamilyName))}; by default, least squares")
     add("--loss", "NAME", "huber, to give outliers less weight")
-    add("--test", "FILE", "judge the model on these rows", nargs="+", action="extend")
-    add(
-        "--holdout",
-        "SHARE",
-        "or on this share, such as 0.3; with --time, or 12 periods",
-        type=float,
-    )
+    add_test_rows(add)
     add("--folds", "FOLDS", "cross-validate: a count, loo, a column, or none", type=fold_scheme)
     add("--seed", "N", f"for the holdout and the folds ({defaults.SEED})", type=int)
     add("--weights", "COLUMN", "precision weights")
