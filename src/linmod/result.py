@@ -25,10 +25,10 @@ class Result:
     _view: ClassVar[str]  # such as "evaluation_view:score"
 
     def __init_subclass__(cls) -> None:
-        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # or @dataclass writes its own
-        for name in dir(cls):
-            method = None if name[0] == "_" else inspect.getattr_static(cls, name)
-            if inspect.isfunction(method) and not hasattr(method, "__wrapped__"):
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # or @frozen gives its own
+        members = {name: one for base in cls.__mro__[::-1] for name, one in vars(base).items()}
+        for name, method in members.items():
+            if name[0] != "_" and inspect.isfunction(method) and not hasattr(method, "__wrapped__"):
                 code = method.__code__
                 names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
                 setattr(cls, name, refusing_unknown(method, names))

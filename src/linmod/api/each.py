@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal, Unpack
 
@@ -28,6 +28,7 @@ from linmod.design.planning import past_obstacles
 from linmod.errors import LinmodError, counted, listing, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
+from linmod.frozen import frozen
 from linmod.inference.by_group import GroupFigures, solved_together
 from linmod.io import Batch, Data, ReadArguments, Table
 from linmod.pipeline import train
@@ -48,7 +49,7 @@ class _Deferred(Model):
         return fit
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class GroupFits(Result):
     """A model for each group. Each is made when it is asked for, from the rows that are kept."""
 
@@ -171,7 +172,7 @@ def _opened(
 _Share = tuple[pl.DataFrame, list[GroupFigures]]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fitter:
     """It goes to where the rows are."""
 
@@ -241,7 +242,7 @@ def _joined(table: Table, by: str, shares: Sequence[_Share]) -> _Share:
     return groups[pl.concat(numbers).arg_sort()], figures
 
 
-@dataclass(frozen=True)
+@frozen
 class _Models:
     """Fits a group where its rows are kept. Once a cluster has let them go, it reads them again."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import polars as pl
@@ -25,6 +25,7 @@ from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested, load_test, score_fit, score_together
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.forecasting.backtest import Backtest
+from linmod.frozen import frozen
 from linmod.io import Data, Dataset, ReadArguments, Table, paths_of
 from linmod.io.writing import StrPath, check_outputs
 from linmod.render import evaluation_view, forecast_view
@@ -110,11 +111,11 @@ def try_on(fit: Fit, full: Fit | None, test: Dataset | Table, by: str | None = N
     return trial(own, both, beside_full(*(shared or (own, other))) if own.has_predictions else None)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Fitted(InUse):
     _fit: Fit
     _trial: Trial | None = None
-    _standards: Standards = Standards()  # noqa: RUF009 (frozen)
+    _standards: Standards = Standards()
     _sources: tuple[str, ...] = ()  # the data's files, which no output may overwrite
     _file: str = ""  # that it was loaded from
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -24,6 +24,7 @@ from linmod.errors import LinmodError
 from linmod.estimators.prediction import Interval, residuals_of
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Coefficient, coefficients
 from linmod.io import Data, ReadArguments, paths_of
 from linmod.io.writing import StrPath, check_outputs
@@ -49,7 +50,7 @@ def _defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Model(Fitted):
     """A fitted model, as `fit` and `load` return it.
 

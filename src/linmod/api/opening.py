@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -22,6 +21,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import Interval, check_interval, prediction_frame
 from linmod.evaluation.fit import Fit
 from linmod.export.predictions import Maker
+from linmod.frozen import frozen
 from linmod.io import (
     Batch,
     ColumnRequest,
@@ -39,7 +39,7 @@ from linmod.io.frames import package_of
 Scheduler: TypeAlias = Any
 
 
-@dataclass(frozen=True)
+@frozen
 class Opener:
     options: ReadOptions
     cluster: Backend | None

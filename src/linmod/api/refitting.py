@@ -4,7 +4,6 @@ import ast
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from linmod.api.model import Model
@@ -15,6 +14,7 @@ from linmod.errors import LinmodError, listing, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics
 from linmod.evaluation.verdicts import Verdict
+from linmod.frozen import frozen
 from linmod.inference.coefficients import coefficients
 from linmod.io import Data, ReadArguments
 from linmod.io.readers import LAYOUT_OPTIONS
@@ -26,7 +26,7 @@ _VERBS: dict[str, Callable[..., Model | Selection]] = {"fit": fit, "select": sel
 _OF_OLD_TABLE = (*LAYOUT_OPTIONS, "decimal", "test")
 
 
-@dataclass(frozen=True)
+@frozen
 class CoefficientChange:
     name: str
     before: float
@@ -34,7 +34,7 @@ class CoefficientChange:
     shift: float  # in standard errors of the difference, if the two fits share no rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Refit(Result):
     """A model fitted again on new rows, and what changed."""
 

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from typing import Any, get_args
 
@@ -22,6 +22,7 @@ from linmod.estimators.least_squares import LeastSquares
 from linmod.evaluation.verdicts import Standards
 from linmod.formula.grammar import Formula
 from linmod.formula.terms import split_effects
+from linmod.frozen import frozen
 from linmod.inference.covariance import covariance_of
 from linmod.inference.covariance.sandwich import Covariance
 from linmod.io import ReadArguments
@@ -35,7 +36,7 @@ _PENALISED = f"{option('method', 'lasso')}, ridge or elastic_net"
 _UNSET = {"enter": defaults.ENTER, "remove": defaults.REMOVE}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Request:
     """The verbs only build it. Each field is a parameter of theirs, by the same name."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from linmod.api.fitted import HABITS, Fitted, Subject, Trial, no_attribute
 from linmod.api.model import Model
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import validation_with_doubt
+from linmod.frozen import frozen
 from linmod.render import after_search_view, chosen_view
 from linmod.render.blocks import Block
 from linmod.render.model_view import model_values
@@ -30,7 +31,7 @@ def _of_model(method: Callable[Concatenate[Model, P], R]) -> Callable[Concatenat
     return of_model
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True)
 class Selection(Fitted):
     """The result of `select` or `auto`: the chosen model, how it was chosen, and its error."""
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from operator import truediv
 from types import SimpleNamespace
@@ -24,6 +24,7 @@ import distributed
 from linmod.backends import backend
 from linmod.backends.threads import single_threaded_blas
 from linmod.errors import LinmodError, first_line, quoted
+from linmod.frozen import frozen
 from linmod.version import VERSION
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ _FAN_IN = 4
 _PIECE_BYTES = 2_000_000  # of a job or a result, which Dask copies several times on its way
 
 
-@dataclass(frozen=True)
+@frozen
 class _Refused:
     """A refusal travels as a value, so that the first partition's is raised, as on one machine."""
 
@@ -139,7 +140,7 @@ def _gathered(gather: Callable[[list[Any]], S], parcels: Any) -> S:
     return gather(list(map(pickle.loads, parcels.sort_values("from")["contents"])))
 
 
-@dataclass(frozen=True)
+@frozen
 class Cluster:
     """Every task can be run again from the files, so a lost worker loses no row and adds none."""
 

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from linmod.backends import backend
 from linmod.errors import LinmodError
+from linmod.frozen import frozen
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -118,7 +119,7 @@ def _with_one_blas_thread(task: Callable[[T], R], item: T) -> R:
         return task(item)
 
 
-@dataclass(frozen=True)
+@frozen
 class Threads:
     """Results merge in the order of the items, so the number of threads changes no bit."""
 

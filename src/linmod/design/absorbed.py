@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from linmod.arrays import Floats, Ints, Mask
 from linmod.design.keys import Keys
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
+from linmod.frozen import frozen
 from linmod.transforms import Evaluator
 
 APART = 1e-4  # a sum of `FixedEffect.links` that is not zero
@@ -38,7 +39,7 @@ def level_keys(node: Node, rows: Evaluator) -> pl.Series:
     return pl.select(pl.concat_str(parts, separator=":")).to_series()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class FixedEffect:
     node: Node
     levels: Keys
@@ -62,7 +63,7 @@ class FixedEffect:
         return np.asarray(own * (not 0 < self.df <= self.redundant))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Absorbed:
     """Its vectors have an entry for each row of the effects' parts."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from linmod.design.variables import Coding, Factor, Flags, Variable, coding_of, 
 from linmod.errors import LinmodError, listing, option
 from linmod.formula import Term, Terms
 from linmod.formula.nodes import Constant, Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.dates import counted_columns
@@ -33,7 +34,7 @@ _TRUTHS = {"true": ("yes", "y", "true", "t", "on"), "false": ("no", "n", "false"
 ColumnKey = tuple[tuple[str, int], ...]  # per variable of the term, which level or power
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     terms: Terms
     variables: Mapping[str, Variable]

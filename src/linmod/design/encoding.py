@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from linmod.design.design import Design
 from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, listing, option
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.linalg import Block, Grouped
 from linmod.transforms import Evaluator
@@ -22,7 +23,7 @@ _MOST_DUMMIES = 12  # up to here BLAS on dummy columns is faster than grouped su
 GAPS = ("missing", "no earlier row")  # the sorts of fault where a value is absent
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoded:
     design: Design
     batch: Batch

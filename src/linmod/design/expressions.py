@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from linmod.design.design import Design
 from linmod.design.learning import declared_levels
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Dot, Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch, ColumnRequest, Dataset, Kind, Table
 from linmod.transforms import Evaluator, Transform, parse_term
 from linmod.transforms.evaluator import one_row
@@ -83,7 +84,7 @@ class Span(NamedTuple):
         return Span(min(self.first, other.first), max(self.last, other.last))
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouping:
     """The groups that `by=` makes of some rows. Without a `node`, all the rows are one group."""
 

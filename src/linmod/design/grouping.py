@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from linmod.backends import Threads
 from linmod.design.keys import Keys
 from linmod.design.timeline import check_size
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.io.table import Partition, numbered
 from linmod.transforms import Evaluator
@@ -43,7 +44,7 @@ def in_order(table: Table, by: str, labels: Iterable[str]) -> list[str]:
     return ordered(labels, table.types[by].declared or ())
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupedRows:
     labels: Sequence[str]  # in the order of a factor's levels
     ends: Ints  # group g has the rows from ends[g] up to ends[g + 1]

@@ -8,7 +8,6 @@ again with a new seed. The labels themselves are then compared, so no result dep
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,6 +16,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.backends import Threads
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.merging import Pile, merged, totalled
 
@@ -24,7 +24,7 @@ _SPARSEST = 8  # places in a lookup table per key
 _FEW = 2_000  # labels, for which Polars' own tables are as quick as the rounds
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Keys:
     """Distinct numbers or labels, in order."""
 

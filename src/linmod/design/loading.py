@@ -1,7 +1,7 @@
 """New data for fitted designs: each column as it was read at training, and its lags joined on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from linmod.design.subset import in_subset, marked
 from linmod.design.timeline import TimeStep, with_lags
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import ColumnRequest, Dataset, Kind, Table
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType
@@ -78,7 +79,7 @@ def load_for(
     return table.changed(partial(_with_codes_marked, ranges, table.options))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Indexed(Dataset):
     """A pandas table whose index names its rows."""
 

@@ -7,7 +7,7 @@ import operator
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, get_args
 
@@ -22,6 +22,7 @@ from linmod.errors import ColumnError, LinmodError, check_choice, check_count, o
 from linmod.formula import Formula, Terms, expand
 from linmod.formula.nodes import WORDS, Chain, Constant, Dot, Name, Node, Unary, Word
 from linmod.formula.terms import crossed_parts, split_effects
+from linmod.frozen import frozen
 from linmod.io import ColumnRequest, Dataset, Table
 from linmod.io.batch import Batch
 from linmod.transforms.dates import AsDate
@@ -32,7 +33,7 @@ from linmod.transforms.parsing import parse_formula, with_columns
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+@frozen
 class Roles:
     """The columns with a job outside the formula, and how gaps and rare levels are handled."""
 
@@ -93,7 +94,7 @@ def cluster_columns(cluster: str | Sequence[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     terms: Terms
     roles: Roles

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ from linmod.errors import LinmodError, listing, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind, ReadOptions, Table
 from linmod.io.screening import check_codes
 from linmod.transforms import Evaluator, Learned, Transform
@@ -55,7 +56,7 @@ from linmod.transforms.lags import earlier_columns
 from linmod.transforms.levels import ordered
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     design: Design
     table: Table  # the rows used, and no others
@@ -352,7 +353,7 @@ class Holdout(NamedTuple):
     cut: float = 0.0  # the least key that is held out
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     formula: str  # as it was given
     call: str  # in Python, for making the model again

@@ -17,6 +17,7 @@ from linmod.design.variables import Factor, Numeric, Variable
 from linmod.errors import ColumnError, LinmodError, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind, Table
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.kinds import required_columns
@@ -29,7 +30,7 @@ FLOAT32_EPS = 2.0**-25
 _LARGE_WHOLE = (2.0**40, 2.0**51)
 
 
-@dataclass(frozen=True)
+@frozen
 class SurveyRequest:
     """What a survey has to look at."""
 

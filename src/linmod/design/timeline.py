@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from linmod import limits
 from linmod.arrays import Floats, Ints
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, counted, option, quoted
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind, Table
 from linmod.io.description import shown
 from linmod.io.table import Partition
@@ -67,7 +68,7 @@ class TimeStep(NamedTuple):
         return f"{self.size:.6g}" + {"date": " days", "timestamp": " seconds"}.get(kind, "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Timeline:
     """What a model keeps, to find the earlier rows in any table."""
 
@@ -85,7 +86,7 @@ def check_size(rows: int, width: int, what: str) -> None:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Series:
     """The rows that have a time and a unit, in order of the unit and then of the time."""
 
@@ -175,7 +176,7 @@ class Series:
         return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Spacing:
     """All that the step goes by: how many rows have each time, and each next time in their unit."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from linmod.arrays import EPS, Floats, Ints
 from linmod.errors import LinmodError
 from linmod.formula import Term
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import frozen
 from linmod.io.column_type import number_labels
 from linmod.transforms import Evaluator
 from linmod.transforms.factor import Among, wrappers
@@ -27,7 +27,7 @@ Flags = tuple[bool | None, ...]
 Coding = tuple[Flags, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Numeric:
     node: Node
     eps: float = EPS  # its relative rounding noise
@@ -64,7 +64,7 @@ class LevelGroup(NamedTuple):
     other: float = 0.0  # the column's value at OTHER, where that is not among them
 
 
-@dataclass(frozen=True)
+@frozen
 class Factor:
     node: Node
     levels: tuple[str, ...]  # the first is the baseline

@@ -1,7 +1,6 @@
 """Residuals that follow their neighbours, in the order of the rows (Durbin-Watson) or of time."""
 
 import math
-from dataclasses import dataclass
 
 from linmod import defaults, distributions
 from linmod.diagnostics import residuals
@@ -11,10 +10,11 @@ from linmod.errors import option
 from linmod.evaluation.dependence import MATTERS, Dependence, advice_for, correlation_within_units
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import doubt_of
+from linmod.frozen import frozen
 from linmod.io import Table
 
 
-@dataclass(frozen=True)
+@frozen
 class DurbinWatson:
     statistic: float
     autocorrelation: float

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import with_enough_digits
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.linalg import Root, Summary, root_of, summarize
 from linmod.merging import merged
@@ -36,7 +36,7 @@ class _Curve(NamedTuple):
     spread: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Auxiliary:
     width: int  # of the model; the two powers of the fitted values stand here
     squared: tuple[str, ...]  # the terms whose squares follow those

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from linmod.diagnostics.finding import Finding
 from linmod.errors import listing
 from linmod.estimators.aliasing import Inflation, aliases
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.inference.anova import drop1
 
 _MATTERS = 5.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Vif:
     term: str
     df: int

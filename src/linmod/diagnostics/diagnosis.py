@@ -1,7 +1,6 @@
 """All the checks, and their findings worst first."""
 
 import math
-from dataclasses import dataclass
 
 from linmod.backends.threads import single_threaded_blas
 from linmod.diagnostics import (
@@ -17,13 +16,14 @@ from linmod.diagnostics.finding import Finding, Remedies
 from linmod.diagnostics.residuals import Scan, scanned
 from linmod.estimators.caveats import caveats_of
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.io import Dataset, Table
 from linmod.result import Result
 
 NAN = math.nan
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis(Result):
     """The checks of a model's assumptions, and what they found."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.formula import Term
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.io.table import Partition
 from linmod.transforms import parse_term
@@ -41,7 +42,7 @@ _CROSSED_TERMS = 4
 _MOST_NEW_COLUMNS = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     check: str
     severity: (

@@ -1,7 +1,6 @@
 """Curvature that the model lacks: Ramsey's RESET, and the square of each numeric term."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from linmod.diagnostics.finding import LEVEL, Finding, Remedies, advice
 from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Dot, Name
+from linmod.frozen import frozen
 from linmod.linalg import Subset
 from linmod.transforms import parse_formula
 
 _MATTERS = 0.02  # the share of the residual variance that a curve would explain
 
 
-@dataclass(frozen=True)
+@frozen
 class Reset:
     statistic: float
     df: int

@@ -1,18 +1,18 @@
 """Residuals that are skewed or heavy-tailed: Jarque and Bera's test, which needs only moments."""
 
 import math
-from dataclasses import dataclass
 
 from linmod import distributions
 from linmod.diagnostics.finding import LEVEL, Finding, Remedies, advice
 from linmod.diagnostics.residuals import Scan
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 
 _SKEW_MATTERS = 0.5
 _KURTOSIS_MATTERS = 1.2
 
 
-@dataclass(frozen=True)
+@frozen
 class Normality:
     statistic: float
     p_value: float

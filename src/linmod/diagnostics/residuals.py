@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import PLOTTED_ROWS
+from linmod.frozen import frozen
 from linmod.io import Batch, Dataset, Table
 from linmod.io.column_type import ColumnRequest
 from linmod.resampling.splitters import held_out
@@ -37,14 +38,14 @@ _EXACT_BELOW = 100
 _MOST_WORK = 1e11
 
 
-@dataclass(frozen=True)
+@frozen
 class TrainingRows:
     whole: Table  # as it was given
     used: Table
     chooser: Chooser
 
 
-@dataclass(frozen=True)
+@frozen
 class Chooser:
     """Finds again the rows that a fit used."""
 
@@ -127,7 +128,7 @@ def _tally(chooser: Chooser, batch: Batch) -> tuple[int, float]:
     return encoded.block.size, float(((residuals * encoded.root_weights) ** 2).sum())
 
 
-@dataclass(frozen=True)
+@frozen
 class RowFigures:
     actual: Floats
     weight: Floats
@@ -213,7 +214,7 @@ def _dfbetas(fits: RowFits, figures: RowFigures) -> dict[str, Floats]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan:
     """Residuals are in units of the residual standard error."""
 
@@ -313,7 +314,7 @@ def _scan(limit: float, share_plotted: float, fits: RowFits) -> Scan:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Differences:
     """Of a run of rows in orthonormal coordinates: sums over their first and second differences."""
 

@@ -4,7 +4,6 @@ With weights, it is the weighted residuals that should have one variance, so tho
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,12 +14,13 @@ from linmod.errors import option
 from linmod.estimators.families import Family
 from linmod.evaluation.dependence import advice_for
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.linalg import Subset
 
 _MATTERS = 0.25  # the standard deviation of the error variance over rows, relative to its mean
 
 
-@dataclass(frozen=True)
+@frozen
 class BreuschPagan:
     statistic: float
     df: int

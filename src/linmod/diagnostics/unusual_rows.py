@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
@@ -11,6 +10,7 @@ from linmod.diagnostics.finding import Finding
 from linmod.diagnostics.residuals import Scan, outlier_limit
 from linmod.errors import counted, option, quoted
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.io.batch import places
 
 _SHARE_MATTERS = 0.02  # of the residual sum of squares
@@ -18,7 +18,7 @@ _GROSS = 8.0  # standard errors: such a row is worth a look in a table of any si
 _COOK_MATTERS = 0.5
 
 
-@dataclass(frozen=True)
+@frozen
 class UnusualRow:
     file: str
     row: int

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from linmod.arrays import Floats, Mask
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.estimators.model import LinearModel
+from linmod.frozen import frozen
 from linmod.linalg import Doubled, Root, Solution
 from linmod.linalg.factor import RANK_MARGIN
 
@@ -16,7 +15,7 @@ _ESTIMABLE_MARGIN = 10 * RANK_MARGIN
 _FUNCTION_ERROR = 1e-7  # relative, of a function's own weights: they may be numerical derivatives
 
 
-@dataclass(frozen=True)
+@frozen
 class Contrasts:
     """A row for each function. What cannot be estimated is NaN, as is an error under a penalty."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -19,6 +19,7 @@ from linmod.estimators.estimator import Estimate, Estimator, FromSummary, Proced
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Penalty
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.linalg import PenalizedSolution
 from linmod.linalg.elastic_net import Standardized
 from linmod.linalg.factor import Imprecise
@@ -89,7 +90,7 @@ def check_digits(problem: Problem) -> None:
         raise Imprecise
 
 
-@dataclass(frozen=True)
+@frozen
 class ElasticNet(Shrinking, Estimator, FromSummary):
     penalty: float
     l1_ratio: float

@@ -1,7 +1,6 @@
 """What an estimator is: a problem goes in, and a model comes out."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 from linmod import combinations
 from linmod.arrays import Floats, Mask
@@ -9,6 +8,7 @@ from linmod.design.design import Design
 from linmod.design.sample import Sample
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.resampling.splitters import Folds, Splitter
 
 
@@ -43,7 +43,7 @@ class Estimator(Procedure, ABC):
         """Called for all the rows, and again without each fold."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Estimate:
     coefficients: Floats  # for every column of the design, about the origin
     origin: Floats  # of the columns and the response

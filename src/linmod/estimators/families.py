@@ -3,7 +3,6 @@
 import importlib
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError
 from linmod.estimators.response import Response, Sum
 from linmod.formula.nodes import Node
+from linmod.frozen import frozen
 from linmod.transforms.response import ResponseTransform
 
 _FARTHEST = 300.0  # of a logarithm that a step may try, so that squares of means stay finite
@@ -34,7 +34,7 @@ class RowTerms(NamedTuple):
     deviances: Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Family(Response, ABC):
     """To add one, write a subclass, list it in `FAMILIES`, and give it a row in `combinations`."""
 

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, WorkingRows
 from linmod.estimators.problem import Problem, least_squares
 from linmod.formula.terms import Term
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.linalg.factor import Imprecise
 from linmod.merging import merged, totalled
@@ -43,7 +44,7 @@ _PILOT_ROWS = 25_000
 Point = Sequence[tuple[float, LinearModel]]  # a weighted mean of some steps' sums of terms
 
 
-@dataclass(frozen=True)
+@frozen
 class MaximumLikelihood(Method):
     family: Family
     steps: int
@@ -98,7 +99,7 @@ class Separated(FitError):  # noqa: N818 (reads as the reason that it is)
         self.direction, self.rows = direction, rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Glm(Estimator):
     family: Family
 
@@ -306,7 +307,7 @@ def _among(design: Design, levels: Sequence[pl.Series], batch: Batch) -> Mask:
     return np.asarray(np.logical_and.reduce(found))
 
 
-@dataclass(frozen=True)
+@frozen
 class _StepSums:
     """Of the point at which a step begins, and of the move that led there."""
 

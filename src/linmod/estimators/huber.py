@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from linmod.estimators.estimator import Estimator
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes, Labeller, Method
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.io.batch import places
 from linmod.resampling.groups import seeded_share
 
@@ -39,7 +40,7 @@ class Place(NamedTuple):
     label: str | None = None  # never saved, since it may name a person
 
 
-@dataclass(frozen=True)
+@frozen
 class HuberLoss(Method):
     sigma: float
     n_downweighted: int = 0
@@ -127,7 +128,7 @@ def _working(step: LinearModel, scale: float, rows: Encoded) -> Reweighted:
     return Reweighted(rows.observed, _weights(_errors(step, rows), scale))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Far:
     count: int
     rows: list[tuple[float, Place]]  # each batch's farthest

@@ -5,7 +5,6 @@ no digits.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from linmod.arrays import Floats
 from linmod.design.design import Design
 from linmod.design.encoding import Encoded
 from linmod.errors import LinmodError, counted
+from linmod.frozen import frozen
 from linmod.linalg.factor import triangle_of, upper_times
 from linmod.linalg.solution import Solution
 from linmod.linalg.sparse import Sparse, is_sparse
@@ -25,7 +25,7 @@ from linmod.linalg.subset import Root, Subset
 CANCELLED = 1e-7
 
 
-@dataclass(frozen=True)
+@frozen
 class RobustErrors:
     kind: str  # HC0 to HC3, "HAC" or "cluster"
     root: Floats  # root @ root.T is the covariance of the effects
@@ -64,7 +64,7 @@ class OrthogonalEffects(NamedTuple):
         return float(self.values @ self.values)
 
 
-@dataclass(frozen=True)
+@frozen
 class Inference:
     design: Design
     bread: Solution  # whose triangle is the root of the weighted cross-products

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from linmod.estimators.inference import OrthogonalEffects
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest, Method, Moments, WorkingRows
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.linalg import solve
 from linmod.linalg.solution import Solution
@@ -31,7 +32,7 @@ from linmod.linalg.solution import Solution
 WEAK = 10.0  # a first stage's F, by the rule of Staiger and Stock (1997)
 
 
-@dataclass(frozen=True)
+@frozen
 class FirstStage:
     """Wald's test that the instruments say nothing of one instrumented column."""
 
@@ -41,7 +42,7 @@ class FirstStage:
     conditional_f: float
 
 
-@dataclass(frozen=True)
+@frozen
 class TwoStage(Method):
     sigma: float
     first_stage: tuple[FirstStage, ...] = ()
@@ -73,7 +74,7 @@ class TwoStage(Method):
         return tuple(notes)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stage(Method):
     """A regression on some of the columns, the response and `sums` of those, in that order."""
 

@@ -1,7 +1,6 @@
 """Ordinary and weighted least squares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from linmod.errors import TooFewRows, counted
 from linmod.estimators.estimator import Estimate, Estimator, FromSummary
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.linalg import LevelSummary, Subset, root_of
 from linmod.linalg.subset import spanning_columns
 from linmod.linalg.summary_forms import RowSummary
 
 
-@dataclass(frozen=True)
+@frozen
 class OnColumns(FromSummary):
     """Least squares on some of the design's columns."""
 

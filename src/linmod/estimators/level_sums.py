@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from linmod.design.encoding import Encoded, Working
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Node
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.linalg.demeaning import Crossed
 from linmod.merging import Pile, merged, totalled
@@ -51,7 +52,7 @@ class LevelBatch(NamedTuple):
 Columns = Callable[[LevelBatch], Iterable[Floats]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Sums:
     """Each has an array per effect, whose last axis is that of the levels."""
 
@@ -61,7 +62,7 @@ class Sums:
     squares: Floats  # of each column, over all the rows
 
 
-@dataclass(frozen=True)
+@frozen
 class LevelRows:
     """A table's rows with their levels. Those of a small one are coded once, for all the passes."""
 

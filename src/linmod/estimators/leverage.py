@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,6 +19,7 @@ from linmod.arrays import EPS, Floats, Mask
 from linmod.design import Encoded
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import WorkingRows
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 
 R = TypeVar("R")
@@ -79,7 +79,7 @@ def over_rows(
     return table.reduce(exact, exact.merged, label, exact.finished)[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pass(Generic[R]):
     model: LinearModel
     task: Callable[[RowFits], R]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from linmod.estimators.inference import Inference, RobustErrors
 from linmod.estimators.parts import LEAST_SQUARES, ErrorSizes, Method, Moments, Search, WorkingRows
 from linmod.estimators.response import LINEAR, Response
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.linalg.block import Block
 from linmod.linalg.solution import PenalizedSolution, Solution
@@ -54,7 +55,7 @@ class Equation(NamedTuple):
     tests: list[tuple[Floats, Floats]]  # that a row must pass to be estimable
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearModel:
     design: Design
     solution: Solution | PenalizedSolution  # the coefficients

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from linmod import combinations, distributions
 from linmod.arrays import Floats
 from linmod.design.encoding import Encoded, encode
 from linmod.estimators.response import Response
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.linalg.doubled import rounded
 from linmod.linalg.summary import Summary
@@ -25,7 +26,7 @@ _MOST_QUANTILES = 200
 Labeller = Callable[[Sequence[tuple[str, int]]], Iterable[str | None]]  # by file and row
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorSizes:
     """Quantiles of the size of errors, each measured in the spread at its own prediction.
 
@@ -66,7 +67,7 @@ class ErrorSizes:
         return float(self.sizes[-1] * wanted / last)
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """One input of a model of `auto`, as a reader is shown it."""
 
@@ -144,7 +145,7 @@ class OrdinaryLeastSquares(Method):
 LEAST_SQUARES = OrdinaryLeastSquares()
 
 
-@dataclass(frozen=True)
+@frozen
 class Reweighting(Method):
     """Least squares, repeated with working weights."""
 
@@ -156,7 +157,7 @@ class Reweighting(Method):
         return (f"The coefficients are those of {self.name}, not of least squares.",)
 
 
-@dataclass(frozen=True)
+@frozen
 class Penalty(Method):
     strength: float
     l1_ratio: float
@@ -174,7 +175,7 @@ class Penalty(Method):
         return ("A penalty shrinks the coefficients, so they have no standard errors or p-values.",)
 
 
-@dataclass(frozen=True)
+@frozen
 class Automatic(Method):
     """The method of `auto` for any table."""
 
@@ -198,7 +199,7 @@ class Automatic(Method):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments:
     """The training rows' means and spreads, where a solution has only those of a working step."""
 
@@ -237,7 +238,7 @@ class FTest(NamedTuple):
         return "F", self.statistic, f"{self.df:,} and {self.df_residual:,}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """The terms were chosen on the model's own rows, so its p-values flatter it."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
@@ -20,6 +19,7 @@ from linmod.design.survey import check_weights
 from linmod.errors import LinmodError, check_choice, check_share, listing
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.transforms.levels import OTHER
 from linmod.transforms.response import ResponseTransform
@@ -29,7 +29,7 @@ NOT_ESTIMABLE = "training never saw this combination of values"
 WEIGHTLESS = "the weight is 0, so a prediction interval has no bounds"
 
 
-@dataclass(frozen=True)
+@frozen
 class Interval:
     kind: str
     level: float
@@ -39,7 +39,7 @@ class Interval:
         check_share("level", self.level)
 
 
-@dataclass(frozen=True)
+@frozen
 class Predicted:
     values: Floats  # per row of the batch; NaN where there is none
     faults: list[Fault]  # a row's first fault is its reason

@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +25,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, Moments
 from linmod.estimators.response import LINEAR, Response
 from linmod.formula.terms import Term
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.linalg import Imprecise, Summary, summarize
 from linmod.linalg.relations import summarize_related
@@ -56,7 +57,7 @@ class Split(NamedTuple):
     within: tuple[str, ...] = ()  # the absorbed effects of which the fold has only new levels
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     """It gives a summary of its rows, made once, or a pass over them with working weights."""
 

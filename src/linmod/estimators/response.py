@@ -1,7 +1,6 @@
 """From the sum of a model's terms to its prediction, and to the response's own units."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.design.encoding import Encoded
 from linmod.formula.nodes import Node, number_text
+from linmod.frozen import frozen
 from linmod.transforms.response import ResponseTransform
 
 
@@ -135,7 +135,7 @@ class Response:
         """Refuse actual values that it cannot have."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Transformed(Response):
     """The formula's response is a log or a root. Predictions are too, and can be turned back."""
 
@@ -182,7 +182,7 @@ class Floored(Response):
         return np.asarray(linear > 0, dtype=float)
 
 
-@dataclass(frozen=True)
+@frozen
 class Link(Response):
     """The terms add up on a log or root scale, and the prediction is the response's own mean."""
 

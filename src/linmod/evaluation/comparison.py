@@ -4,7 +4,6 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from linmod import distributions
 from linmod.design import Design
@@ -22,6 +21,7 @@ from linmod.evaluation.metrics import Metrics, metrics_of
 from linmod.evaluation.testing import Tested
 from linmod.formula import Term
 from linmod.formula.nodes import Chain, Constant, Name, Node
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Coefficient, coefficients, in_standard_units
 from linmod.io.writing import StrPath, check_outputs
 from linmod.result import Result, in_render
@@ -32,7 +32,7 @@ from linmod.transforms.response import bare
 Product = dict[str, float]  # the power of each expression in it
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelFigures:
     name: str
     formula: str
@@ -63,7 +63,7 @@ class ModelFigures:
     not_identified: tuple[str, ...]  # those of them that a factor or an effect absorbs
 
 
-@dataclass(frozen=True)
+@frozen
 class NestedTest:
     smaller: str
     larger: str
@@ -74,7 +74,7 @@ class NestedTest:
     p_value: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison(Result):
     """Models side by side."""
 

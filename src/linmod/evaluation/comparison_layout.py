@@ -5,12 +5,12 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 from linmod import defaults
 from linmod.design.design import Design
 from linmod.errors import LinmodError, check_choice, check_count, check_share, quoted, suggestion
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Coefficient
 
 OF_FIT = (  # which are on the response's scale
@@ -27,7 +27,7 @@ ON_REQUEST = ("r_squared_change", "f_statistic")
 _MOST_DIGITS = 15
 
 
-@dataclass(frozen=True)
+@frozen
 class TableLayout:
     """The options of `compare` that shape its table."""
 

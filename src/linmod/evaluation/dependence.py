@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from linmod.design.sample import Provenance
 from linmod.design.timeline import Series
 from linmod.errors import LinmodError, option
 from linmod.estimators.model import LinearModel
+from linmod.frozen import frozen
 from linmod.inference.sign_flips import p_value_by_runs
 from linmod.io import Batch, Table
 from linmod.resampling.groups import hashes, on_first_rows
@@ -32,7 +33,7 @@ _MOST_DATES = 5
 _MATTERS_APART = 0.3
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependence:
     order: str | None  # the column; None for the order of the rows
     correlation: float  # of each residual with the one that stands `lag` rows before it

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from linmod.arrays import Floats, Mask
 from linmod.design.expressions import Grouping, Span
 from linmod.design.subset import in_subset, marked
 from linmod.evaluation.inputs import InputTally
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnRequest
 from linmod.io.dataset import Dataset
@@ -35,7 +36,7 @@ _MOST_CELLS = 5_000_000  # that quartiles and correlations come from
 _PLOTTED_ROWS = 2_000
 
 
-@dataclass(frozen=True)
+@frozen
 class _Described:
     """The figures of some rows."""
 

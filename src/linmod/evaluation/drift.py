@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from linmod.design.expressions import Grouping, Span
 from linmod.estimators.response import Response
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import Input, by_term, inputs_in_summary
+from linmod.frozen import frozen
 from linmod.merging import merged
 from linmod.transforms.levels import MISSING
 
@@ -26,7 +26,7 @@ _SPREAD_MATTERS = 1.25  # times as wide, or as narrow
 _SHARE_MATTERS = 0.05  # of the rows at another level
 
 
-@dataclass(frozen=True)
+@frozen
 class Drift:
     input: str
     moved: bool
@@ -128,7 +128,7 @@ def _prediction_shifts(fit: Fit, term_means: Floats) -> dict[str, float]:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Segment:
     segment: str
     n: int
@@ -146,7 +146,7 @@ class Segment:
     relative_bias: float
 
 
-@dataclass(frozen=True)
+@frozen
 class SegmentSums:
     grouping: Grouping
     # Per label: rows, rows covered and weight; and weighted, the errors, their sizes and squares,

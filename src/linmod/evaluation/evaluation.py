@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,7 @@ from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.forecasting.backtest import Backtest
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.merging import merged
 from linmod.result import Result, in_render
@@ -51,7 +52,7 @@ if TYPE_CHECKING:
 _BOTH_SIGNS = "the response takes both signs, so a percentage of it means nothing"
 
 
-@dataclass(frozen=True)
+@frozen
 class OriginalUnits:
     response: str
     train: Metrics
@@ -59,7 +60,7 @@ class OriginalUnits:
     baseline: Metrics | None
 
 
-@dataclass(frozen=True)
+@frozen
 class BesideFull:
     """On the test rows that both can predict."""
 
@@ -68,7 +69,7 @@ class BesideFull:
     sentence: str
 
 
-@dataclass(frozen=True)
+@frozen
 class WithinLevels:
     """The errors within levels, where test rows have only new levels of an absorbed effect."""
 
@@ -77,7 +78,7 @@ class WithinLevels:
     baseline: Metrics  # of predicting no difference
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluation(Result):
     """Training rows beside test rows, with verdicts."""
 
@@ -112,7 +113,7 @@ class Evaluation(Result):
         return figures
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Score(Metrics, Result):
     """The error figures of any predictions, with verdicts."""
 

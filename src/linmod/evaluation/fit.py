@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -44,6 +44,7 @@ from linmod.evaluation.metrics import (
 )
 from linmod.forecasting.backtest import Backtest
 from linmod.forecasting.origin import Origin
+from linmod.frozen import frozen
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
 from linmod.io import Batch, Table
@@ -57,7 +58,7 @@ _FEWEST_SMEARED = 5
 _MOST_LEFT_OUT_WORK = 1e6  # rows x columns squared; past it, the mean leverage stands for each
 
 
-@dataclass(frozen=True)
+@frozen
 class Training:
     """What only the rows could tell."""
 
@@ -84,7 +85,7 @@ class Training:
         return self.original or self.accuracy
 
 
-@dataclass(frozen=True)
+@frozen
 class _Residuals:
     """One model's residuals. The lists hold a piece per batch."""
 
@@ -293,7 +294,7 @@ def _in_original_units(models: Sequence[LinearModel], batch: Batch) -> tuple[Tal
     return tuple(tallies)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Fit(LinearModel):
     """All that a model file holds."""
 

@@ -14,7 +14,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,7 @@ from linmod.arrays import Floats
 from linmod.design import Design, Encoded
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.transforms.levels import OTHER
 
@@ -31,7 +32,7 @@ LENGTH = 256  # at most; and at most half the rows
 _BINS = 509  # rows are first summed by their position modulo this prime
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     """Of the rows that have a value, and not weighted."""
 
@@ -41,7 +42,7 @@ class Input:
     shares: Mapping[str, float] = field(default_factory=dict)  # for labels, and TRUE and FALSE
 
 
-@dataclass(frozen=True)
+@frozen
 class InputTally:
     moments: dict[str, tuple[int, float, float]]  # count, mean, and the sum of squares about it
     counts: dict[str, Counter[str]]
@@ -140,7 +141,7 @@ def by_term(model: LinearModel, columns: Floats) -> Floats:
     return np.array([products[span.start : span.stop].sum() for span in model.design.spans])
 
 
-@dataclass(frozen=True)
+@frozen
 class Sketch:
     response: float  # one such sum, which tells whether the rows were in the same order
     fitted: Floats

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from linmod import distributions, seeded
 from linmod.arrays import Floats, Ints
 from linmod.estimators.response import LINEAR, Response
+from linmod.frozen import frozen
 from linmod.linalg import Block, Summary, summarize
 from linmod.merging import merged
 from linmod.validation.auc import auc
@@ -33,7 +34,7 @@ def sampled(start: int, count: int, total: int) -> slice | np.ndarray:
     return seeded.uniform(np.arange(start, start + count), 0) < SAMPLE_ROWS / total
 
 
-@dataclass(frozen=True)
+@frozen
 class Accuracy:
     """Means are weighted where the rows had weights; the correlation never is."""
 
@@ -54,7 +55,7 @@ class Accuracy:
     mape: float = math.nan  # where no actual value is 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     sums: Floats
     bounds: Floats  # the least of actual, predicted and their negatives
@@ -133,7 +134,7 @@ def _moments(predicted: Floats, actual: Floats, weights: Floats | None) -> Summa
     return summarize(Block(len(actual), 2, np.array([1]), ((predicted,),), ()), actual, weights)
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranks:
     spearman: float
     n: int
@@ -252,7 +253,7 @@ def _series_tail(s: int, n: int) -> float:
     return correction * math.exp(-x * x / 2) + distributions.normal_tail(x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Metrics:
     n: int
     mse: float

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from linmod import distributions
 from linmod.arrays import Floats
 from linmod.estimators.families import Binomial
 from linmod.evaluation.verdicts import FAIL, FEWEST_ROWS, PASS, Verdict, p_text, undecided
+from linmod.frozen import frozen
 from linmod.validation.auc import roc_curve
 
 GROUPS = 10
@@ -19,7 +19,7 @@ _DIVERGED = 1e6  # log odds
 _SLOPE_MATTERS, _SLOPE_RULED_OUT = 1.25, 2.0  # as factors away from 1
 
 
-@dataclass(frozen=True)
+@frozen
 class RiskGroup:
     """Rows with like predictions."""
 
@@ -28,7 +28,7 @@ class RiskGroup:
     actual: float  # the share of events
 
 
-@dataclass(frozen=True)
+@frozen
 class Reliability:
     groups: tuple[RiskGroup, ...]
     roc: Floats

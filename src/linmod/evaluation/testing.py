@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,6 +40,7 @@ from linmod.evaluation.inputs import InputTally, term_sums
 from linmod.evaluation.metrics import Accuracy, Ranks, Tally, joined, pairs_of, sampled
 from linmod.evaluation.probabilities import Reliability
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch, Dataset, Table
 from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, hashes
@@ -51,7 +52,7 @@ _PLOTTED_ROWS = 600
 _NONE = np.empty(0, dtype=np.intp)
 
 
-@dataclass(frozen=True)
+@frozen
 class BadRow:
     file: str
     row: int
@@ -59,7 +60,7 @@ class BadRow:
     outside_range: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Tested:
     accuracy: Accuracy
     ranks: Ranks
@@ -100,7 +101,7 @@ class Tested:
         return not self.within
 
 
-@dataclass(frozen=True)
+@frozen
 class _Scoring:
     model: LinearModel
     means: tuple[float, float]  # of the training response, on its scale and in its own units
@@ -111,7 +112,7 @@ class _Scoring:
     time: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Scored:
     """The lists hold a piece per batch."""
 

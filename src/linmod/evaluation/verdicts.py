@@ -1,7 +1,7 @@
 """Plain answers to the questions that an analyst asks of a model, each with its figure."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from linmod.estimators.f_test import why_untested
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
 from linmod.forecasting.backtest import Backtest
+from linmod.frozen import frozen
 from linmod.inference.coefficients import coefficients
 from linmod.inference.sign_flips import DRAWS
 from linmod.validation.loop import Validation
@@ -21,7 +22,7 @@ _STRONG = 0.5  # a correlation that only a lack of rows keeps from being signifi
 PASS, FAIL, UNKNOWN = "pass", "fail", "unknown"
 
 
-@dataclass(frozen=True)
+@frozen
 class Standards:
     alpha: float = defaults.ALPHA
     max_relative_rmse: float = defaults.MAX_RELATIVE_RMSE
@@ -35,7 +36,7 @@ class Standards:
             raise LinmodError(f"max_relative_rmse must be like 0.4, for 40%, not {quoted(limit)}.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     name: str
     status: str  # pass, fail or unknown

@@ -13,10 +13,11 @@ import operator
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from linmod.frozen import frozen
 
 Literal = float | str | None
 
@@ -32,11 +33,13 @@ _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
 COMPARISONS = ("<", "<=", "=", "<>", ">", ">=")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False)
 class Expr:
     op: str
     args: tuple[Expr, ...]
     data: Any  # a constant's value, an input's name, a Lookup, or the like
+
+    __repr__ = object.__repr__  # shared parts would be spelled once for each way to them
 
     @property
     def is_constant(self) -> bool:

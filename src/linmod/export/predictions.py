@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +15,7 @@ from typing import IO, Any
 import polars as pl
 
 from linmod.errors import LinmodError, first_line, printable
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.io.frames import as_strings
 from linmod.io.readers import FORMATS
@@ -35,7 +36,7 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?[0-9.,]*[0-9][.]?([eE][+-]?[0-9]+)?%?\s*$"
 
 
-@dataclass(frozen=True)
+@frozen
 class Written:
     rows: int = 0
     without_value: int = 0

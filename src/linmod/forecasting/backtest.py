@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import has_intervals
 from linmod.forecasting.origin import History, Origin, collected, numbers_at, response_column
 from linmod.forecasting.recursion import Recursion
+from linmod.frozen import frozen
 from linmod.result import Result
 from linmod.validation.loop import in_proportion
 
@@ -25,7 +26,7 @@ _MOST_LOST = 0.05  # rows without a forecast, as a share of those with one, in a
 MOST_FOLDS = 20  # from whose starts a model is judged
 
 
-@dataclass(frozen=True)
+@frozen
 class HorizonError:
     horizon: int  # 0 for all of them
     n: int
@@ -36,7 +37,7 @@ class HorizonError:
     coverage: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Backtest(Result):
     """The errors of forecasts, in own units. No forecast saw a response after its origin."""
 

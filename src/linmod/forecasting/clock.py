@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from linmod.arrays import Floats, Ints
 from linmod.design.timeline import Series, TimeStep, days_of
+from linmod.frozen import frozen
 from linmod.io import Kind
 from linmod.io.column_type import ColumnType
 from linmod.io.dates import DAY
@@ -16,7 +15,7 @@ from linmod.io.description import shown
 from linmod.transforms.calendar import PERIODS
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     kind: Kind
     step: TimeStep

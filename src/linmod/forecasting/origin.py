@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from linmod.design.timeline import Series, check_size
 from linmod.errors import LinmodError, quoted
 from linmod.estimators.parts import Method
 from linmod.forecasting.clock import Clock
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.transforms.lags import Earlier, earlier_columns
 
@@ -61,7 +62,7 @@ def carried(errors: Floats, seen: Mask, persistence: float, gain: float, start: 
     return states
 
 
-@dataclass(frozen=True)
+@frozen
 class Discounted(Method):
     """The method of `auto` for a series: least squares in which old rows fade."""
 
@@ -81,7 +82,7 @@ class Discounted(Method):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Carry:
     """Errors of the equation that last, and the width of the intervals that follows from them."""
 
@@ -120,7 +121,7 @@ class Carry:
         return distributions.t_quantile(level, self.df) * self.sizes(horizon)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Origin:
     """The end of a series. Its rows are in order of the unit and then of the time."""
 

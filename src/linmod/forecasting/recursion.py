@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ from linmod.forecasting.origin import (
     taken,
 )
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.transforms.response import ResponseTransform
 
@@ -59,7 +60,7 @@ def future_inputs(design: Design, origin: Origin, horizon: int) -> dict[str, int
     return {name: count for name, count in found.items() if count and name not in known}
 
 
-@dataclass(frozen=True)
+@frozen
 class Recursion:
     """A model run on from an origin. `future` has the time and any unit beside its inputs."""
 

@@ -5,56 +5,44 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
-
-from lark import Lark, Token, Transformer, UnexpectedInput
+from typing import TypeVar
 
 from linmod import limits
 from linmod.errors import LinmodError, is_mark, quoted
-from linmod.formula.nodes import WORDS, Call, Chain, Constant, Dot, Name, Node, Unary, Word
+from linmod.formula.nodes import (
+    COMPARISONS,
+    WORDS,
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Name,
+    Node,
+    Unary,
+    Word,
+)
+from linmod.frozen import frozen
+
+T = TypeVar("T")
 
 # Makes a call from a function's name and its arguments, each with the name that it was given.
 Binder = Callable[[str, Sequence[tuple[str | None, Node]]], Node]
 
-_GRAMMAR = r"""
-    formula: either ("~" either ("~" either)?)?
-    ?either: both (OR both)*
-    ?both: negation (AND negation)*
-    ?negation: NOT negation -> unary | comparison
-    ?comparison: sum (COMPARE sum)?
-    ?sum: product (SIGN product)*
-    ?product: special (TIMES special)*
-    ?special: interaction (SPECIAL interaction)*
-    ?interaction: signed (COLON signed)*
-    ?signed: SIGN signed -> unary | power
-    ?power: atom (POWER signed)?
-    ?atom: NAME -> name
-        | QUOTED_NAME -> quoted_name
-        | NUMBER -> number
-        | STRING -> string
-        | "(" either ")" -> brackets
-        | "(" either "," (either ("," either)*)? ")" -> vector
-        | "[" either ("," either)* "]" -> vector
-        | (NAME | PACKAGED_NAME) "(" (argument ("," argument)*)? ")" -> call
-    argument: (NAME "=")? either
-
-    OR: "|"
-    AND: "&"
-    NOT: /!(?!=)/
-    COMPARE: /[<>]=?|[=!]=/
-    SIGN: /[+-]/
-    TIMES: /\*(?!\*)|\//
-    SPECIAL: /%(in|\/)?%/
-    COLON: ":"
-    POWER: /\^|\*\*/
-    NAME: /([^\W\d]|\.(?![0-9]))([\w.]|[^\x00-\x7f\s])*/
-    PACKAGED_NAME.2: /[A-Za-z]+::[A-Za-z][A-Za-z0-9_.]*/
-    QUOTED_NAME: /`([^`\\]|\\.)+`/s
-    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?L?/
-    STRING: /"([^"\\]|\\.)*"|'([^'\\]|\\.)*'/s
-    %ignore /\s+/
-"""
+_TOKEN = re.compile(
+    r"""
+      (?P<packaged> [A-Za-z]+::[A-Za-z][A-Za-z0-9_.]* )
+    | (?P<name> (?: [^\W\d] | \.(?![0-9]) ) (?: [\w.] | [^\x00-\x7f\s] )* )
+    | (?P<backticked> `(?: [^`\\] | \\. )+` )
+    | (?P<number> (?: [0-9]+\.?[0-9]* | \.[0-9]+ ) (?: [eE][+-]?[0-9]+ )? L? )
+    | (?P<string> "(?: [^"\\] | \\. )*" | '(?: [^'\\] | \\. )*' )
+    | [<>=!]= | \*\* | %(?: in | / )?% | \S
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Operators that join two sides, from the loosest. ! binds tighter than &, a sign tighter than all
+# of them, and ^ tighter still.
+_LEVELS = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%%", "%/%", "%in%"), (":",))
+_COMPARING = _LEVELS.index(COMPARISONS)
 
 # What other languages write, by the text at which reading stops.
 _HABITS = {
@@ -81,7 +69,7 @@ class GrammarError(LinmodError):
     """Text that cannot be read. Its advice is on how to write a formula."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     response: Node
     predictors: Node  # with any effects after |
@@ -101,78 +89,151 @@ class Formula:
         return tuple(dict.fromkeys(name for side in self.sides for name in side.sources))
 
 
-def _shallow(node: Node) -> Node:
-    if node.depth > limits.FORMULA_DEPTH:
+def _check_depth(depth: int) -> None:
+    if depth > limits.FORMULA_DEPTH:
         raise LinmodError(
             f"The formula nests more than {limits.FORMULA_DEPTH} deep, which is the limit. "
             "Compute the inner part as a column of the data."
         )
+
+
+def _shallow(node: Node) -> Node:
+    _check_depth(node.depth)
     return node
 
 
-def _word(token: Token) -> str:
-    """The lexer lets any letter beyond ASCII into a name, as it has no class for marks."""
+def _word(token: str) -> str:
+    """_TOKEN lets any sign beyond ASCII into a name, as `re` has no class for marks."""
     if signs := [sign for sign in re.findall(r"[^\w.:]", token) if not is_mark(sign)]:
         raise LinmodError(
             f"Cannot read the sign {quoted(signs[0])} (U+{ord(signs[0]):04X}) in {quoted(token)}. "
             f"{_HOW_TO_WRITE}"
         )
-    return str(token)
+    return token
 
 
-def _unquote(token: Token) -> str:
+def _unquote(token: str) -> str:
     return re.sub(r"\\([\\`'\"])", r"\1", token[1:-1])
 
 
-class _Build(Transformer[Token, Any]):
-    def __init__(self, bind: Binder, saved: bool) -> None:
-        super().__init__()
-        self._bind, self._saved = bind, saved
+class _Parser:
+    """Each method reads one construct from the current token on. `depth` counts those around it."""
 
-    def formula(self, sides: list[Node]) -> list[Node]:
+    def __init__(self, text: str, bind: Binder, saved: bool) -> None:
+        self._text, self._bind, self._saved = text, bind, saved
+        self._tokens = list(_TOKEN.finditer(text))
+        self._words = [*(token[0] for token in self._tokens), "", ""]
+        self._at = 0
+
+    def sides(self) -> list[Node]:
+        sides = [self._chain(0)]
+        while len(sides) < 3 and self._take("~"):
+            sides.append(self._chain(0))
+        if self._words[self._at]:
+            raise self._stuck()
         return [_words_as_names(side) for side in sides]
 
-    def name(self, tokens: list[Token]) -> Node:
-        word = _word(tokens[0])
+    def _take(self, *words: str) -> str:
+        word = self._words[self._at]
+        self._at += word in words
+        return word if word in words else ""
+
+    def _expect(self, word: str) -> None:
+        if not self._take(word):
+            raise self._stuck()
+
+    @property
+    def _kind(self) -> str | None:
+        return self._tokens[self._at].lastgroup if self._words[self._at] else None
+
+    def _chain(self, depth: int, level: int = 0) -> Node:
+        _check_depth(depth)
+        if level == len(_LEVELS):
+            return self._signed(depth)
+        if level == _COMPARING and self._take("!"):
+            return _shallow(Unary("!", self._chain(depth + 1, level)))
+        operands, operators = [self._chain(depth, level + 1)], []
+        while operator := self._take(*_LEVELS[level]):
+            operators.append(operator)
+            operands.append(self._chain(depth, level + 1))
+            if level == _COMPARING:  # a < b < c means nothing
+                break
+        return _shallow(Chain(tuple(operands), tuple(operators))) if operators else operands[0]
+
+    def _signed(self, depth: int) -> Node:
+        _check_depth(depth)
+        if sign := self._take("+", "-"):
+            return _shallow(Unary(sign, self._signed(depth + 1)))
+        base = self._compound(depth + 1) or self._single()
+        if self._take("^", "**"):
+            return _shallow(Chain((base, self._signed(depth + 1)), ("^",)))
+        return base
+
+    def _compound(self, depth: int) -> Node | None:
+        """Brackets, a call, or a list or tuple of Python's."""
+        word, following = self._words[self._at : self._at + 2]
+        if self._kind == "packaged" or (self._kind == "name" and following == "("):
+            self._at += 1
+            self._expect("(")
+            arguments = [] if self._take(")") else self._listed(")", self._argument, depth)
+            return _shallow(self._bind(_word(word), arguments))
+        if self._take("["):
+            items = self._listed("]", self._chain, depth)
+        elif self._take("("):
+            items = [self._chain(depth)]
+            if self._take(")"):
+                return _shallow(Unary("(", items[0]))
+            self._expect(",")
+            items += [] if self._take(")") else self._listed(")", self._chain, depth)
+        else:
+            return None
+        return _shallow(self._bind("c", [(None, item) for item in items]))
+
+    def _listed(self, end: str, read: Callable[[int], T], depth: int) -> list[T]:
+        items = [read(depth)]
+        while self._take(","):
+            items.append(read(depth))
+        self._expect(end)
+        return items
+
+    def _argument(self, depth: int) -> tuple[str | None, Node]:
+        name, following = self._words[self._at : self._at + 2]
+        if self._kind != "name" or following != "=":
+            return None, self._chain(depth)
+        self._at += 2
+        return name, self._chain(depth)
+
+    def _single(self) -> Node:
+        kind, word = self._kind, self._words[self._at]
+        if kind is None:
+            raise self._stuck()
+        self._at += 1
+        if kind == "backticked":
+            return Name(_unquote(word), backticks=self._saved)
+        if kind == "string":
+            return Constant(_unquote(word))
+        if kind == "number":
+            if not math.isfinite(value := float(word.rstrip("L"))):
+                raise LinmodError(f"The number {quoted(word)} in the formula is too large.")
+            return Constant(value)
         if word in ("TRUE", "FALSE"):
             return Constant(word == "TRUE")
         if word in WORDS:
             return Word(word)
-        return Dot() if word == "." else Name(word)
+        return Dot() if word == "." else Name(_word(word))
 
-    def quoted_name(self, tokens: list[Token]) -> Node:
-        return Name(_unquote(tokens[0]), backticks=self._saved)
-
-    def number(self, tokens: list[Token]) -> Node:
-        value = float(tokens[0].rstrip("L"))
-        if not math.isfinite(value):
-            raise LinmodError(f"The number {quoted(tokens[0])} in the formula is too large.")
-        return Constant(value)
-
-    def string(self, tokens: list[Token]) -> Node:
-        return Constant(_unquote(tokens[0]))
-
-    def brackets(self, inner: list[Node]) -> Node:
-        return _shallow(Unary("(", inner[0]))
-
-    def vector(self, items: list[Node]) -> Node:
-        """A list or a tuple of Python's."""
-        return _shallow(self._bind("c", [(None, item) for item in items]))
-
-    def unary(self, parts: list[Any]) -> Node:
-        return _shallow(Unary(str(parts[0]), parts[1]))
-
-    def argument(self, parts: list[Any]) -> tuple[str | None, Node]:
-        return (str(parts[0]) if len(parts) == 2 else None), parts[-1]
-
-    def call(self, parts: list[Any]) -> Node:
-        return _shallow(self._bind(_word(parts[0]), parts[1:]))
-
-    def _chain(self, parts: list[Any]) -> Node:
-        operators = tuple(str(operator).replace("**", "^") for operator in parts[1::2])
-        return _shallow(Chain(tuple(parts[::2]), operators))
-
-    either = both = comparison = sum = product = special = interaction = power = _chain
+    def _stuck(self) -> LinmodError:
+        text = self._text
+        if not self._words[self._at]:
+            return LinmodError(
+                f"The formula {quoted(text)} ends too soon. Is a bracket open, or a term missing?"
+            )
+        at = self._tokens[self._at].start()
+        advice = [hint for habit, hint in _HABITS.items() if text.startswith(habit, at)]
+        return GrammarError(
+            f"Cannot read the formula at character {at + 1}, {quoted(text[at : at + 20])}, in "
+            f"{quoted(text)}. {' '.join([*advice, _HOW_TO_WRITE])}"
+        )
 
 
 def _words_as_names(node: Node, *, in_calls: bool = False) -> Node:
@@ -184,33 +245,14 @@ def _words_as_names(node: Node, *, in_calls: bool = False) -> Node:
     return node.rebuilt(functools.partial(_words_as_names, in_calls=in_calls))
 
 
-@functools.cache
-def _parser(bind: Binder, saved: bool) -> Lark:
-    build = _Build(bind, saved)
-    return Lark(_GRAMMAR, start="formula", parser="lalr", lexer="basic", transformer=build)
-
-
 @functools.lru_cache(maxsize=16)
-def _sides(text: str, bind: Binder, saved: bool = False) -> Any:
+def _sides(text: str, bind: Binder, saved: bool = False) -> list[Node]:
     if len(text) > limits.FORMULA_LENGTH:
         raise LinmodError(
             f"The formula has {len(text):,} characters, and the limit is "
             f"{limits.FORMULA_LENGTH:,}. Write `.` for all the other columns."
         )
-    text = unicodedata.normalize("NFC", text)
-    try:
-        return _parser(bind, saved).parse(text)
-    except UnexpectedInput as error:
-        if getattr(getattr(error, "token", None), "type", "") == "$END":
-            raise LinmodError(
-                f"The formula {quoted(text)} ends too soon. Is a bracket open, or a term missing?"
-            ) from None
-        at = error.pos_in_stream or 0
-        advice = [hint for habit, hint in _HABITS.items() if text.startswith(habit, at)]
-        raise GrammarError(
-            f"Cannot read the formula at character {at + 1}, {quoted(text[at : at + 20])}, in "
-            f"{quoted(text)}. {' '.join([*advice, _HOW_TO_WRITE])}"
-        ) from None
+    return _Parser(unicodedata.normalize("NFC", text), bind, saved).sides()
 
 
 def parse(text: str, bind: Binder) -> Formula:
@@ -248,7 +290,7 @@ def _with_instruments(response: Node, middle: Node, instruments: Node) -> Formul
 
 def parse_expression(text: str, bind: Binder, *, saved: bool = False) -> Node:
     """One side of a formula. In `saved` text, a name keeps backticks that it does not need."""
-    sides: list[Node] = _sides(text, bind, saved)
+    sides = _sides(text, bind, saved)
     if len(sides) > 1:
         raise GrammarError(f"{quoted(text)} must be a term, with no ~ in it.")
     return sides[0]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from decimal import Decimal
 from functools import cached_property
 
 from linmod.errors import in_backticks
 from linmod.errors import quote_name as quote_name
+from linmod.frozen import frozen
 
 _TIGHT = {"^", ":", "/", "%%", "%/%"}  # R prints no spaces around these
 
@@ -85,7 +86,7 @@ class Node:
         return tuple(dict.fromkeys(name for child in self.children for name in child.inputs))
 
 
-@dataclass(frozen=True)
+@frozen
 class Name(Node):
     name: str
     backticks: bool = field(default=False, compare=False)  # kept as a model file has them
@@ -98,7 +99,7 @@ class Name(Node):
         return in_backticks(self.name) if self.backticks else quote_name(self.name)
 
 
-@dataclass(frozen=True)
+@frozen
 class Word(Node):
     """A bare word that names no column: one of WORDS, or a choice such as `Sum`."""
 
@@ -112,13 +113,13 @@ class Word(Node):
         return self.word
 
 
-@dataclass(frozen=True)
+@frozen
 class Dot(Node):
     def _spell(self) -> str:
         return "."
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant(Node):
     value: Scalar
 
@@ -130,7 +131,7 @@ class Constant(Node):
         return number_text(self.value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unary(Node):
     operator: str  # "+", "-", "!", or "(" for brackets
     operand: Node
@@ -146,7 +147,7 @@ class Unary(Node):
         return self.operator + self.operand.text + (")" if self.operator == "(" else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain(Node):
     """Operators of one precedence, left to right. Flat, so that a long sum is not a deep tree."""
 
@@ -169,7 +170,7 @@ class Chain(Node):
         return self.operands[0].text + "".join(rest)
 
 
-@dataclass(frozen=True)
+@frozen
 class Call(Node):
     """A call as it was written. What each function does is in `transforms`."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from linmod import limits
 from linmod.errors import LinmodError, option, quoted
 from linmod.formula.grammar import Formula
 from linmod.formula.nodes import COMPARISONS, Call, Chain, Constant, Dot, Name, Node, Unary
+from linmod.frozen import frozen
 
 Term = tuple[str, ...]  # its variables' texts, in the order in which the formula first names them
 
@@ -17,7 +18,7 @@ _Sets = dict[frozenset[int], None]  # an ordered set of terms, each a set of var
 _MOST_WORK = 3_000_000  # set operations: about a second
 
 
-@dataclass(frozen=True)
+@frozen
 class Terms:
     response: Node
     intercept: bool

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +15,7 @@ from linmod.estimators.prediction import Predicted, predict, prediction_frame
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import by_term
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.result import Result, in_render
 
@@ -26,7 +26,7 @@ _LIMIT = "(limit)"
 _TAKEN = {"baseline", "fit", "fit_original", "reason", "outside_range", "stand_in"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Decomposition:
     """What is taken off each term, and so stands in the baseline."""
 
@@ -113,7 +113,7 @@ class Decomposition:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     term: str
     inputs: dict[str, str | None]  # as the row has them
@@ -122,7 +122,7 @@ class Part:
     reached: float  # the prediction in own units, with this part and all before it
 
 
-@dataclass(frozen=True)
+@frozen
 class Explanation(Result):
     """How one row's prediction comes about, the largest parts first."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -21,12 +20,13 @@ from linmod.evaluation.drift import Drift, drift_of
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.inputs import InputTally, by_term
 from linmod.evaluation.verdicts import FAIL, FEWEST_ROWS, PASS, Verdict, undecided
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.merging import merged
 from linmod.result import Result
 
 
-@dataclass(frozen=True)
+@frozen
 class DriftGroup:
     group: str | None
     n: int
@@ -35,7 +35,7 @@ class DriftGroup:
     drift: tuple[Drift, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class DriftReport(Result):
     """Which inputs have moved since training, and how far that moves the predictions."""
 
@@ -54,7 +54,7 @@ class DriftReport(Result):
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Seen:
     n: int
     compared: int  # the rows that have their inputs, though perhaps a new level

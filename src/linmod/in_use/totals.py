@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -35,6 +34,7 @@ from linmod.estimators.prediction import (
 from linmod.estimators.response import Sum
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Node
+from linmod.frozen import frozen
 from linmod.in_use.changes import unchanged
 from linmod.io import Batch, Table
 from linmod.merging import merged
@@ -45,7 +45,7 @@ from linmod.validation.loop import ACTUAL_LAGS
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Total:
     group: str | None
     n: int
@@ -56,7 +56,7 @@ class Total:
     outside_range: int  # rows with an input beyond its training range
 
 
-@dataclass(frozen=True)
+@frozen
 class Totals(Result):
     """The sum of the predictions, with an interval for the sum of the actual values."""
 
@@ -71,7 +71,7 @@ class Totals(Result):
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     group: str | None
     n: int
@@ -88,7 +88,7 @@ class Change:
     outside_range: int  # rows in which the change takes an input beyond its training range
 
 
-@dataclass(frozen=True)
+@frozen
 class WhatIf(Result):
     """The predictions before and after a change, with an interval for the expected difference."""
 
@@ -104,7 +104,7 @@ class WhatIf(Result):
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _GroupSums:
     """The sums over a group's rows. For a change, they are those after it less those before."""
 
@@ -119,7 +119,7 @@ class _GroupSums:
     levels: tuple[Any, ...]  # and by each level of each absorbed effect, as a sparse row
 
 
-@dataclass(frozen=True)
+@frozen
 class _Found:
     groups: dict[str, tuple[_GroupSums, Span]]
     skipped: Counter[str]

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.estimators.model import LinearModel, aic, log_likelihood
+from linmod.frozen import frozen
 from linmod.inference.grid import Subdesign, batch_of
 from linmod.inference.predictors import level_column
 from linmod.linalg import Root, Subset
@@ -27,7 +28,7 @@ from linmod.result import Result
 _TYPES = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}
 
 
-@dataclass(frozen=True)
+@frozen
 class TermTest:
     term: str
     df: int
@@ -41,7 +42,7 @@ class TermTest:
     _testable: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Anova(Result):
     """An F test for each term."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from linmod.errors import LinmodError, check_share
 from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Response
+from linmod.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Coefficient:
     name: str
     term: str

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -17,6 +16,7 @@ from linmod.arrays import Floats
 from linmod.design import Design
 from linmod.errors import LinmodError, check_share, listing
 from linmod.estimators.caveats import caveats
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Estimates
 from linmod.inference.grid import ReferenceGrid, columns_of, is_fixed, with_effects
 from linmod.inference.importance import Importance, importance
@@ -37,7 +37,7 @@ _ORDERS = 200
 _MOST_COLUMNS = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class Point:
     value: float | str  # a number or a level; a date counts days since 1970, a timestamp seconds
     by: str | None  # the value of the predictor that splits the curves
@@ -46,7 +46,7 @@ class Point:
     conf_high: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Effect:
     variable: str
     kind: str  # "factor", "number", "date" or "timestamp"
@@ -62,7 +62,7 @@ class Effect:
         return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Effects(Result):
     """The prediction over each variable's range, with a confidence band."""
 
@@ -208,7 +208,7 @@ def _notes(
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Overview:
     effects: Effects | None
     scatter: tuple[Floats, Floats] | None  # the rows, where the only predictor is a number

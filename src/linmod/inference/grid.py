@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from linmod.design.absorbed import FixedEffect
 from linmod.design.variables import Coding, Factor
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch
 from linmod.linalg import Block
@@ -28,7 +29,7 @@ from linmod.transforms.levels import MISSING
 MOST_CELLS = 50_000_000  # rows times columns
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class _Given(Factor):
     """A factor that reads its levels from a column, and is coded as it was."""
 
@@ -49,7 +50,7 @@ class _Given(Factor):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Subdesign(Design):
     """Some terms of a design, in the columns that they have there."""
 
@@ -130,7 +131,7 @@ def _check_size(rows: int, columns: int) -> None:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class ReferenceGrid:
     """Numbers stand at their means. Levels weigh equally, or `by_shares` as in training."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,6 +14,7 @@ from linmod.estimators.caveats import caveats
 from linmod.estimators.contrasts import contrasts, joint_effects
 from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.model import LinearModel
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Estimates
 from linmod.inference.equations import Equations
 from linmod.result import Result
@@ -22,7 +22,7 @@ from linmod.result import Result
 _DEPENDENT = 1e-12
 
 
-@dataclass(frozen=True)
+@frozen
 class HypothesisTest(Result):
     """The F test that all the hypotheses hold. For one, also its left side less its right."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from linmod.estimators.caveats import caveats_of
 from linmod.estimators.contrasts import recoded_root
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Profile
+from linmod.frozen import frozen
 from linmod.inference.anova import sum_coding
 from linmod.result import Result
 
@@ -32,7 +32,7 @@ _ALIASED = 1e-9  # of a column's length, in a model that has aliased columns
 _SWEEPS = 50
 
 
-@dataclass(frozen=True)
+@frozen
 class Share:
     term: str
     r_squared: float  # these add up to the model's
@@ -40,7 +40,7 @@ class Share:
     std_error: float  # of r_squared, from sampling the orders; 0 where exact
 
 
-@dataclass(frozen=True)
+@frozen
 class Importance(Result):
     """Each term's part of R-squared."""
 

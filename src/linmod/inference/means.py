@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -26,6 +26,7 @@ from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Estimates
 from linmod.inference.comparisons import adjusted
 from linmod.inference.grid import ReferenceGrid, with_effects
@@ -35,7 +36,7 @@ from linmod.result import Result
 MOST_PAIRS = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class AdjustedMean:
     level: str
     by: str | None  # the level of the other factor
@@ -48,7 +49,7 @@ class AdjustedMean:
     conf_high_original: float = math.nan
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     contrast: str
     by: str | None
@@ -63,7 +64,7 @@ class Pair:
     ratio_high: float = math.nan
 
 
-@dataclass(frozen=True)
+@frozen
 class Means(Result):
     """The prediction at each level of a factor, with all else equal, and each pair's difference."""
 
@@ -80,7 +81,7 @@ class Means(Result):
     _ratio: str = "ratio"
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparing:
     """Which levels are compared, and how the tests allow for their number."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -18,6 +17,7 @@ from linmod.design.variables import Factor, labelled_column
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind, frames
 from linmod.io.column_type import ColumnRequest, number_labels
 from linmod.io.dataset import open_dataset
@@ -50,7 +50,7 @@ class TrainingFigures(Protocol):
     def level_smearing(self) -> Mapping[str, Floats]: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Predictor:
     name: str
     column: str  # that takes its values in a batch
@@ -93,7 +93,7 @@ def _own_column(factor: Factor) -> str | None:
     return column.name if column else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Predictors:
     """A factor that has its inputs to itself is set by level. All else is set in the data.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -23,6 +23,7 @@ from linmod.errors import LinmodError, check_share, listing, quoted, suggestion
 from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.inference.coefficients import Estimates
 from linmod.inference.grid import Subdesign, batch_of, columns_of, moves_effects, with_effects
 from linmod.inference.predictors import Predictor, Predictors, level_column, listed_values
@@ -37,7 +38,7 @@ _MOST_GROUPS = 200
 _PER = {"date": "per day", "timestamp": "per second", "duration": "per second"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Slope:
     variable: str
     contrast: str  # such as "per unit", or "Good - Bad"
@@ -50,7 +51,7 @@ class Slope:
     conf_high: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Slopes(Result):
     """The average effect of each variable on the prediction."""
 
@@ -214,7 +215,7 @@ def _sums(model: LinearModel, movers: Sequence[_Mover], batch: Batch) -> tuple[F
     return tuple(_Moved(model, mover, batch, weights, whole).sums() for mover in movers)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Mover:
     predictor: Predictor
     part: Subdesign  # the terms that it enters
@@ -243,7 +244,7 @@ class _Mover:
         return not gappy and all(one == Name(column) for one in nodes if column in one.inputs)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Moved:
     """One predictor, moved in one batch."""
 

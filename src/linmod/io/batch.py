@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import listing
+from linmod.frozen import frozen
 
 
 def place(file: str, row: int) -> str:
@@ -29,7 +30,7 @@ def places(rows: Sequence[tuple[str, int, str]], count: int) -> str:
     return listing(named + more) + f" in {shared}" * bool(shared)
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     frame: pl.DataFrame
     rows: Ints  # as an editor or a spreadsheet counts them; in a frame, from 1

@@ -1,12 +1,12 @@
 """How a column is read, once that is agreed for the whole table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from linmod.frozen import frozen
 from linmod.io.cell_counts import tidy
 from linmod.io.dates import DAY, parse_dates, parse_iso, parse_pattern, seconds_of
 from linmod.io.frames import as_strings
@@ -25,7 +25,7 @@ class ColumnRequest(NamedTuple):
     tolerant: bool = False  # whether a column that would be refused is text, with a problem
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnType:
     kind: Kind
     decimal: str = "."

@@ -6,13 +6,14 @@ import datetime
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType, Kind
 from linmod.io.dataset import Dataset
@@ -32,7 +33,7 @@ _SHOWN_LEVELS = 50
 Value = float | str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnDescription:
     name: str
     type: str
@@ -49,7 +50,7 @@ class ColumnDescription:
     counts: Mapping[str, int] | None = None  # of each level, where those are few
 
 
-@dataclass(frozen=True)
+@frozen
 class Correlations(Result):
     """Each pair's, over the rows that have both."""
 
@@ -60,14 +61,14 @@ class Correlations(Result):
     spearman: list[list[float]]
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupDescription:
     group: str
     n: int
     columns: tuple[ColumnDescription, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Description(Result):
     """What was read from a table, a line per column."""
 
@@ -88,7 +89,7 @@ class Description(Result):
         return figure
 
 
-@dataclass(frozen=True)
+@frozen
 class _ColumnTally:
     missing: int
     low: float

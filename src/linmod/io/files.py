@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from linmod.errors import LinmodError, nearest, quoted, without_password
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.source import RawPartition, Source
 
@@ -92,7 +93,7 @@ def folder_columns(path: str, root: Sequence[str]) -> dict[str, str | None]:
     return {unquote(key): None if value == gap else unquote(value) for key, value in pairs}
 
 
-@dataclass(frozen=True)
+@frozen
 class File:
     path: str
     name: str
@@ -137,7 +138,7 @@ class File:
         return [_FilePartition(self, one, constants, one.height, one.schema) for one in found]
 
 
-@dataclass(frozen=True)
+@frozen
 class _FilePartition:
     file: File
     inner: RawPartition

@@ -16,6 +16,7 @@ import polars as pl
 from linmod.arrays import Ints
 from linmod.backends import Backend
 from linmod.errors import ColumnError, LinmodError, quoted
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.cell_counts import CellCounts, count_cells, count_typed
 from linmod.io.column_type import ColumnRequest, ColumnType, number_labels
@@ -28,7 +29,7 @@ from linmod.io.type_inference import infer
 Wanted = Mapping[str, ColumnRequest]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Loading:
     partition: RawPartition
     source: int

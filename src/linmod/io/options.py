@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from linmod.errors import LinmodError, check_choice, check_count, option, quoted, suggestion
+from linmod.frozen import frozen
 from linmod.io.dates import ORDERS
 
 # "None" is absent on purpose: it is a level of many real factors.
@@ -58,7 +59,7 @@ class Unit(NamedTuple):
     largest: float  # in size, which tells whether bare numbers can be fractions
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadOptions:
     na: tuple[str, ...] = ()
     default_na: bool = True

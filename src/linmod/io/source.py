@@ -11,7 +11,7 @@ import unicodedata
 import uuid
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 
 from linmod.errors import LinmodError, first_line, quoted, suggestion
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.options import ReadOptions
 
@@ -150,7 +151,7 @@ class ReadRequest(NamedTuple):
     keep_blank: bool  # whether a row of empty cells is a row of missing values
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     """A source's columns are known by position, since names can be absent or repeated."""
 
@@ -218,7 +219,7 @@ class RawPartition(Protocol):
         """At least these columns. Those in `as_text` keep the spelling of their numbers."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     header: Header
     # The partitions; or, where splitting takes work, a function of the positions that are wanted.
@@ -232,7 +233,7 @@ class Source:
     value_labels: Mapping[int, Mapping[Any, str]] = field(default_factory=dict)  # by position
 
 
-@dataclass(frozen=True)
+@frozen
 class FramePartition:
     """Rows that are already typed."""
 

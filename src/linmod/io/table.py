@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.backends import Backend
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType
 from linmod.io.options import ReadOptions, Unit
@@ -25,7 +26,7 @@ HELD_CELLS = 50_000_000
 _FEWEST_SHARES, _SHARE_ROWS = 64, 2**22
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     load: Callable[[], Batch]
     height: int
@@ -47,7 +48,7 @@ def numbered(partitions: Sequence[Partition]) -> tuple[Partition, ...]:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     name: str  # for messages
     partitions: tuple[Partition, ...]

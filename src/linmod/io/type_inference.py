@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import polars as pl
 
 from linmod.errors import LinmodError, option, quote_name, quoted
+from linmod.frozen import frozen
 from linmod.io.cell_counts import MOST_NUMBERS, MOST_SPELLINGS, MOST_UNITS, CellCounts, far_year
 from linmod.io.column_type import ColumnRequest, ColumnType
 from linmod.io.dates import CENTURY, ORDERS
@@ -131,7 +132,7 @@ def _without_float_spelling(column: _Column, found: Sequence[tuple[Source, CellC
     return replace(column, cells=replace(column.cells, spellings=frozenset(spellings)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Column:
     name: str
     cells: CellCounts

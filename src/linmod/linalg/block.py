@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.frozen import frozen
 from linmod.linalg.doubled import Doubled, sum_of_products
 
 Rows = slice | Ints
@@ -16,7 +17,7 @@ Rows = slice | Ints
 _CACHE_ROWS = 2**17  # a few vectors of this length stay in the processor's cache
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouped:
     """Columns of which at most one is not zero in any row."""
 
@@ -29,7 +30,7 @@ class Grouped:
         return np.ones(len(self.codes)) if self.values is None else self.values
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     size: int
     width: int  # the constant and the design's columns, without the response

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints
 from linmod.backends.threads import check_wanted
+from linmod.frozen import frozen
 from linmod.linalg.factor import RANK_MARGIN
 from linmod.linalg.summary import Summary
 
@@ -72,7 +72,7 @@ class Partialled(NamedTuple):
     free_rank: int
 
 
-@dataclass(frozen=True)
+@frozen
 class FromProducts:
     gram: Floats
     target: Floats
@@ -119,7 +119,7 @@ class FromProducts:
         return SparsePath.whole(_descended(self.gram, self.target, start, steps))
 
 
-@dataclass(frozen=True)
+@frozen
 class FromRows:
     x: Floats
     y: Floats
@@ -266,7 +266,7 @@ def _spectrum(gram: Floats) -> tuple[Floats, Floats]:
     return values[real], vectors[:, real]
 
 
-@dataclass(frozen=True)
+@frozen
 class Standardized:
     """The penalised columns at unit variance, less what the free columns explain of them."""
 

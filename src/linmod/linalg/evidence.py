@@ -9,13 +9,14 @@ kind of block are themselves taken as normal about a common mean.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.frozen import frozen
 from linmod.linalg.factor import invert_upper
 
 _LOOSEST = 1e9  # the greatest variance, times the rows: past it a factor would lose its digits
@@ -24,7 +25,7 @@ _LONGEST_STEP = 2.0
 _MANY_ROWS = 3_000  # past which the mean leverage stands for each
 
 
-@dataclass(frozen=True)
+@frozen
 class Prior:
     blocks: Ints  # each column's block
     kinds: Ints  # each block's kind
@@ -46,7 +47,7 @@ class Posterior(NamedTuple):
     inverse: Floats  # of the Cholesky factor that gave it
 
 
-@dataclass(frozen=True)
+@frozen
 class RidgeProblem:
     """Centred columns and response. Without a Gram matrix it works on the rows."""
 

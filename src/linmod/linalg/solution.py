@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints, Mask
+from linmod.frozen import frozen
 from linmod.linalg.block import Block
 from linmod.linalg.doubled import Doubled, rounded
 from linmod.linalg.factor import RANK_MARGIN, eliminate, factor_fast, invert_upper
@@ -20,7 +20,7 @@ ESTIMABLE_MARGIN = 1e3
 _SUMMARY_ERROR = 1e-6  # of a residual's length from float64 cross-products, relative to its terms
 
 
-@dataclass(frozen=True)
+@frozen
 class Solution:
     intercept: bool
     weight: float
@@ -224,7 +224,7 @@ def solve_products(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class PenalizedSolution:
     """Vectors alone, so that a wide model stays small."""
 

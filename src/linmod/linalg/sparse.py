@@ -6,11 +6,10 @@ zero, but the digits lost go by the square of the condition number: hence `Spars
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.frozen import frozen
 from linmod.linalg.block import Block
 from linmod.linalg.doubled import rounded
 from linmod.linalg.solution import Solution
@@ -25,7 +24,7 @@ def is_sparse(block: Block) -> bool:
     return block.width >= max(_LEAST_COLUMNS, 4 * (len(block.dense) + len(block.grouped)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Sparse:
     origin: Floats
     inverse_cholesky: Floats

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints, Mask
+from linmod.frozen import frozen
 from linmod.linalg.factor import (
     RANK_MARGIN,
     Imprecise,
@@ -29,7 +29,7 @@ _UPDATE_NOISE = 2.0**-43  # what reflections may leave of a column that is exact
 _REFRESH = 1e4  # start afresh once a variance has fallen this far: it lost as many digits
 
 
-@dataclass(frozen=True)
+@frozen
 class Root:
     """A few rows with the same cross-products as all the rows less `origin`."""
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.frozen import frozen
 from linmod.linalg.doubled import Doubled, Real, rounded, zeros_as
 
 
@@ -20,7 +21,7 @@ class Gram(NamedTuple):
     magnitude: Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary(ABC):
     """Weighted means and centred cross-products, in float64 or in double-double.
 
@@ -133,7 +134,7 @@ class Summary(ABC):
         return max(float(rounded(self.exact_scatter(contrast) + self.weight * bias * bias)), 0.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class CrossProducts(Summary):
     matrix: Real
 

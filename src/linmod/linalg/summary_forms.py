@@ -6,11 +6,12 @@ other columns in each level, that is all there is to keep of it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.frozen import frozen
 from linmod.linalg.accumulate import cross_products, level_sums
 from linmod.linalg.block import Block, Grouped
 from linmod.linalg.doubled import Doubled, Real, inner_products, rounded, zeros_as
@@ -20,7 +21,7 @@ WIDE = 100  # columns; below this a matrix costs too little to spare
 _MOST_GROWTH = 8  # times the size of its rows, that a matrix may have
 
 
-@dataclass(frozen=True)
+@frozen
 class RowSummary(Summary):
     """Its values are as they were given, so it can always answer precisely."""
 
@@ -115,7 +116,7 @@ class RowSummary(Summary):
         return np.asarray(np.einsum("ij,ij->j", values, values))
 
 
-@dataclass(frozen=True)
+@frozen
 class LevelSummary(Summary):
     rest: CrossProducts  # of the other columns
     places: Ints  # of those among all
@@ -239,7 +240,7 @@ class LevelSummary(Summary):
         return Condensed(CrossProducts(*fields, matrix), columns, self.dummies, scores, hidden)
 
 
-@dataclass(frozen=True)
+@frozen
 class Condensed:
     """A few columns, each a score per level, that stand in for a factor's thousands.
 

@@ -6,12 +6,12 @@ A file never names a type or a function: what is built is fixed by the schema al
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod import limits
+from linmod.frozen import frozen
 
 _NOT_FINITE = ("nan", "inf", "-inf")
 _REQUIRED = object()
@@ -26,7 +26,7 @@ def need(condition: object, at: str) -> None:
         raise MalformedError(at)
 
 
-@dataclass(frozen=True)
+@frozen
 class Codec:
     write: Callable[[Any], Any]
     read: Callable[[Any, str], Any]  # the second argument is the place, for a message

@@ -6,28 +6,28 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
 from linmod.errors import printable
+from linmod.frozen import frozen
 
 # Notes, verdicts and findings give advice in Python's words. The command line sets its own.
 wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=str)
 WIDTH = 80
 
 
-@dataclass(frozen=True)
+@frozen
 class Heading:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Paragraph:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Items:
     texts: Sequence[str]
     marks: Sequence[str] = ()  # a status for each: pass, fail, unknown or finding
@@ -36,7 +36,7 @@ class Items:
         object.__setattr__(self, "texts", list(map(wording.get(), self.texts)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -68,7 +68,7 @@ class PaperRow(NamedTuple):
     cells: Sequence[Cell]
 
 
-@dataclass(frozen=True)
+@frozen
 class PaperTable:
     """As a journal sets it, with rules between its sections and notes beneath."""
 
@@ -78,7 +78,7 @@ class PaperTable:
     caption: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Typeset:
     """Lines laid out for a terminal, and what the other formats show in their place."""
 

@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
@@ -17,6 +16,7 @@ from linmod.diagnostics.diagnosis import Diagnosis
 from linmod.errors import counted, printable
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.inference.effects import Overview
 from linmod.io.files import without_folders
 from linmod.render import (
@@ -91,7 +91,7 @@ _PLOTS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     fit: Fit
     evaluation: Evaluation

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ import polars as pl
 from linmod import seeded
 from linmod.arrays import Floats, Ints
 from linmod.formula import Terms
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 
 R = TypeVar("R")
@@ -54,7 +55,7 @@ def hashes(columns: Sequence[str], batch: Batch) -> Ints:
     return total.view(np.int64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Groups:
     """Rows that are equal in some columns."""
 

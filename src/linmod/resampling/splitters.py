@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Protocol
@@ -23,6 +23,7 @@ from linmod.design.timeline import Series
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError, TooFewRows, check_count, check_share, option, quoted
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind, Table
 from linmod.resampling.groups import Groups, cuts_of, hashes, row_columns, share_of_copies
 from linmod.transforms import Evaluator
@@ -54,7 +55,7 @@ class Splitter(Protocol):
         return {fold: train for fold in folds if (train := tuple(self.training(fold, folds)))}
 
 
-@dataclass(frozen=True)
+@frozen
 class AtRandom(Splitter):
     count: int
     seed: int
@@ -77,7 +78,7 @@ class LeaveOneOut(AtRandom):
         return "leave-one-out"
 
 
-@dataclass(frozen=True)
+@frozen
 class ByColumn(Splitter):
     column: str
     values: tuple[str, ...]
@@ -116,7 +117,7 @@ def _union(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([left, right]).unique()
 
 
-@dataclass(frozen=True)
+@frozen
 class ByGroup(Splitter):
     groups: Groups
     cuts: Floats
@@ -152,7 +153,7 @@ def _times(column: str, share: float, batch: Batch) -> Floats:
     return times[~np.isnan(times)]
 
 
-@dataclass(frozen=True)
+@frozen
 class ForwardInTime(Splitter):
     column: str
     cuts: Floats
@@ -190,7 +191,7 @@ def _only_training(count: int) -> int:
     return max(count // 3, 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Folds:
     """The folds that the user asked for."""
 

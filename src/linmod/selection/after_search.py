@@ -19,7 +19,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,6 +30,7 @@ from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.inference.anova import TermEffects
 from linmod.inference.covariance.clustered import Clustered
 from linmod.inference.covariance.sandwich import Covariance, Heteroskedastic, with_covariance
@@ -141,7 +142,7 @@ def _direction(estimator: TermSearch, root: Root, term: int) -> tuple[Floats, in
     return _fitted(root, larger) - _fitted(root, smaller), df
 
 
-@dataclass(frozen=True)
+@frozen
 class _Path:
     estimator: TermSearch
     train: Problem

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from linmod.estimators.elastic_net import (
 from linmod.estimators.estimator import Estimate, FromSummary
 from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.linalg.doubled import rounded
 from linmod.linalg.elastic_net import Standardized, squared_errors
 from linmod.resampling.splitters import Folds, Splitter
@@ -57,7 +57,7 @@ class PathErrors(NamedTuple):
         return "has the least cross-validated error"
 
 
-@dataclass(frozen=True)
+@frozen
 class PenaltySearch(FromSummary):
     l1_ratio: float
     penalties: Sequence[float] | None  # by default each training set has its own
@@ -128,7 +128,7 @@ class PenaltySearch(FromSummary):
         return Path(points), slopes * problem.scales[:-1] / problem.scales[-1]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PenaltyTrace(Trace):
     view, plots = "penalty_view", "selection_plots:of_penalty"
 
@@ -151,7 +151,7 @@ class PenaltyTrace(Trace):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning(Shrinking, Selector):
     """The lasso, ridge or the elastic net, at the penalty with the least error over folds."""
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ from linmod.estimators.parts import FTest, Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
 from linmod.formula.terms import Term
+from linmod.frozen import frozen
 from linmod.linalg.subset import Root, Subset, root_of
 from linmod.linalg.summary import Summary
 from linmod.selection.scope import Scope, Settings
@@ -46,7 +47,7 @@ _NO_P_VALUES = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DevianceCriteria(Criteria):
     """AIC and BIC for a family. Its `rss` is a deviance."""
 
@@ -191,7 +192,7 @@ class _Refitted(Position):
         return Move(adding, term, df, math.nan, math.nan, rank, test.statistic, log_p, tested)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Search(Estimator):
     """The search as an estimator, so that each fold repeats all of it."""
 
@@ -217,7 +218,7 @@ class _Search(Estimator):
         return models.of(path.visited[-1], lambda: None)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fixed(Estimator):
     estimator: Glm
     terms: Sequence[Term]
@@ -226,7 +227,7 @@ class _Fixed(Estimator):
         return self.estimator.solved(problem.of_terms(self.terms).starting_at(problem.start))
 
 
-@dataclass(frozen=True)
+@frozen
 class Refitting(Selector):
     estimator: Glm
     settings: Settings

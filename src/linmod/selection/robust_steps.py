@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from linmod.design import Design, encode
 from linmod.errors import LinmodError
 from linmod.estimators.inference import CANCELLED
 from linmod.estimators.problem import FoldOf, Problem
+from linmod.frozen import frozen
 from linmod.inference.covariance import Covariance
 from linmod.inference.covariance.sandwich import Meat, Sizes
 from linmod.io import Batch, Table
@@ -32,7 +33,7 @@ MOST_CELLS = 30_000_000
 MOST_WORK = 30_000_000_000  # rows x columns cubed: about a minute with ten folds
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoreRows:
     design: Design
     covariance: Covariance
@@ -104,7 +105,7 @@ def _rows(
     return keys, values, encoded.root_weights, leverage, fold_of(batch) if fold_of else zeros, alone
 
 
-@dataclass(frozen=True)
+@frozen
 class _ModelSpace:
     """The span of the current model, in the small space of the root and on the rows."""
 

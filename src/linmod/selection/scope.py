@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -16,13 +16,14 @@ from linmod.design import Design
 from linmod.design.variables import Containment
 from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
 from linmod.formula.nodes import Chain, Name
+from linmod.frozen import frozen
 from linmod.linalg import Condensed, Subset
 from linmod.transforms import parse_term
 
 CRITERIA = {"p": "p", "aic": "AIC", "bic": "BIC", "adjr2": "adjusted R-squared"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     method: str
     by: str

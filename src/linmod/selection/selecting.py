@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
+from linmod.frozen import frozen
 from linmod.linalg import Condensed, LevelSummary, root_of
 from linmod.resampling.groups import FIRST_ROWS, count_distinct, hashes, on_first_rows, row_columns
 from linmod.selection.after_search import DEPENDENT, AfterSearch, after_search
@@ -33,7 +34,7 @@ from linmod.selection.trace import BestOfSize, Context, Selected, Selector, Step
 from linmod.validation.loop import Choice, Validation
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SearchTrace(Trace):
     view, plots = "selection_view", "selection_plots:of_search"
 
@@ -56,7 +57,7 @@ class SearchTrace(Trace):
         return self.full
 
 
-@dataclass(frozen=True)
+@frozen
 class TermSearch(FromSummary):
     """A search as an estimator, so that each fold repeats all of it."""
 
@@ -93,7 +94,7 @@ class TermSearch(FromSummary):
         return Estimate(coefficients, origin, outcome.rank, root.inverse is None, outcome.chosen)
 
 
-@dataclass(frozen=True)
+@frozen
 class Searching(Selector):
     """Backward, forward or stepwise selection, or best subsets."""
 

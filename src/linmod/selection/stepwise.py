@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import TooFewRows, listing
 from linmod.estimators.model import adj_r_squared, aic, bic, log_likelihood
 from linmod.estimators.problem import Problem
+from linmod.frozen import frozen
 from linmod.linalg import Root, Subset
 from linmod.selection.scope import CRITERIA, Scope, Settings
 from linmod.selection.trace import Step, Stop, halt
@@ -24,7 +25,7 @@ _MANY = 20
 _NARROW = range(2, 7)
 
 
-@dataclass(frozen=True)
+@frozen
 class Criteria:
     """What turns a residual sum of squares and a rank into the figures that a search compares."""
 
@@ -58,7 +59,7 @@ class Criteria:
         return self.aic(rss, rank) if by == "aic" else self.bic(rss, rank)
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     adding: bool
     term: int
@@ -201,7 +202,7 @@ def _least_by_group(values: Floats, groups: Ints) -> list[int]:
     return sorted(_first_least(np.where(groups == group, values, np.inf)) for group in positive)
 
 
-@dataclass(frozen=True)
+@frozen
 class SearchEnd:
     chosen: Mask
     coefficients: Floats  # on the pool's columns, about the root's origin

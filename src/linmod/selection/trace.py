@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, NamedTuple
 
 from linmod.design.design import Design
@@ -17,13 +17,14 @@ from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
 from linmod.forecasting.backtest import Backtest
 from linmod.forecasting.origin import History, Origin
+from linmod.frozen import frozen
 from linmod.inference.covariance.sandwich import Covariance
 from linmod.resampling.splitters import Folds
 from linmod.result import Result, plain
 from linmod.validation.loop import Choice, Validation
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """A move, with the figures of the model that it leads to."""
 
@@ -48,7 +49,7 @@ class Steps(Result, tuple[Step, ...]):
         return {"steps": plain(self)}
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop(Result):
     """Why a search ended."""
 
@@ -65,7 +66,7 @@ def halt(reason: str) -> Stop:
     return Stop(None, None, math.nan, math.nan, reason)
 
 
-@dataclass(frozen=True)
+@frozen
 class BestOfSize:
     size: int  # in terms
     terms: tuple[str, ...]
@@ -77,7 +78,7 @@ class BestOfSize:
     cp: float
 
 
-@dataclass(frozen=True)
+@frozen
 class PathPoint:
     penalty: float
     n_terms: int  # with a coefficient that is not zero
@@ -99,7 +100,7 @@ class Path(Result, tuple[PathPoint, ...]):
         return {"path": plain(self)}
 
 
-@dataclass(frozen=True)
+@frozen
 class RecipeError:
     recipe: str  # the most that the model has: mean, linear, curves or interactions
     scale: str  # identity, log or logit
@@ -126,13 +127,13 @@ class Leaderboard(Result, tuple[RecipeError, ...]):
         return {"leaderboard": plain(self)}
 
 
-@dataclass(frozen=True)
+@frozen
 class Leak:
     name: str
     share: float  # of the column's variation that the response explains
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Trace:
     """Each selector has a subclass, and fills in what applies to it."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.formula.nodes import COMPARISONS, Chain, Constant, Name, Node, Unary, Word
+from linmod.frozen import frozen
 from linmod.io import Batch, Kind
 from linmod.io.column_type import number_labels
 from linmod.transforms.kinds import (
@@ -67,7 +68,7 @@ def apply(operator: str, left: Any, right: Any) -> Any:
     return result
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluator:
     batch: Batch
     kinds: Mapping[str, Kind]

@@ -5,7 +5,6 @@ Each is its expression over earlier columns: lag(log(x), 2) is the logarithm of 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,6 +12,7 @@ import polars as pl
 
 from linmod.errors import LinmodError, quote_name
 from linmod.formula.nodes import Chain, Name, Node, Unary
+from linmod.frozen import frozen
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.transform import Setting, Transform, ValueKind, whole_number
 
@@ -23,7 +23,7 @@ _STEPS = Setting(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Earlier(Name):
     """A column of the data, some steps back in time."""
 

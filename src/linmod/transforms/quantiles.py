@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,6 +12,7 @@ import numpy as np
 from linmod import seeded
 from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
+from linmod.frozen import frozen
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.kinds import common_kind
 from linmod.transforms.transform import (
@@ -30,7 +30,7 @@ MOST_VALUES = 1_000_000  # that are held for a column's quantiles: 16 MB, with t
 _SEED = 2**65  # another stream than those that deal rows into folds and holdouts
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """A column's finite values or, of too many, those whose rows drew the least keys.
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from linmod.arrays import Floats
 from linmod.formula.nodes import Chain, Constant, Name, Node, Unary
+from linmod.frozen import frozen
 from linmod.transforms.elementwise import AsIs, Log
 from linmod.transforms.transform import Transform
 
@@ -32,7 +33,7 @@ def in_own_units(response: Node) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@frozen
 class ResponseTransform:
     column: str
     log_base: float | None  # the logarithm of the base; None for a square root

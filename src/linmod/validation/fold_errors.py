@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,6 +17,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes
 from linmod.estimators.problem import Problem
 from linmod.estimators.response import Response
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.linalg import Summary
 from linmod.merging import merged
@@ -114,7 +114,7 @@ def _level_weights(splitter: Splitter, design: Design, batch: Batch) -> dict[str
     return tables
 
 
-@dataclass(frozen=True)
+@frozen
 class Contenders:
     """What predicts one fold."""
 
@@ -122,7 +122,7 @@ class Contenders:
     levels: Sequence[float]  # of the baseline, in all its training folds and in the last of them
 
 
-@dataclass(frozen=True)
+@frozen
 class RowErrors:
     """Per fold: its rows and their weight, and the errors of each model and then each baseline."""
 

@@ -5,7 +5,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from linmod.estimators.parts import ErrorSizes
 from linmod.estimators.problem import Problem, Split
 from linmod.estimators.response import Response
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.linalg.doubled import Doubled, rounded
 from linmod.resampling.splitters import ForwardInTime
 from linmod.result import Result
@@ -47,7 +48,7 @@ ACTUAL_LAGS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """A paired difference in squared error or log loss over folds, with its 95% interval."""
 
@@ -57,21 +58,21 @@ class Difference:
     answer: str  # better, worse or cannot tell
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldError:
     fold: str
     n: int
     mse: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Stability:
     term: str
     share: float  # of the folds that chose it
     chosen: bool  # on all the rows
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Validation(Result):
     """The error on rows that the fit did not see. After a search, that of the whole search."""
 

@@ -5,7 +5,6 @@ together (Cameron, Gelbach and Miller, 2011).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 from linmod.linalg.factor import triangle_of
 from linmod.merging import Pile
@@ -115,7 +115,7 @@ def _repaired(model: LinearModel, meat: Floats) -> Floats:
     return whole
 
 
-@dataclass(frozen=True)
+@frozen
 class Clustered(Covariance):
     columns: tuple[str, ...]  # one or two
 

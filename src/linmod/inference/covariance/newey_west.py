@@ -4,8 +4,6 @@ The weights are Bartlett's, and go by the time between two rows of a unit. Rows 
 order, so all their scores are held in memory.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -16,6 +14,7 @@ from linmod.errors import LinmodError, option
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits
 from linmod.estimators.model import LinearModel
+from linmod.frozen import frozen
 from linmod.inference.covariance.sandwich import Covariance, Meat, Sizes, root_of_meat, score_rows
 
 _RUN_ROWS = 16_384  # whose scores stay in the processor's cache
@@ -28,7 +27,7 @@ def default_lags(periods: int) -> int:
     return int(4 * (periods / 100) ** (2 / 9))
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     series: Series
     periods: Floats
@@ -57,7 +56,7 @@ class Window:
         return np.asarray(scores[:, first:] @ paired.T)
 
 
-@dataclass(frozen=True)
+@frozen
 class NeweyWest(Covariance):
     time: str
     unit: str | None

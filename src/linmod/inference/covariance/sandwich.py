@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from linmod.design.design import Design
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
+from linmod.frozen import frozen
 from linmod.io import Table
 from linmod.linalg import Summary, summarize
 from linmod.linalg.factor import triangle_of
@@ -143,7 +144,7 @@ class _Products(NamedTuple):
     sparse: Summary | None = None  # or, for a wide factor, those in their own coordinates
 
 
-@dataclass(frozen=True)
+@frozen
 class Heteroskedastic(Covariance):
     """HC0 to HC3 of MacKinnon and White (1985), which allow for unequal variance."""
 

@@ -6,7 +6,6 @@ The query stands inside a SELECT, on a connection that cannot write. Its rows co
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +14,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from linmod.errors import LinmodError, first_line, import_extra, listing, option, suggestion
+from linmod.frozen import frozen
 from linmod.io.frames import series_of
 from linmod.io.source import Header, ReadRequest, Source, partition_rows, stored
 
@@ -24,7 +24,7 @@ _SCHEMA = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Database:
     address: str
     name: str  # for messages

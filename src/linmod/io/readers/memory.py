@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import polars as pl
 
 from linmod.backends import Backend
 from linmod.errors import LinmodError, first_line, quoted
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.frames import package_of, series_of
 from linmod.io.source import (
@@ -137,7 +138,7 @@ def _check_rows(columns: Mapping[str, tuple[Any, int]]) -> None:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Partition:
     frame: Any  # a pandas frame, or the promise of one
     number: int

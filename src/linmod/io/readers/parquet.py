@@ -1,7 +1,6 @@
 """Parquet files. Polars reads a slice at a time, and pyarrow tells what the file declares."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.frames import beyond_polars, series_of
 from linmod.io.readers.arrow import declares_order, frames_of, reading, source_of
@@ -62,7 +62,7 @@ def _batches(path: str, names: list[str]) -> Iterator[Any]:
         yield from parquet.iter_batches(columns=names)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Slice:
     path: str
     file: str

@@ -16,7 +16,7 @@ import threading
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -25,6 +25,7 @@ import polars as pl
 
 from linmod.arrays import Ints
 from linmod.errors import LinmodError, counted, first_line, option, quoted
+from linmod.frozen import frozen
 from linmod.io.batch import Batch, place
 from linmod.io.readers import layout
 from linmod.io.source import PADDING, Memo, Spool, damaged
@@ -43,7 +44,7 @@ class Bytes(Protocol):
     def read(self, start: int, stop: int) -> bytes: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class _OnDisk:
     path: str
     size: int
@@ -54,7 +55,7 @@ class _OnDisk:
             return file.read(stop - start)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Decoded:
     spool: Memo[Spool]
     size: int
@@ -148,7 +149,7 @@ def squeezed(text: bytes) -> bytes:
     return b"\n".join(b" ".join(fields(line)) for line in text.split(b"\n"))
 
 
-@dataclass(frozen=True)
+@frozen
 class CsvDialect:
     sep: str
     width: int  # fields in a row, with those that trailing separators make
@@ -160,7 +161,7 @@ class CsvDialect:
     keep_blank: bool  # whether a row of bare separators is a row of missing values
 
 
-@dataclass(frozen=True)
+@frozen
 class TextPartition:
     data: Bytes
     file: str

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from linmod.errors import import_extra
+from linmod.frozen import frozen
 from linmod.io.dates import DAY
 from linmod.io.frames import label
 from linmod.io.options import ReadOptions
@@ -50,7 +51,7 @@ _OTHER_DATES = (
 _STATA_PERIODS = {"w": 52, "m": 12, "q": 4, "h": 2}  # in a year
 
 
-@dataclass(frozen=True)
+@frozen
 class _File:
     path: str
     name: str

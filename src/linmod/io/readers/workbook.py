@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from math import prod
 from typing import IO, Any
@@ -19,6 +19,7 @@ import polars as pl
 import python_calamine as calamine
 
 from linmod.errors import LinmodError, listing, option, quoted, suggestion
+from linmod.frozen import frozen
 from linmod.io.batch import Batch
 from linmod.io.frames import series_of
 from linmod.io.numbers import proven_marks
@@ -68,7 +69,7 @@ def open_file(path: str, file: str, request: ReadRequest) -> Source:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sheet:
     grid: Memo[Grid]
     file: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from linmod.estimators.model import LinearModel, with_coefficients
 from linmod.estimators.parts import Automatic, Profile
 from linmod.estimators.response import Link
 from linmod.formula.nodes import Constant, number_text
+from linmod.frozen import frozen
 from linmod.linalg import Summary, summarize
 from linmod.selection.auto.backward import signed_solve
 from linmod.selection.auto.columns import Levels, Pieces, Stretch, values_of
@@ -31,7 +32,7 @@ _PINNED = 1e7
 _BINS = 24
 
 
-@dataclass(frozen=True)
+@frozen
 class Iterate:
     """What a pass needs of a model. Without coefficients, the rows count as they are."""
 
@@ -46,7 +47,7 @@ class Iterate:
         return summarize(rows.block, rows.response, rows.weights)
 
 
-@dataclass(frozen=True)
+@frozen
 class Assembly:
     candidate: Candidate
     reach: float

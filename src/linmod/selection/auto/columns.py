@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
 from linmod.design.variables import Factor
+from linmod.frozen import frozen
 from linmod.selection.auto.features import (
     commonest_levels,
     most_levels,
@@ -35,7 +35,7 @@ class Stretch(NamedTuple):
 Column = tuple[Stretch, ...]  # two parts for an interaction
 
 
-@dataclass(frozen=True)
+@frozen
 class Pieces:
     knots: Floats
     gap: float  # the value that stands in for one
@@ -76,7 +76,7 @@ class Pieces:
         return np.asarray(np.clip(x, low, self.knots[1:, None]) - low)
 
 
-@dataclass(frozen=True)
+@frozen
 class Levels:
     """The last step is that of all other levels, if those have rows enough to stand for any."""
 

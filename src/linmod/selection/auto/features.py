@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from linmod import limits
 from linmod.arrays import Floats, Ints
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError
+from linmod.frozen import frozen
 from linmod.selection.auto.inputs import Input, Rows, marks_gaps
 from linmod.transforms.levels import MISSING
 from linmod.transforms.splines import knots_among
@@ -35,7 +36,7 @@ _PIECES_IN_A_PAIR = (4, 6)  # below and from so many rows:
 _MANY_ROWS = 2_000
 
 
-@dataclass(frozen=True)
+@frozen
 class CurveBasis:
     input: int
     table: Floats  # knots x features
@@ -48,7 +49,7 @@ class CurveBasis:
         return np.asarray(self.table.T @ _hats(self.knots, x))
 
 
-@dataclass(frozen=True)
+@frozen
 class LevelBasis:
     input: int
     table: Floats  # a row for each level, and a last for all others
@@ -186,7 +187,7 @@ class Kind(IntEnum):
     PAIR = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Features:
     kind: Kind
     bases: tuple[Basis, ...]  # two for an interaction, whose features are their products
@@ -201,7 +202,7 @@ class Features:
         return (second[0][:, None] * first).reshape(self.width, -1) if second else first
 
 
-@dataclass(frozen=True)
+@frozen
 class Stock:
     """All that one set of training rows offers."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from linmod.arrays import Floats, Ints
 from linmod.backends.threads import check_wanted
+from linmod.frozen import frozen
 from linmod.selection.auto.columns import Axes, Axis, Column, Pieces, Stretch, values_of
 
 _ALIASED = 1e-9  # of a column's squared length
@@ -24,7 +24,7 @@ _BEND_COST = 0.5  # in errors' variances, so that a line is straight unless a be
 _PATIENCE = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """What is to be fitted, by weighted least squares."""
 

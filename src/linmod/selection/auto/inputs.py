@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from linmod.design.variables import Factor, Numeric, Variable
 from linmod.errors import LinmodError, option
 from linmod.estimators.prediction import never_negative
 from linmod.formula.nodes import Constant, Name, Node
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter
@@ -123,7 +124,7 @@ def _calendar(node: Node, sample: Sample) -> Iterator[Input]:
         yield parse_term(f"hour({moment})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """The sample, and each fold's extremes over all its rows."""
 

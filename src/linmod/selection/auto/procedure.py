@@ -7,7 +7,7 @@ then 2 is without 2 and then 1), and each set is fitted once.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,7 @@ from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
 from linmod.forecasting.origin import History
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.io import Batch, Table
 from linmod.linalg import Summary
 from linmod.linalg.doubled import rounded
@@ -43,7 +44,7 @@ _FEWEST_FOLDS = 3  # so that a run without one fold can still compare recipes
 _MOST_STEPS, _SETTLED = 12, 1e-4  # a step of that size is followed by one of about its square
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AutoTrace(Trace):
     view = "auto_view"
 
@@ -52,7 +53,7 @@ class AutoTrace(Trace):
     wishes: Wishes
 
 
-@dataclass(frozen=True)
+@frozen
 class _Runs(Estimator):
     """The runs' models, which were fitted together since they share most of their work."""
 
@@ -62,7 +63,7 @@ class _Runs(Estimator):
         return self.models[problem.folds]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fitted:
     """The recipes on one set of folds."""
 
@@ -70,7 +71,7 @@ class _Fitted:
     errors: Mapping[int, Errors]  # on each fold that the set predicts
 
 
-@dataclass(frozen=True)
+@frozen
 class Automating(Selector):
     wishes: Wishes
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from linmod import seeded
 from linmod.arrays import Floats
 from linmod.estimators.response import Response
+from linmod.frozen import frozen
 from linmod.selection.auto.backward import backward, signed_solve
 from linmod.selection.auto.columns import Axes, Column, axes_of, swing_of, values_of
 from linmod.selection.auto.forward import Target, forward, sign_of
@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
     scale: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     scale: Scale
     axes: Axes

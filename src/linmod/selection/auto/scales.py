@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from linmod.arrays import Floats
 from linmod.estimators.families import Binomial, Family, Poisson
 from linmod.estimators.response import LINEAR, Floored, Link, Response
+from linmod.frozen import frozen
 from linmod.selection.auto.inputs import Rows
 
 _LEAST_SPREAD = 0.1  # over the mean; with less, a log scale is the response's own in all but name
@@ -21,7 +21,7 @@ _NEAR_ZERO = 0.1  # of the range of the predictions
 _LONGEST_STEP = 100.0  # of a row's working response from its sum
 
 
-@dataclass(frozen=True)
+@frozen
 class Scale:
     """The response's own scale, on which a fit is one step of least squares."""
 

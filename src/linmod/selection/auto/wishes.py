@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from linmod.design import Design
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError, check_count, quoted, suggestion
 from linmod.formula.nodes import Name
+from linmod.frozen import frozen
 from linmod.selection.auto.inputs import Input, marks_gaps, node_of
 
 Names = str | Iterable[str] | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Wishes:
     max_coefficients: int | None  # with the constant
     interactions: bool

@@ -7,7 +7,6 @@ and the coefficients of all that share the chosen scale and memory are averaged 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.backends.threads import check_wanted
+from linmod.frozen import frozen
 from linmod.selection.series.discounting import Memory, Periods, Solved
 from linmod.transforms.response import ResponseTransform
 
@@ -39,7 +39,7 @@ class Blend(NamedTuple):
         return Solved._make(np.tensordot(self.weights, one[..., [self.scale]], 2) for one in solved)
 
 
-@dataclass(frozen=True)
+@frozen
 class Trials:
     periods: Periods
     actual: Floats  # by period and unit, in the response's own units

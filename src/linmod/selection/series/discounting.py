@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.forecasting.origin import carried
+from linmod.frozen import frozen
 
 _RIDGE = 1e-8  # on standardised columns: it only settles those that repeat others
 
@@ -33,7 +33,7 @@ class Solved(NamedTuple):
     variances: Floats  # of a surprise
 
 
-@dataclass(frozen=True)
+@frozen
 class Periods:
     values: Floats  # by period, unit and column: the terms' columns, and the response's scales
     weights: Floats  # by period and unit; 0 where there is no row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,6 +33,7 @@ from linmod.forecasting.origin import (
     response_column,
 )
 from linmod.formula.nodes import Name, number_text
+from linmod.frozen import frozen
 from linmod.io import Batch
 from linmod.resampling.splitters import sorted_times
 from linmod.selection.series.choosing import Blend, Scale, Trials
@@ -48,7 +49,7 @@ _MOST_PERIODS, _MOST_CELLS, _MOST_COLUMNS = 20_000, 2_000_000, 100
 _ORIGINS, _TRIED_CELLS = 30, 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SeriesTrace(Trace):
     view = "series_view"
 
@@ -134,7 +135,7 @@ def _columns(design: Design, batch: Batch) -> Floats:
     return np.column_stack([rows.root_weights**2, *rows.block.written_out()])
 
 
-@dataclass(frozen=True)
+@frozen
 class _Panel:
     """A sample's rows by period and unit, with the columns of all that it is offered."""
 
@@ -238,7 +239,7 @@ class _Panel:
         return design, coefficients, np.where(known, levels - means[codes], np.nan)
 
 
-@dataclass(frozen=True)
+@frozen
 class Forecasting(Selector):
     origin: Origin
     runs: int | None  # of origins, whose errors are compared as those of folds are

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from linmod.design import Design, Plan, Sample, learn
 from linmod.forecasting.origin import Origin, collected
 from linmod.formula import Term, expand
 from linmod.formula.nodes import Name, number_text
+from linmod.frozen import frozen
 from linmod.transforms.lags import Lag
 from linmod.transforms.parsing import parse_formula
 
@@ -24,7 +25,7 @@ def inputs_of(design: Design, time: str, unit: str | None) -> list[Term]:
     return [term for term in design.terms.terms if term not in [(one,) for one in roles]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     sample: Sample
     trend: str
