@@ -10,3 +10,5 @@ Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 EPS = 2.0**-52
+
+SHORT = 1024  # rows, up to which it is quicker to copy columns into one array than to visit each

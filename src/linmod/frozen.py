@@ -1,16 +1,17 @@
 """Frozen dataclasses that are quick to define.
 
 `@dataclass(frozen=True)` compiles six methods for each class, which took a fifth of a small job.
-These classes share theirs, and `fields`, `field` and `replace` work on them as usual.
+These classes share theirs, and `fields` and `field` work on them as usual.
 """
 
 import dataclasses
+import functools
 import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, FrozenInstanceError
 from functools import partial
 from operator import attrgetter
-from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, dataclass_transform, overload
 
 T = TypeVar("T")
 
@@ -52,23 +53,49 @@ def _initializer(fields: Sequence[Field[Any]], checked: bool) -> Callable[..., N
     ]
 
     def initialize(self: Any, /, *values: Any, **named: Any) -> None:
-        count = len(values)
-        if count >= len(rest) or not rest[count][0] <= named.keys() <= rest[count][1]:
+        state, count = self.__dict__, len(values)
+        if count == len(ordered) == len(defaults) and not named:
+            state.update(zip(ordered, values))  # noqa: B905 (a keyword would double the time)
+        elif count <= len(ordered) and rest[count][0] <= named.keys() <= rest[count][1]:
+            state.update(defaults)
+            state.update(zip(ordered, values), **named)  # noqa: B905
+            for name, make in made:
+                if state[name] is MISSING:
+                    state[name] = make()
+        else:
             raise TypeError(
                 f"{type(self).__name__} has the fields {list(defaults)}, "
                 f"and was given {count} in order and {list(named)} by name."
             )
-        state = self.__dict__
-        state |= defaults
-        state |= zip(ordered, values)  # noqa: B905 (a keyword would double the time)
-        state |= named
-        for name, make in made:
-            if state[name] is MISSING:
-                state[name] = make()
         if checked:
             self.__post_init__()
 
     return initialize
+
+
+if TYPE_CHECKING:  # whose checker knows the fields that the slower original takes
+    from dataclasses import replace as replace
+else:
+
+    def replace(record, /, **changes):
+        """A copy with some fields changed, and without anything that it has cached."""
+        cls = type(record)
+        names, values, checked = _copying(cls)
+        if not changes.keys() <= names.keys() or not names:
+            return dataclasses.replace(record, **changes)
+        copy = object.__new__(cls)
+        copy.__dict__.update(zip(names, values(record)), **changes)  # noqa: B905
+        if checked:
+            copy.__post_init__()
+        return copy
+
+
+@functools.cache
+def _copying(cls: Any) -> tuple[dict[str, None], Callable[[Any], Any], bool]:
+    """It gives no names for a class that makes some of its fields itself."""
+    fields = dataclasses.fields(cls)
+    names = dict.fromkeys(one.name for one in fields if all(one.init for one in fields))
+    return names, attrgetter(*names, "__class__"), hasattr(cls, "__post_init__")
 
 
 def _comparisons(names: Sequence[str]) -> dict[str, Callable[..., Any]]:

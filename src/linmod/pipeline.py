@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.evaluation.fit import Fit, measured
 from linmod.forecasting.backtest import MOST_FOLDS, Backtest, from_folds
 from linmod.forecasting.origin import History
+from linmod.frozen import replace
 from linmod.inference.covariance.sandwich import Covariance, with_covariance
 from linmod.io.table import Table
 from linmod.resampling.splitters import Folds, ForwardInTime, LeaveOneOut, Splitter

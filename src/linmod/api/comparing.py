@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Unpack
 
 from linmod import defaults
@@ -19,6 +18,7 @@ from linmod.evaluation.evaluation import Score
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested, load_test, score_together
 from linmod.evaluation.verdicts import Standards
+from linmod.frozen import replace
 from linmod.io import ColumnRequest, Data, ReadArguments, Table, paths_of
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal, Unpack
 
@@ -28,7 +27,7 @@ from linmod.design.planning import past_obstacles
 from linmod.errors import LinmodError, counted, listing, quoted
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.by_group import GroupFigures, solved_together
 from linmod.io import Batch, Data, ReadArguments, Table
 from linmod.pipeline import train

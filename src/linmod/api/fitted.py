@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import polars as pl
@@ -25,7 +24,7 @@ from linmod.evaluation.fit import Fit
 from linmod.evaluation.testing import Tested, load_test, score_fit, score_together
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.forecasting.backtest import Backtest
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Data, Dataset, ReadArguments, Table, paths_of
 from linmod.io.writing import StrPath, check_outputs
 from linmod.render import evaluation_view, forecast_view

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -24,8 +24,8 @@ from linmod.errors import LinmodError
 from linmod.estimators.prediction import Interval, residuals_of
 from linmod.evaluation.verdicts import validation_with_doubt
 from linmod.export import predictions
-from linmod.frozen import frozen
-from linmod.inference.coefficients import Coefficient, coefficients
+from linmod.frozen import frozen, replace
+from linmod.inference.coefficients import Coefficient, coefficient_columns
 from linmod.io import Data, ReadArguments, paths_of
 from linmod.io.writing import StrPath, check_outputs
 from linmod.render import evaluation_view
@@ -166,13 +166,12 @@ class Model(Fitted):
         return self._coefficients(level).select("name", "estimate", "conf_low", "conf_high")
 
     def _coefficients(self, level: float) -> pl.DataFrame:
-        table, columns = coefficients(self._fit, level), []
-        for one in fields(Coefficient):
-            cells = plain([getattr(row, one.name) for row in table])
-            columns.append(
-                pl.Series(one.name, cells, pl.String if one.type == "str" else pl.Float64)
-            )
-        return Frame(columns)
+        names, terms, figures = coefficient_columns(self._fit, level)
+        figures = np.where(np.isinf(figures), np.nan, figures).copy()
+        name, term, *others = (one.name for one in fields(Coefficient))
+        labels = [pl.Series(name, names, pl.String), pl.Series(term, terms, pl.String)]
+        pairs = zip(others, figures, strict=True)
+        return Frame([*labels, *(pl.Series(*pair, nan_to_null=True) for pair in pairs)])
 
     @documented
     def predict(

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from linmod.api.fitted import HABITS, Fitted, Subject, Trial, no_attribute
 from linmod.api.model import Model
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import validation_with_doubt
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.render import after_search_view, chosen_view
 from linmod.render.blocks import Block
 from linmod.render.model_view import model_values

@@ -1,7 +1,6 @@
 """Carries out a request: read, set rows aside, learn the design, train, and test."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from linmod.api.model import Model
 from linmod.api.opening import Opener, Scheduler, files_read, opening
 from linmod.api.request import Request
 from linmod.api.selection import Selection
+from linmod.backends.threads import single_threaded_blas
 from linmod.design import Plan, Sample, learn, load_for, plan, with_timeline
 from linmod.design.planning import past_obstacles
 from linmod.design.sample import Holdout, Provenance
@@ -20,6 +20,7 @@ from linmod.evaluation.calibration import check_dot_keeps_rows
 from linmod.evaluation.fit import Fit
 from linmod.forecasting.origin import History
 from linmod.formula.grammar import Formula
+from linmod.frozen import replace
 from linmod.io import Data, Dataset, Table
 from linmod.io.options import ReadArguments
 from linmod.pipeline import train
@@ -95,6 +96,7 @@ class _Prepared(NamedTuple):
     dataset: Dataset  # that those were read from
 
 
+@single_threaded_blas()  # as each of its passes would, in turn
 def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prepared:
     parsed, roles = request.parsed, request.roles
     # The test rows are opened now, so that a mistyped path does not wait for the fit.

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ContextDecorator, nullcontext
 from dataclasses import field
 from typing import Any, ClassVar, TypeVar
 
@@ -81,32 +81,35 @@ def _set_threads(library: Any, count: int) -> None:
     OpenBLASController.clear_controlling_thread()
 
 
-class _BlasLimit:
+class _BlasLimit(ContextDecorator):
     """BLAS's thread count belongs to the process: the first user in sets it, the last resets."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._undo = ExitStack()
+        self._before: list[tuple[Any, int]] = []
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                for library in _blas_libraries("scipy.linalg" in sys.modules):
-                    self._undo.callback(_set_threads, library, library.num_threads)
+                libraries = _blas_libraries("scipy.linalg" in sys.modules)
+                self._before = [(library, library.num_threads) for library in libraries]
+                for library in libraries:
                     _set_threads(library, 1)
             self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._undo.close()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            for library, count in () if self._users else self._before:
+                _set_threads(library, count)
 
 
-single_threaded_blas = _BlasLimit()
+_BLAS_LIMIT = _BlasLimit()
+
+
+def single_threaded_blas() -> _BlasLimit:
+    return _BLAS_LIMIT
 
 
 def blas_for(size: int) -> AbstractContextManager[None]:

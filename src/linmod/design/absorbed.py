@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from linmod.arrays import Floats, Ints, Mask
 from linmod.design.keys import Keys
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.transforms import Evaluator
 
 APART = 1e-4  # a sum of `FixedEffect.links` that is not zero

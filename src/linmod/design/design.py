@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +18,7 @@ from linmod.design.variables import Coding, Factor, Flags, Variable, coding_of, 
 from linmod.errors import LinmodError, listing, option
 from linmod.formula import Term, Terms
 from linmod.formula.nodes import Constant, Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Kind
 from linmod.transforms import Evaluator, Learned
 from linmod.transforms.dates import counted_columns
@@ -163,6 +162,8 @@ class Design:
 
     def keys_of(self, term: Term, flags: Flags) -> list[ColumnKey]:
         """As in R, the first variable runs fastest."""
+        if len(term) == 1:
+            return [((term[0], pick),) for pick in self.variables[term[0]].picks(flags[0])]
         picks = itertools.product(*reversed(self.choices(term, flags)))
         return [tuple(zip(term, reversed(pick), strict=True)) for pick in picks]
 
@@ -170,7 +171,12 @@ class Design:
     def spans(self) -> list[range]:
         """Each term's columns. Column 0 is the constant, with or without an intercept."""
         pairs = zip(self.terms.terms, self.coding, strict=True)
-        widths = [math.prod(map(len, self.choices(term, flags))) for term, flags in pairs]
+        widths = [
+            len(self.variables[term[0]].picks(flags[0]))
+            if len(term) == 1
+            else math.prod(map(len, self.choices(term, flags)))
+            for term, flags in pairs
+        ]
         if sum(widths) > self.most_columns:
             raise self._too_wide(widths)
         ends = itertools.accumulate(widths, initial=1)
@@ -223,9 +229,12 @@ class Design:
         """The relative rounding noise of each column, and of the response."""
         if self.absorbed:
             return np.append(EPS, self.absorbed.eps)
-        noises = ([self.variables[name].eps for name, _ in key] for key in self.keys)
-        own = (one[0] if len(one) == 1 else max([EPS, *one]) for one in noises)  # a product rounds
-        return np.array([*own, self.response_eps])
+        own = {name: variable.eps for name, variable in self.variables.items()}
+        by_term = (  # a product rounds
+            own[term[0]] if len(term) == 1 else max(EPS, *map(own.__getitem__, term))
+            for term in self.terms.terms
+        )
+        return np.repeat([EPS, *by_term, self.response_eps], [1, *map(len, self.spans), 1])
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from linmod.design.design import Design
 from linmod.design.variables import Factor, Variable
 from linmod.errors import LinmodError, listing, option
 from linmod.formula.nodes import Name, Node
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch
 from linmod.linalg import Block, Grouped
 from linmod.transforms import Evaluator

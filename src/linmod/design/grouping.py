@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from linmod.backends import Threads
 from linmod.design.keys import Keys
 from linmod.design.timeline import check_size
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.io.table import Partition, numbered
 from linmod.transforms import Evaluator

@@ -1,7 +1,6 @@
 """New data for fitted designs: each column as it was read at training, and its lags joined on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from linmod.design.subset import in_subset, marked
 from linmod.design.timeline import TimeStep, with_lags
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import ColumnRequest, Dataset, Kind, Table
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -11,6 +10,7 @@ from linmod.design.design import truths_of
 from linmod.errors import LinmodError, listing, quoted
 from linmod.formula.grammar import Formula
 from linmod.formula.nodes import Constant, Name, Node
+from linmod.frozen import replace
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType
 from linmod.io.table import Table

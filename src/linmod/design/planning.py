@@ -7,7 +7,6 @@ import operator
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar, get_args
 
@@ -22,7 +21,7 @@ from linmod.errors import ColumnError, LinmodError, check_choice, check_count, o
 from linmod.formula import Formula, Terms, expand
 from linmod.formula.nodes import WORDS, Chain, Constant, Dot, Name, Node, Unary, Word
 from linmod.formula.terms import crossed_parts, split_effects
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import ColumnRequest, Dataset, Table
 from linmod.io.batch import Batch
 from linmod.transforms.dates import AsDate
@@ -137,16 +136,15 @@ def plan(formula: Formula, dataset: Dataset, roles: Roles, without: Mapping[str,
     as_text |= {roles.unit} - {roles.time, *formula.columns} if roles.unit else set()
     as_text |= set(formula.response.sources) if labelled else set()
     as_labels = (as_labels | _only_levels(terms)) - {roles.time, roles.weights}
-    wanted = {
-        name: ColumnRequest(
+    sources = (name for node in (*terms.nodes, *terms.absorbed) for name in node.sources)
+    wanted = dict.fromkeys(sources, ColumnRequest())
+    for name in wanted.keys() & {*as_text, *as_labels, *terms.response.sources}:
+        wanted[name] = ColumnRequest(
             "text" if name in as_text else None,
             labels=name in as_labels,
             codes=name in terms.response.sources
             and not (roles.two_labels and terms.response == Name(name)),
         )
-        for node in (*terms.nodes, *terms.absorbed)
-        for name in node.sources
-    }
     for name in roles.columns:  # as text, an id of 19 digits keeps them all
         wanted.setdefault(
             name, ColumnRequest(None if name in (roles.weights, roles.time) else "text")
@@ -249,10 +247,10 @@ def _check_constants(terms: Terms, dataset: Dataset) -> None:
 def _formatted_dates(nodes: Collection[Node]) -> set[str]:
     """The columns that stand only in as.Date(x, format), which reads their text itself."""
     parts = [part for node in nodes for part in node.walk()]
-    uses = Counter(part for part in parts if isinstance(part, Name))
     read = Counter(
         one.operand for one in parts if isinstance(one, AsDate) and one.argument("format")
     )
+    uses = Counter(part for part in parts if read and isinstance(part, Name))
     return {column.name for column, count in uses.items() if read[column] == count}
 
 
@@ -261,7 +259,7 @@ def _only_levels(terms: Terms) -> set[str]:
     parts = [part for node in terms.absorbed for part in crossed_parts(node)]
     others = (*terms.nodes, *(part for part in parts if not isinstance(part, Name)))
     named = {part.name for part in parts if isinstance(part, Name)}
-    return named.difference(*(node.sources for node in others))
+    return named and named.difference(*(node.sources for node in others))
 
 
 def _labelled(nodes: Collection[Node]) -> set[str]:

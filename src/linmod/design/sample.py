@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ from linmod.errors import LinmodError, listing, quoted
 from linmod.formula import Terms
 from linmod.formula.nodes import Name, Node
 from linmod.formula.terms import crossed_parts
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Kind, ReadOptions, Table
 from linmod.io.screening import check_codes
 from linmod.transforms import Evaluator, Learned, Transform
@@ -269,8 +269,8 @@ def _no_rows(found: Survey, table: Table, terms: Terms) -> LinmodError:
 
 
 def _check_sizes(ranges: Mapping[str, tuple[float, float]], table: Table) -> None:
-    for name, ends in ranges.items():
-        value = max(ends, key=abs)
+    for name, (low, high) in ranges.items():
+        value = low if -low >= high else high
         if abs(value) > limits.LARGEST_VALUE or 0 < abs(value) < limits.SMALLEST_VALUE:
             where = table.locate(pl.selectors.by_name(name).as_expr() == value)
             raise LinmodError(

@@ -6,7 +6,6 @@ They are marked as a table is read, and the others leave once any lags have been
 import itertools
 import operator
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +26,7 @@ from linmod.errors import (
 )
 from linmod.formula.grammar import GrammarError
 from linmod.formula.nodes import Chain, Name, Node
+from linmod.frozen import replace
 from linmod.io import Kind
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnRequest, ColumnType

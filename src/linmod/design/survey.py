@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from linmod import limits, seeded
-from linmod.arrays import EPS, Floats, Mask
+from linmod.arrays import EPS, SHORT, Floats, Mask
 from linmod.design.encoding import not_finite
 from linmod.design.learning import Filter, passing
 from linmod.design.variables import Factor, Numeric, Variable
@@ -95,6 +96,8 @@ class Survey:
             # They are exact, so only arithmetic on their distances from the mean is rounded.
             low, high = self.ranges[node.name]
             return EPS * min(1.0, 4 * max(high - low, 1.0) / max(-low, high))
+        if isinstance(node, Name):
+            return max(self.inexact.get(node.name, 0.0), EPS)
         own = [max(self.inexact.get(name, 0.0), EPS) for name in node.inputs]
         if node.text not in self.noise:
             return max(own, default=EPS)
@@ -123,7 +126,9 @@ def check_weights(name: str, batch: Batch) -> None:
 def survey(request: SurveyRequest, batch: Batch) -> Survey:
     result = Survey([batch.size], inexact=dict(request.rounding))
     ranges = _ranges(request, batch)
-    suspects = [name for name in request.required if np.isnan(ranges.get(name, (np.nan,))[0])]
+    suspects = [
+        name for name in request.required if name not in ranges or math.isnan(ranges[name][0])
+    ]
     if request.weights:
         check_weights(request.weights, batch)
     keep = usable(suspects, request.weights, batch)
@@ -155,26 +160,27 @@ def survey(request: SurveyRequest, batch: Batch) -> Survey:
 
 def _ranges(request: SurveyRequest, batch: Batch) -> dict[str, tuple[float, float]]:
     """NaN for a column with a gap: one reading serves both questions."""
-    ranges = {}
-    for name, kind in request.kinds.items():
-        if kind != "text":
-            values = batch.numbers(name)
-            ranges[name] = (values.min(initial=np.inf), values.max(initial=-np.inf))
-    return ranges
+    names = [name for name, kind in request.kinds.items() if kind != "text"]
+    columns = list(map(batch.numbers, names))
+    ends: list[tuple[float, float]] = []
+    for some in [np.array(columns)] if batch.size <= SHORT and names else columns:
+        found = some.min(-1, initial=np.inf), some.max(-1, initial=-np.inf)
+        ends += zip(*(np.ravel(one).tolist() for one in found), strict=True)
+    return dict(zip(names, ends, strict=True))
 
 
 def _record_ranges(
     result: Survey, ranges: Mapping[str, tuple[float, float]], request: SurveyRequest, batch: Batch
 ) -> None:
     for name, (low, high) in ranges.items():
-        values = batch.numbers(name) if np.isnan(low) or name in request.float32 else None
+        values = batch.numbers(name) if math.isnan(low) or name in request.float32 else None
         if values is not None:
             values = values[~np.isnan(values)]
             low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
             if name in request.float32 and ((values % 1 != 0) | (np.abs(values) > 2**24)).any():
                 result.inexact[name] = FLOAT32_EPS
         if low <= high:
-            if np.isinf(low) or np.isinf(high):
+            if math.isinf(low) or math.isinf(high):
                 raise not_finite(Name(name), batch, int(np.isinf(batch.numbers(name)).argmax()))
             result.ranges[name] = (float(low), float(high))
             large = _LARGE_WHOLE[0] <= max(low, -high) and max(-low, high) <= _LARGE_WHOLE[1]
@@ -232,7 +238,7 @@ def lone_in_table(
     These are looked for first, as their gaps can make another variable seem lone.
     """
     lone, suspects = {}, []
-    for text, node in terms.variables.items():
+    for text, node in terms.variables.items() if found.gaps else ():
         gaps = max((found.gaps[name] for name in required_columns(node)), default=0)
         if gaps == table.height and not earlier_columns([node]):  # that lag is a mistake
             lone[text] = "it is missing in every row"

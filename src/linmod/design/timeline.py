@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from linmod import limits
 from linmod.arrays import Floats, Ints
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError, counted, option, quoted
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Kind, Table
 from linmod.io.description import shown
 from linmod.io.table import Partition

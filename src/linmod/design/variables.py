@@ -33,14 +33,14 @@ class Numeric:
     eps: float = EPS  # its relative rounding noise
     fill: tuple[float, ...] | None = None  # what stands in for a gap, beside an indicator
 
-    @cached_property
+    @property
     def suffixes(self) -> tuple[str, ...]:
         width = self.node.width
         own = [str(number) for number in range(1, width + 1)] if width > 1 else [""]
         return (*own, *([MISSING] if self.fill else []))
 
     def picks(self, reduced: bool | None) -> range:
-        return range(len(self.suffixes))
+        return range(self.node.width + bool(self.fill))
 
     @property
     def takes_gaps(self) -> bool:

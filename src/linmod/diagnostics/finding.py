@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem, with_enough_digits
 from linmod.formula import Term
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.io.table import Partition
 from linmod.transforms import parse_term

@@ -7,7 +7,6 @@ import math
 import operator
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,7 +24,7 @@ from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import PLOTTED_ROWS
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Dataset, Table
 from linmod.io.column_type import ColumnRequest
 from linmod.resampling.splitters import held_out

@@ -6,7 +6,6 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from linmod.errors import LinmodError, TooFewRows, listing
 from linmod.estimators.level_sums import LevelBatch, LevelRows
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name, Node
+from linmod.frozen import replace
 from linmod.io import Batch, Table
 from linmod.io.column_type import number_labels
 from linmod.linalg import demeaning

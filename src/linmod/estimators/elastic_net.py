@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -19,7 +18,7 @@ from linmod.estimators.estimator import Estimate, Estimator, FromSummary, Proced
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Penalty
 from linmod.estimators.problem import Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import PenalizedSolution
 from linmod.linalg.elastic_net import Standardized
 from linmod.linalg.factor import Imprecise

@@ -7,7 +7,6 @@ import math
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, WorkingRows
 from linmod.estimators.problem import Problem, least_squares
 from linmod.formula.terms import Term
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.linalg.factor import Imprecise
 from linmod.merging import merged, totalled

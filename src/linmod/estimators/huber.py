@@ -9,7 +9,6 @@ from __future__ import annotations
 import heapq
 import math
 import os
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ from linmod.estimators.estimator import Estimator
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import ErrorSizes, Labeller, Method
 from linmod.estimators.problem import Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import places
 from linmod.resampling.groups import seeded_share
 

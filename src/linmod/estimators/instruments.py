@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +23,7 @@ from linmod.estimators.inference import OrthogonalEffects
 from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import FTest, Method, Moments, WorkingRows
 from linmod.estimators.problem import Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.linalg import solve
 from linmod.linalg.solution import Solution

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -20,7 +19,7 @@ from linmod.design.encoding import Encoded, Working
 from linmod.design.keys import Keys
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Node
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.linalg.demeaning import Crossed
 from linmod.merging import Pile, merged, totalled

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,7 +25,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Method, Moments
 from linmod.estimators.response import LINEAR, Response
 from linmod.formula.terms import Term
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.linalg import Imprecise, Summary, summarize
 from linmod.linalg.relations import summarize_related
@@ -343,7 +343,7 @@ def _summaries(
 def _check_sizes(summaries: Summaries, design: Design) -> None:
     """Powers, products and weights can leave the range although each column is within it."""
     with np.errstate(all="ignore"):
-        sizes = np.max([s.norms / np.sqrt(s.n) for s in summaries.values()], axis=0)
+        sizes = functools.reduce(np.maximum, (s.norms / math.sqrt(s.n) for s in summaries.values()))
         broken = ~np.isfinite(sum(s.squares for s in summaries.values()))
     tiny = (sizes > 0) & (sizes < limits.SMALLEST_VALUE / 1e6)
     if (bad := broken | tiny | ~(sizes <= limits.LARGEST_VALUE * 1e6)).any():

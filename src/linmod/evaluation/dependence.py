@@ -8,7 +8,6 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +15,13 @@ import numpy as np
 import polars as pl
 
 from linmod import distributions
-from linmod.arrays import Floats, Ints, Mask
+from linmod.arrays import SHORT, Floats, Ints, Mask
 from linmod.design.design import Design
 from linmod.design.sample import Provenance
 from linmod.design.timeline import Series
 from linmod.errors import LinmodError, option
 from linmod.estimators.model import LinearModel
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.sign_flips import p_value_by_runs
 from linmod.io import Batch, Table
 from linmod.resampling.groups import hashes, on_first_rows
@@ -99,9 +98,10 @@ def _strongest(
     residuals, fitted, actual = first_rows
     found = []
     for column, order in sequences.items():
-        apart = np.asarray(np.diff(units[:, order]).all(axis=0))
-        near = _clear_correlation(residuals[order], apart, len(sequences))
-        further = far and _clear_apart(residuals[order], len(sequences))
+        own, ordered = units.take(order, 1), residuals[order]
+        apart = np.asarray((own[:, 1:] != own[:, :-1]).all(axis=0))
+        near = _clear_correlation(ordered, apart, len(sequences))
+        further = far and _clear_apart(ordered, len(sequences))
         if (near or further) and not _merely_sorted(actual[order], fitted[order]):
             found += [Dependence(column, near)] if near else []
             found += [Dependence(column, *further)] if further else []
@@ -136,12 +136,23 @@ def _clear_apart(residuals: Floats, tests: int) -> tuple[float, int] | None:
     """The correlation at the distance where it is strongest, and that distance."""
     if (farthest := len(residuals) // 3) < 2:
         return None
-    size = 1 << (len(residuals) + farthest).bit_length()
-    powers = np.abs(np.fft.rfft(residuals - residuals.mean(), size)) ** 2
-    lag = 2 + int(np.fft.irfft(powers)[2 : farthest + 1].argmax())
+    sums = _lagged_products(residuals - residuals.mean(), farthest)
+    lag = 2 + int(sums[2:].argmax())
+    if sums[lag] / (len(residuals) - lag) < MATTERS * sums[0] / len(residuals):
+        return None
     counted = np.ones(len(residuals) - lag, dtype=bool)
     correlation = _clear_correlation(residuals, counted, tests * farthest, lag)
     return (correlation, lag) if correlation >= _MATTERS_APART else None
+
+
+def _lagged_products(values: Floats, farthest: int) -> Floats:
+    """Their sum at each distance from 0 to the farthest."""
+    if len(values) <= SHORT:
+        return np.correlate(np.concatenate([values, np.zeros(farthest)]), values)
+    unit = 1 << ((len(values) + farthest).bit_length() - 3)  # so that the size has small factors
+    size = ((len(values) + farthest) // unit + 1) * unit
+    waves = np.fft.rfft(values, size)
+    return np.fft.irfft(waves * waves.conj(), size)[: farthest + 1]
 
 
 def _keys(orders: Sequence[str], groups: Sequence[str | None], batch: Batch) -> tuple[Floats, Ints]:
@@ -177,15 +188,16 @@ def _within_units(parts: Sequence[tuple[Floats, Floats, Ints]]) -> Any:
 
 def _clear_correlation(residuals: Floats, counted: Mask, tests: int, lag: int = 1) -> float:
     """Over the `counted` pairs of neighbours; 0 unless it is significant and matters."""
-    if counted.sum() < 8:
+    if np.count_nonzero(counted) < 8:
         return 0.0
-    centred = (residuals - residuals.mean()) / (residuals.std() or math.nan)
+    centred = residuals - residuals.mean()
     products = (centred[lag:] * centred[:-lag])[counted]
-    correlation = min(float(products.mean()), 1.0)
+    products /= float(centred @ centred) / len(centred) or math.nan
+    if not (correlation := min(float(products.mean()), 1.0)) >= MATTERS:
+        return 0.0
     # Residuals whose spread changes along the order make the products vary more.
     spread = max(float(products.std()), 1.0) / math.sqrt(len(products))
-    clear = distributions.normal_tail(correlation / spread) < _LEVEL / tests
-    return correlation if clear and correlation >= MATTERS else 0.0
+    return correlation if distributions.normal_tail(correlation / spread) < _LEVEL / tests else 0.0
 
 
 def _merely_sorted(actual: Floats, fitted: Floats) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from linmod.arrays import Floats, Mask
 from linmod.design.expressions import Grouping, Span
 from linmod.design.subset import in_subset, marked
 from linmod.evaluation.inputs import InputTally
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnRequest
 from linmod.io.dataset import Dataset

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,7 +38,7 @@ from linmod.evaluation.testing import Tested
 from linmod.evaluation.verdicts import Standards, Verdict
 from linmod.forecasting.backtest import Backtest
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.merging import merged
 from linmod.result import Result, in_render
@@ -340,7 +339,7 @@ def score_table(
     if parameters is not None and accuracy.n <= parameters + 1:
         notes.append("There are too few rows for that many parameters to adjust R-squared.")
     actuals, predictions = map(joined, pieces)
-    ranks = pairs_of(response, actuals, predictions, None).ranks
+    ranks = pairs_of(response, [actuals], [predictions], None).ranks
     metrics = metrics_of(accuracy, ranks, tested=True, predictors=parameters)
     if response.is_probability:
         reliability, share = Reliability.of(actuals, predictions, None), np.array([accuracy.mean])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import field, fields, replace
+from dataclasses import field, fields
 from functools import cached_property, partial
 
 import numpy as np
@@ -44,7 +44,7 @@ from linmod.evaluation.metrics import (
 )
 from linmod.forecasting.backtest import Backtest
 from linmod.forecasting.origin import Origin
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.covariance import Covariance, with_covariance
 from linmod.inference.sign_flips import bootstrap_test, most_clusters
 from linmod.io import Batch, Table
@@ -114,14 +114,13 @@ def training_figures(
     known = [inputs_in_summary(model) for model in models]
     found = table.reduce(partial(_residuals, models, known, table.height), merged, "Residuals")
     quartiles = [_quartiles(joined(one.residuals)) for one in found]
-    actual = joined(found[0].actual)
     weights = joined(found[0].weights) if found[0].weights else None
     figures = [
         Training(
             residual_quantiles=(min(one.ends) + 0.0, *middle, max(one.ends) + 0.0),
             sampled=table.height > ALL_ROWS_UP_TO,
             accuracy=one.tally.accuracy(),
-            pairs=pairs_of(model.response, actual, joined(one.fitted), weights),
+            pairs=pairs_of(model.response, found[0].actual, one.fitted, weights),
             inputs=_in_order(model, inputs | one.inputs.inputs(model.design)),
             term_means=tuple(_term_means(model, one.term_sums).tolist()),
             unweighted_term_means=tuple((one.unweighted_sums / model.n).tolist()),
@@ -165,9 +164,8 @@ def _left_out(model: LinearModel, rows: Encoded, residuals: Floats) -> tuple[flo
         return 0.0, 0.0
     freedom = 1 - model.inference.leverage(rows)
     known = freedom > 1e-9
-    return float(np.sum(rows.root_weights[known] ** 2)), float(
-        np.sum((residuals[known] / freedom[known]) ** 2)
-    )
+    roots, errors = rows.root_weights[known], (residuals / freedom)[known]
+    return float(roots @ roots), float(errors @ errors)
 
 
 def _input_sums(rows: Encoded) -> dict[str, Floats]:

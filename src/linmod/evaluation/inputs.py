@@ -15,12 +15,14 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from linmod import limits, seeded
-from linmod.arrays import Floats
+from linmod.arrays import SHORT, Floats
 from linmod.design import Design, Encoded
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
@@ -137,15 +139,31 @@ def offset_sums(encoded: Encoded) -> Floats:
 
 
 def by_term(model: LinearModel, columns: Floats) -> Floats:
-    products = columns[: model.design.width] * model.estimates
-    return np.array([products[span.start : span.stop].sum() for span in model.design.spans])
+    spans, products = model.design.spans, columns[: model.design.width] * model.estimates
+    terms = np.arange(len(spans)).repeat(list(map(len, spans)))
+    return np.bincount(terms, products[1:], len(spans)).astype(float)
 
 
 @frozen
 class Sketch:
-    response: float  # one such sum, which tells whether the rows were in the same order
-    fitted: Floats
-    orthogonal: Floats  # empty where the model has too many columns
+    sums: Floats  # by bin, of the response and of the fitted values less the response
+    length: int
+    columns: Floats  # mapped to one number more than there are columns; none if they are too many
+
+    @property
+    def response(self) -> float:
+        """One such number, which tells whether the rows were in the same order."""
+        return float(_map()[0] @ self.sums[0])
+
+    @cached_property
+    def fitted(self) -> Floats:
+        return np.asarray(_map()[: self.length] @ self.sums[1])
+
+    @cached_property
+    def orthogonal(self) -> Floats:
+        if not self.columns.size:
+            return np.empty(0)
+        return np.asarray(np.linalg.qr(self.columns.T, mode="complete").Q[:, -1])
 
 
 def _length(model: LinearModel) -> int:
@@ -162,25 +180,32 @@ def binned(model: LinearModel, encoded: Encoded, fitted: Floats, start: int) -> 
     block, means = encoded.block, model.means
     sums = np.zeros((2 + block.width * _has_room(model), _BINS))
     # Each round of rows has a factor of its own, so that a pattern in the rows cannot cancel.
-    rounds = np.arange(start // _BINS, (start + block.size) // _BINS + 1)
-    factors, first = 0.5 + seeded.uniform(rounds, 1), start % _BINS
+    rounds = range(start // _BINS, (start + block.size) // _BINS + 1)
+    factors, first = _factors(rounds), start % _BINS
     head = min(_BINS - first, block.size)  # the rows that end the first round
     whole, tail = divmod(block.size - head, _BINS)
 
     def fold(values: Floats) -> Floats:
-        total = factors[1 : whole + 1] @ values[head : block.size - tail].reshape(whole, _BINS)
-        total[first : first + head] += factors[0] * values[:head]
-        total[:tail] += factors[-1] * values[block.size - tail :]
+        """Of one column, or of each of several."""
+        middle = values[..., head : block.size - tail].reshape(*values.shape[:-1], whole, _BINS)
+        total = factors[1 : whole + 1] @ middle if whole else np.zeros((*values.shape[:-1], _BINS))
+        total[..., first : first + head] += factors[0] * values[..., :head]
+        if tail:
+            total[..., :tail] += factors[-1] * values[..., block.size - tail :]
         return np.asarray(total)
 
     sums[0], sums[1] = fold(encoded.actual), fold(fitted - encoded.actual)
     if _has_room(model):
         sums[2] = fold(np.full(block.size, float(model.design.intercept)))
         # Only a column that lies far from zero loses digits unless it is centred.
-        far = np.abs(means[:-1]) > 100 * model.column_lengths / np.sqrt(model.total_weight)
-        for index, position in enumerate(block.positions):
-            values = block.column(index, slice(None))
-            sums[2 + position] = fold(values - means[position] if far[position] else values)
+        far = np.abs(means[:-1]) > 100 * model.column_lengths / math.sqrt(model.total_weight)
+        shifts = np.where(far, means[:-1], 0.0)[block.positions]
+        if block.size <= SHORT:
+            sums[2 + block.positions] = fold(block.columns(slice(None), shifts))
+        else:
+            for index, (position, shift) in enumerate(zip(block.positions, shifts, strict=True)):
+                values = block.column(index, slice(None))
+                sums[2 + position] = fold(values - shift if shift else values)
         positions = start + np.arange(block.size if block.grouped else 0)
         for group in block.grouped:
             values = factors[positions // _BINS - rounds[0]]
@@ -191,18 +216,22 @@ def binned(model: LinearModel, encoded: Encoded, fitted: Floats, start: int) -> 
     return sums
 
 
+@functools.lru_cache
+def _factors(rounds: range) -> Floats:
+    return 0.5 + seeded.uniform(np.array(rounds), 1)
+
+
 @functools.cache
 def _map() -> Floats:
-    return seeded.uniform(np.arange(_BINS * LENGTH), 2).reshape(_BINS, LENGTH) - 0.5
+    """Each row is the one before, moved by one place, so that it all stays in the cache."""
+    return sliding_window_view(seeded.uniform(np.arange(_BINS + LENGTH), 2) - 0.5, _BINS)
 
 
 def sketch_of(model: LinearModel, sums: Floats) -> Sketch:
-    response, fitted = sums[:2] @ _map()[:, : max(_length(model), 1)]
-    orthogonal = np.empty(0)
+    columns = np.empty((0, 0))
     if _has_room(model):
-        columns = sums[2 + model.estimated] @ _map()[:, : model.rank + 1]
-        orthogonal = np.linalg.qr(columns.T, mode="complete").Q[:, -1]
-    return Sketch(float(response[0]), fitted, orthogonal)
+        columns = sums[2 + model.estimated] @ _map()[: model.rank + 1].T.copy()
+    return Sketch(sums[:2].copy(), max(_length(model), 1), columns)
 
 
 def lies_within(small: Sketch, large: Sketch) -> bool | None:

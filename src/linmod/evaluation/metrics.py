@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from linmod import distributions, seeded
 from linmod.arrays import Floats, Ints
 from linmod.estimators.response import LINEAR, Response
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import Block, Summary, summarize
 from linmod.merging import merged
 from linmod.validation.auc import auc
@@ -143,26 +144,38 @@ class Ranks:
 
 
 class Pairs:
-    """Private copies of actual and predicted values, ranked on first use: that costs a fit."""
+    """Private copies of actual and predicted values, in pieces.
 
-    def __init__(self, actual: Floats, predicted: Floats) -> None:
-        self._values = [actual, predicted]
+    They are ranked on first use, since that costs as much as a fit.
+    """
+
+    def __init__(self, actual: list[Floats], predicted: list[Floats]) -> None:
+        self._pieces = actual, predicted
 
     @classmethod
     def known(cls, ranks: Ranks) -> Pairs:
-        pairs = cls(np.empty(0), np.empty(0))
+        pairs = cls([], [])
         pairs.ranks = ranks
         return pairs
 
+    @property
+    def _values(self) -> Iterator[Floats]:
+        for pieces in self._pieces:
+            if len(pieces) > 1:  # in place, as several models share the actual values
+                pieces[:] = [np.concatenate(pieces)]
+            yield pieces[0]
+
     @cached_property
     def ranks(self) -> Ranks:
-        (a, a_ties), (b, b_ties) = (_centred_ranks(values) for values in self._values)
+        (a, a_ties), (b, b_ties) = map(_centred_ranks, self._values)
         scale = math.sqrt(float(a @ a) * float(b @ b))
         return Ranks(float(a @ b) / scale if scale else math.nan, len(a), a_ties or b_ties)
 
 
 class Probabilities(Pairs):
-    def __init__(self, actual: Floats, predicted: Floats, weights: Floats | None) -> None:
+    def __init__(
+        self, actual: list[Floats], predicted: list[Floats], weights: Floats | None
+    ) -> None:
         super().__init__(actual, predicted)
         self._weights = weights
 
@@ -173,7 +186,7 @@ class Probabilities(Pairs):
 
 
 def pairs_of(
-    response: Response, actual: Floats, predicted: Floats, weights: Floats | None
+    response: Response, actual: list[Floats], predicted: list[Floats], weights: Floats | None
 ) -> Pairs:
     return (
         Probabilities(actual, predicted, weights)

@@ -7,7 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,7 +39,7 @@ from linmod.evaluation.inputs import InputTally, term_sums
 from linmod.evaluation.metrics import Accuracy, Ranks, Tally, joined, pairs_of, sampled
 from linmod.evaluation.probabilities import Reliability
 from linmod.formula.nodes import Name, Node
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Dataset, Table
 from linmod.merging import merged
 from linmod.resampling.groups import FIRST_ROWS, hashes
@@ -349,7 +348,7 @@ def _tested(fit: Fit, job: _Scoring, result: _Found, notes: tuple[str, ...]) -> 
     has_shares = bool(original or fit.response.is_probability or in_own_units(response))
     return Tested(
         accuracy=own,
-        ranks=pairs_of(fit.response, actual, predicted, weights).ranks,
+        ranks=pairs_of(fit.response, [actual], [predicted], weights).ranks,
         reliability=Reliability.of(actual, predicted, weights)
         if fit.response.is_probability
         else None,

@@ -1,7 +1,6 @@
 """Plain answers to the questions that an analyst asks of a model, each with its figure."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from linmod.estimators.f_test import why_untested
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.metrics import Metrics, pearson_p_value
 from linmod.forecasting.backtest import Backtest
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.coefficients import coefficients
 from linmod.inference.sign_flips import DRAWS
 from linmod.validation.loop import Validation

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.prediction import has_intervals
 from linmod.forecasting.origin import History, Origin, collected, numbers_at, response_column
 from linmod.forecasting.recursion import Recursion
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.result import Result
 from linmod.validation.loop import in_proportion
 

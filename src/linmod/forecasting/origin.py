@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from linmod.design.timeline import Series, check_size
 from linmod.errors import LinmodError, quoted
 from linmod.estimators.parts import Method
 from linmod.forecasting.clock import Clock
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.transforms.lags import Earlier, earlier_columns
 

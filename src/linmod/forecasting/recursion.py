@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,7 +31,7 @@ from linmod.forecasting.origin import (
     taken,
 )
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch
 from linmod.transforms.response import ResponseTransform
 

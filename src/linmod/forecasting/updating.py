@@ -1,7 +1,5 @@
 """A model beside actual rows of its series: its fit a period ahead, and a later origin."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -10,6 +8,7 @@ from linmod.errors import LinmodError
 from linmod.estimators.model import LinearModel
 from linmod.forecasting.origin import Origin, carried, response_column
 from linmod.forecasting.recursion import Recursion
+from linmod.frozen import replace
 
 _MOST_REPLAYED = 400  # periods: the longest memory has long forgotten an earlier one
 _GREATEST_SURPRISE = 10.0  # in standard deviations, of a period that a history does not show

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import field, replace
+from dataclasses import field
 from decimal import Decimal
 from functools import cached_property
 
 from linmod.errors import in_backticks
 from linmod.errors import quote_name as quote_name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 
 _TIGHT = {"^", ":", "/", "%%", "%/%"}  # R prints no spaces around these
 
@@ -81,8 +81,6 @@ class Node:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The columns of which a row needs its own value: mean(x) needs none."""
-        if isinstance(self, Name):
-            return (self.name,)
         return tuple(dict.fromkeys(name for child in self.children for name in child.inputs))
 
 
@@ -91,9 +89,17 @@ class Name(Node):
     name: str
     backticks: bool = field(default=False, compare=False)  # kept as a model file has them
 
+    def __post_init__(self) -> None:
+        """A table may have thousands of names, so what a walk would find is filled in at once."""
+        own = (self.name,)
+        vars(self).update(columns=own, inputs=own, sources=(self.source,), text=self._spell())
+
     @property
     def source(self) -> str:
         return self.name
+
+    def walk(self) -> Iterator[Node]:
+        return iter((self,))
 
     def _spell(self) -> str:
         return in_backticks(self.name) if self.backticks else quote_name(self.name)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from functools import cached_property
 
 from linmod import limits
 from linmod.errors import LinmodError, option, quoted
 from linmod.formula.grammar import Formula
 from linmod.formula.nodes import COMPARISONS, Call, Chain, Constant, Dot, Name, Node, Unary
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 
 Term = tuple[str, ...]  # its variables' texts, in the order in which the formula first names them
 
@@ -30,11 +30,11 @@ class Terms:
     instrumented: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
 
-    @property
+    @cached_property
     def nodes(self) -> tuple[Node, ...]:
         return (self.response, *self.variables.values(), *self.offsets)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         nodes = (*self.nodes, *self.absorbed)
         return tuple(dict.fromkeys(name for node in nodes for name in node.columns))
@@ -43,9 +43,9 @@ class Terms:
     def absorbed_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for node in self.absorbed for name in node.columns))
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
-        return tuple(":".join(term) for term in self.terms)
+        return tuple(map(":".join, self.terms))
 
     @property
     def exogenous(self) -> tuple[Term, ...]:
@@ -77,7 +77,7 @@ def expand(formula: Formula, dot: Sequence[str]) -> Terms:
     groups += [expansion.terms(side, adding=True) for side in formula.first_stage]
     texts, offsets = list(expansion.nodes), tuple(expansion.offsets.values())
     ordered = (
-        [tuple(texts[index] for index in sorted(one)) for one in sorted(sets, key=len)]
+        [tuple(map(texts.__getitem__, sorted(one))) for one in sorted(sets, key=len)]
         for sets in groups
     )
     terms, *stage = ([t for t in own if t != (formula.response.text,)] for own in ordered)

@@ -4,7 +4,6 @@ import datetime
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from linmod.design.timeline import with_lags
 from linmod.errors import LinmodError, quote_name, quoted, suggestion
 from linmod.evaluation.fit import Fit
 from linmod.formula.nodes import Constant, Name, Node
+from linmod.frozen import replace
 from linmod.io import Batch, Dataset, Kind, Table
 from linmod.io.frames import label
 from linmod.transforms import Evaluator

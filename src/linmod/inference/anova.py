@@ -4,7 +4,6 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +18,7 @@ from linmod.estimators.contrasts import effects_along, recoded_root
 from linmod.estimators.f_test import f_test, why_untested
 from linmod.estimators.inference import CANCELLED, OrthogonalEffects
 from linmod.estimators.model import LinearModel, aic, log_likelihood
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.grid import Subdesign, batch_of
 from linmod.inference.predictors import level_column
 from linmod.linalg import Root, Subset

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from linmod.design.learning import learning_calls
 from linmod.errors import LinmodError
 from linmod.estimators.aliasing import not_identified
 from linmod.estimators.model import LinearModel
+from linmod.frozen import replace
 from linmod.inference.coefficients import Estimates, coefficients
 from linmod.inference.covariance.sandwich import Heteroskedastic
 from linmod.linalg.stacked import solve_runs

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod import defaults, distributions
 from linmod.arrays import Floats, Ints
+from linmod.design.design import INTERCEPT
 from linmod.errors import LinmodError, check_share
 from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Response
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 
 
 @frozen
@@ -45,10 +46,9 @@ class Estimates(NamedTuple):
     def of(cls, estimates: Floats, errors: Floats, df: float | Ints, level: float) -> Estimates:
         with np.errstate(all="ignore"):
             t = np.where(errors > 0, estimates / errors, np.nan)
-        distinct, places = np.unique(df, return_inverse=True)
-        reach = (
-            np.array([distributions.t_quantile(level, one) for one in distinct])[places] * errors
-        )
+        each = np.ravel(df).tolist()
+        quantiles = {one: distributions.t_quantile(level, one) for one in set(each)}
+        reach = np.array([quantiles[one] for one in each]).reshape(np.shape(df)) * errors
         p = distributions.t_p_value(t, df)
         return cls(estimates, errors, t, p, estimates - reach, estimates + reach)
 
@@ -76,20 +76,30 @@ def statistic_of(model: LinearModel) -> str:
 
 
 def coefficients(model: LinearModel, level: float = defaults.LEVEL) -> list[Coefficient]:
+    names, terms, figures = coefficient_columns(model, level)
+    rows = zip(names, terms, figures.T.tolist(), strict=True)
+    return [Coefficient(name, term, *row) for name, term, row in rows]
+
+
+def coefficient_columns(
+    model: LinearModel, level: float
+) -> tuple[Sequence[str], Sequence[str], Floats]:
+    """The names, the terms, and a row for each other field of `Coefficient`."""
     check_share("level", level)
     design = model.design
     estimates, errors = model.estimates.copy(), model.std_errors.copy()
     estimates[model.aliased] = errors[model.aliased] = np.nan
-    figures = np.vstack(
+    figures = np.array(
         [*Estimates.of(estimates, errors, model.df_tests, level), standardized(model)[0]]
     )
-    pairs = zip(design.terms.labels, design.spans, strict=True)
-    terms = [design.names[0], *(label for label, span in pairs for _ in span)]
-    rows = zip(design.names, terms, figures.T.tolist(), strict=True)
-    table = [Coefficient(name, term, *row) for name, term, row in rows]
-    if model.method.candidates:
-        table = _with_zeros(table, model.method.candidates)
-    return table[model.first_shown :]
+    spans = dict(zip(design.terms.labels, design.spans, strict=True))
+    # A term that a penalty removed has one row of zeros, whatever its columns were.
+    figures = np.column_stack([figures, (0.0, *[math.nan] * 5, 0.0)])
+    labels = dict.fromkeys([*(model.method.candidates or ()), *spans])
+    rows = [(0, INTERCEPT), *((at, term) for term in labels for at in spans.get(term, (-1,)))]
+    rows = rows[model.first_shown :]
+    names = [design.names[at] if at >= 0 else term for at, term in rows]
+    return names, [term for _, term in rows], figures[:, [at for at, _ in rows]]
 
 
 def in_standard_units(model: LinearModel, level: float) -> list[Coefficient]:
@@ -138,13 +148,3 @@ def standardized(model: LinearModel) -> Floats:
     figures[:, model.aliased] = figures[:, 0 if design.intercept else slice(None)] = np.nan
     unit = model.total_weight if model.response.has_link else model.total_squares
     return np.asarray(figures * sds / math.sqrt(unit or math.nan))
-
-
-def _with_zeros(table: list[Coefficient], candidates: tuple[str, ...]) -> list[Coefficient]:
-    """A term that a penalty removed has one row, whatever its columns were."""
-    by_term: dict[str, list[Coefficient]] = {term: [] for term in candidates}
-    for row in table[1:]:
-        by_term.setdefault(row.term, []).append(row)
-    figures = (0.0, *[math.nan] * 5, 0.0)
-    rows = (own or [Coefficient(term, term, *figures)] for term, own in by_term.items())
-    return [table[0], *itertools.chain.from_iterable(rows)]

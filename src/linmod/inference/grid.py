@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from linmod.design.absorbed import FixedEffect
 from linmod.design.variables import Coding, Factor
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.predictors import Predictor, Predictors, level_column
 from linmod.io import Batch
 from linmod.linalg import Block

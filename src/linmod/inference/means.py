@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -26,7 +25,7 @@ from linmod.estimators.contrasts import contrasts
 from linmod.estimators.model import LinearModel
 from linmod.estimators.response import Transformed
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.coefficients import Estimates
 from linmod.inference.comparisons import adjusted
 from linmod.inference.grid import ReferenceGrid, with_effects

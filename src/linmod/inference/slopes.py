@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -23,7 +22,7 @@ from linmod.errors import LinmodError, check_share, listing, quoted, suggestion
 from linmod.estimators.caveats import caveats
 from linmod.estimators.model import LinearModel
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.coefficients import Estimates
 from linmod.inference.grid import Subdesign, batch_of, columns_of, moves_effects, with_effects
 from linmod.inference.predictors import Predictor, Predictors, level_column, listed_values

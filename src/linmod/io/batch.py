@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import listing
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 
 
 def place(file: str, row: int) -> str:

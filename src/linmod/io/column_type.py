@@ -47,7 +47,7 @@ class ColumnType:
     def settles(self, dtype: pl.DataType, options: ReadOptions) -> bool:
         """Whether a column of this type is already as `convert` would give it."""
         if self.kind == "number":
-            return dtype == pl.Float64 and not options.missing_numbers
+            return type(dtype) is pl.Float64 and not options.missing_numbers
         return self.kind == "text" and dtype == pl.String and not self.untidy
 
     def convert(self, cells: pl.Series, options: ReadOptions) -> pl.Series:

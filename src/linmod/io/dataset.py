@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,7 +13,7 @@ import polars as pl
 
 from linmod.backends import Backend, Threads, check_not_forked
 from linmod.errors import LinmodError, listing
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import files, readers, screening, totals
 from linmod.io.column_type import ColumnRequest, Kind
 from linmod.io.dates import PERIOD

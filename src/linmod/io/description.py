@@ -6,14 +6,14 @@ import datetime
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType, Kind
 from linmod.io.dataset import Dataset

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,7 +14,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from linmod.errors import LinmodError, nearest, quoted, without_password
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.io.source import RawPartition, Source
 

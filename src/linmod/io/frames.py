@@ -1,6 +1,7 @@
 """A column of any origin, as a Polars series: NumPy, pandas, Arrow or a list."""
 
 import datetime
+import functools
 import importlib
 import re
 from collections.abc import Iterable, Mapping
@@ -24,14 +25,19 @@ _ZONES = {
 }
 
 
-def package_of(value: object) -> set[str]:
+def package_of(value: object) -> frozenset[str]:
     """The packages that an object's class comes from, so that none is imported just to ask."""
-    return {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    return _packages(type(value).__mro__)
+
+
+@functools.lru_cache
+def _packages(classes: tuple[type, ...]) -> frozenset[str]:
+    return frozenset(cls.__module__.partition(".")[0] for cls in classes)
 
 
 def series_of(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
-        return _of_objects(values.to_list()) if values.dtype == pl.Object else values
+        return _of_objects(values.to_list()) if type(values.dtype) is pl.Object else values
     if "pandas" in package_of(values):
         return _of_pandas(getattr(values, "array", values))
     if "pyarrow" in package_of(values):

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
@@ -16,7 +16,7 @@ import polars as pl
 from linmod.arrays import Ints
 from linmod.backends import Backend
 from linmod.errors import ColumnError, LinmodError, quoted
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.io.cell_counts import CellCounts, count_cells, count_typed
 from linmod.io.column_type import ColumnRequest, ColumnType, number_labels
@@ -44,15 +44,15 @@ class _Loading:
     def named(self, batch: Batch, names: Collection[str]) -> Batch:
         """Only a column that changes is touched, since a table may have thousands."""
         keys = [self.keys[name] for name in names]
-        if 0 < len(keys) == len(set(keys)):
-            frame = batch.frame.clone() if batch.frame.columns == keys else batch.frame[keys]
+        if keys and batch.frame.columns == keys:
+            frame = batch.frame.clone()
             frame.columns = list(names)
         else:
-            frame = pl.DataFrame({name: batch.frame[self.keys[name]] for name in names})
+            frame = pl.DataFrame([batch.frame.get_column(self.keys[n]).alias(n) for n in names])
         for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
             if self.holds_text(name, dtype) and dtype != pl.String:
                 frame.replace_column(index, _as_text(frame.to_series(index)))
-            elif dtype == pl.String and self.options.flags and not self.wanted[name].copy_of:
+            elif self.options.flags and dtype == pl.String and not self.wanted[name].copy_of:
                 flagged = rf"^([^\p{{L}}]*[0-9:]) ?(?:{'|'.join(self.options.flags)})+\s*$"
                 frame.replace_column(index, frame.to_series(index).str.replace(flagged, "$1"))
         return replace(batch, frame=frame)
@@ -67,7 +67,7 @@ class _Loading:
     def holds_text(self, name: str, dtype: pl.DataType) -> bool:
         """Whether the cells must be judged as text, though they may be stored otherwise."""
         request = self.wanted[name]
-        if dtype.is_numeric():
+        if type(dtype) is pl.Float64 or dtype.is_numeric():
             return self._digit_dates and not request.copy_of
         if dtype in (pl.Enum, pl.Categorical):
             return request.codes or request.kind not in (None, "text")
@@ -106,7 +106,7 @@ def load(
         for index, (job, look) in enumerate(zip(jobs, looks, strict=True))
         if job.partition.height is None and any(look.types[n] != pl.String for n in doubtful)
     }
-    redone = backend.map(partial(_look, store), list(again.values()), "Reading")
+    redone = backend.map(partial(_look, store), list(again.values()), "Reading") if again else ()
     for index, look in zip(again, redone, strict=True):
         jobs[index], looks[index] = again[index], look
 
@@ -116,8 +116,9 @@ def load(
     types, problems = {}, {}
     # A table may have thousands of columns that are stored as numbers, and those are read alike.
     plain: dict[tuple[Any, ...], list[ColumnType]] = {}
+    floats = [(look, _floats(look.height)) for look in looks]
     for column, request in wanted.items():
-        key = (request, *(look.cells[column] is _floats(look.height) for look in looks))
+        key = (request, *[look.cells[column] is cells for look, cells in floats])
         if key in plain:
             types[column] = plain[key]
         elif not request.copy_of:
@@ -134,7 +135,10 @@ def load(
     if problems:
         raise ColumnError(problems, unreadable=True)
     partitions = _typed(jobs, looks, types, backend, store)
-    shared = {n: max(own, key=lambda one: one.decimal == ",") for n, own in types.items()}
+    shared = {
+        name: max(own, key=lambda one: one.decimal == ",") if own[1:] else own[0]
+        for name, own in types.items()
+    }
     notes = [*(n for source in sources for n in source.notes), *(n for o in looks for n in o.notes)]
     n_files = sum(bool(source.header.file) for source in sources)
     headers = {n: text for n in types if (text := sources[0].header.as_written(n)) != n}
@@ -196,7 +200,7 @@ def _look(store: Store | None, job: _Loading) -> _Look:
             cells = _floats(look.height) if is_float else count_typed(dtype, look.height, "")
             look.types[name], look.cells[name] = dtype, cells
     unseen = [name for name in job.keys if name not in look.types]
-    texts = [key for key, dtype in schema.items() if dtype == pl.String]
+    texts = [key for key, dtype in schema.items() if type(dtype) is pl.String]
     if not (unseen or texts or partition.height is None):
         return look
     raw = job.read([*(job.keys[name] for name in unseen), *texts])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -13,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from linmod.errors import LinmodError, check_choice, check_count, option, quoted, suggestion
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.dates import ORDERS
 
 # "None" is absent on purpose: it is a level of many real factors.
@@ -84,6 +83,8 @@ class ReadOptions:
 
     def updated(self, arguments: Mapping[str, Any]) -> ReadOptions:
         """These options, with what a caller gave in their place."""
+        if not arguments:
+            return self
         for name in arguments:
             if name not in ReadArguments.__annotations__:
                 hint = suggestion(name, ReadArguments.__annotations__, "options for reading")
@@ -140,10 +141,15 @@ class ReadOptions:
 
     def lasting(self, *, decimal_comma: bool, units: Sequence[Unit] = ()) -> ReadOptions:
         """What a model keeps for new data: the meaning of -999 outlives one file's layout."""
-        kept = replace(self, decimal=None, sep=None, encoding=None, sheet=None, header=None)
-        subset = self.subset or self.trained_subset
-        kept = replace(kept, table=None, query=None, subset=None, trained_subset=subset)
-        return replace(kept, rows=None, had_decimal_comma=decimal_comma, units=tuple(units))
+        own = ("decimal", "sep", "encoding", "sheet", "header", "table", "query", "subset", "rows")
+        cleared: dict[str, Any] = dict.fromkeys(own)
+        return replace(
+            self,
+            **cleared,
+            trained_subset=self.subset or self.trained_subset,
+            had_decimal_comma=decimal_comma,
+            units=tuple(units),
+        )
 
     def adding(self, name: str, value: str) -> str:
         """Advice to add a value to an option, which keeps those that it has."""

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from linmod.arrays import Floats, Mask
 from linmod.errors import ColumnError, LinmodError, quoted
+from linmod.frozen import replace
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType
 from linmod.io.options import EVERY_NUMBER, ReadOptions, Unit, stored_forms
@@ -79,10 +79,11 @@ def _with_precision(read: ColumnType, values: Floats) -> ColumnType:
 
 
 def _take(names: Sequence[str], size: int, batch: Batch) -> Floats:
-    rows: Any = slice(None)
-    if size < batch.size:
-        rows = np.linspace(0, batch.size - 1, size).round().astype(np.intp)
-    return np.array([batch.numbers(name)[rows] for name in names])
+    columns = list(map(batch.numbers, names))
+    if size >= batch.size:
+        return np.array(columns)
+    rows = np.linspace(0, batch.size - 1, size).round().astype(np.intp)
+    return np.array([column.take(rows) for column in columns])
 
 
 def _long_decimals(values: Floats, count: int = 64) -> Floats:
@@ -209,9 +210,8 @@ def _spelled(value: float) -> str:
 
 def _others(code: float, values: Floats) -> Floats:
     """Without the code's own family: 97 and 98 beside 99, or -888 beside -999."""
-    family, sizes = np.abs(values - code) <= 2, np.abs(values)
-    if (sizes >= min(_USUAL_CODES)).any():
-        family |= np.isin(sizes, _USUAL_CODES)
+    sizes, codes = np.abs(values), np.array([*sorted(_USUAL_CODES), np.nan])
+    family = (np.abs(values - code) <= 2) | (codes[codes.searchsorted(sizes)] == sizes)
     return values.compress(np.isfinite(values) & ~(family & (values * np.sign(code) > 0)))
 
 
@@ -226,7 +226,7 @@ def _stands_apart(code: float, values: Floats) -> bool:
         least = 0.1 if code <= -99 else 1  # among values that are never negative
     else:
         least = 2 if nines or code < 0 else 10
-    return bool(gap > least * (high - low) > 0 and len(np.unique(others)) >= (2 if nines else 5))
+    return bool(gap > least * (high - low) > 0 and (nines or len(np.unique(others)) >= 5))
 
 
 def _occurrences(

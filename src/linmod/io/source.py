@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import re
 import tempfile
 import threading
 import unicodedata
-import uuid
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
@@ -97,7 +97,7 @@ class Memo(Generic[T]):
     """A value made on first use. Sent to another process, it is made again there, once."""
 
     def __init__(self, make: Callable[[], T], token: str | None = None) -> None:
-        self._make, self._token = make, token or uuid.uuid4().hex
+        self._make, self._token = make, token or os.urandom(16).hex()
         self._lock = threading.Lock()
         self._made: list[T] = []
 
@@ -174,15 +174,15 @@ class Header:
         return cls(file, tuple(names), frozenset(unnamed), hint, written)
 
     @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        return _positions(self.names)
+
+    @cached_property
     def _by_key(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            index.setdefault(name_key(name), []).append(position)
-        return index
+        return _positions(map(name_key, self.names))
 
     def matches(self, name: str) -> list[int]:
-        alike = self._by_key.get(name_key(name), [])
-        return [position for position in alike if self.names[position] == name] or alike
+        return self._by_name.get(name) or self._by_key.get(name_key(name), [])
 
     def as_written(self, name: str) -> str:
         """With the padding that it has here, which a database that holds this table keeps."""
@@ -202,6 +202,13 @@ class Header:
                 f"{quoted(name)}. Rename one of them."
             )
         return found[0]
+
+
+def _positions(keys: Iterable[str]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for position, key in enumerate(keys):
+        found.setdefault(key, []).append(position)
+    return found
 
 
 class RawPartition(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.backends import Backend
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.batch import Batch
 from linmod.io.column_type import ColumnType
 from linmod.io.options import ReadOptions, Unit

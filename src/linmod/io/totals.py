@@ -6,7 +6,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError, listing, option, quoted
+from linmod.frozen import replace
 from linmod.io.batch import Batch, place
 from linmod.io.table import Table
 
@@ -86,8 +86,8 @@ def _towers(sample: Floats, end: int) -> bool:
 
 def _may_sum(values: Floats) -> bool:
     """Whether the first or last row is, in some column, near the sum of all the others."""
-    ends = values[:, [0, -1]]
-    gaps = np.abs(np.nansum(values, 1)[:, None] - 2 * ends)
+    ends = values.take([0, -1], 1)
+    gaps = np.abs(values.sum(1, keepdims=True, where=~np.isnan(values)) - 2 * ends)
     return bool(((gaps <= 0.06 + 1e-8 * np.abs(ends)) & (ends != 0)).any())
 
 
@@ -160,8 +160,11 @@ def _agreeing(run: _Run, total: Floats, count: Floats, nonzero: Floats, *, uniqu
     present = np.isfinite(values)
     usable = (values != 0) & (nonzero >= (2 if label else _FEWEST_UNLABELLED))
     # A total may be printed with fewer digits than its terms.
-    printed = (np.format_float_positional(value, 10, fractional=False) for value in values)
-    places = np.array([len(text.partition(".")[2]) for text in printed])
+    gaps = np.fmin(abs(values - total), abs(values - total / np.maximum(count, 1)))
+    places = np.zeros(len(values))
+    for at in np.flatnonzero(gaps <= 0.06 + 2e-4 * abs(values)):
+        printed = np.format_float_positional(values[at], 10, fractional=False)
+        places[at] = len(printed.partition(".")[2])
     slack = np.where(places > 0, 0.51 * 10.0**-places, 0) + (2e-4 if label else 1e-9) * abs(values)
     sums = usable & (abs(values - total) <= slack)
     means = usable & (abs(values - total / np.maximum(count, 1)) <= slack) & unique

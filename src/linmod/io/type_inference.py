@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 import polars as pl
 
 from linmod.errors import LinmodError, option, quote_name, quoted
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.cell_counts import MOST_NUMBERS, MOST_SPELLINGS, MOST_UNITS, CellCounts, far_year
 from linmod.io.column_type import ColumnRequest, ColumnType
 from linmod.io.dates import CENTURY, ORDERS

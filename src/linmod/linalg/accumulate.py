@@ -15,6 +15,7 @@ from linmod.linalg.summary import CrossProducts
 _CHUNK_CELLS = 2**19
 _CHUNK_ROWS = 2**15  # of a few columns, which then stay in the processor's cache
 _ORIGIN_SAMPLE = 31
+_FEW_COLUMNS = 4  # whose products take less time one by one than as a matrix
 
 
 class _Layer(NamedTuple):
@@ -36,7 +37,7 @@ def cross_products(
     # A median cannot be moved by a wild value, and makes a constant column exactly zero.
     picks = _spread(count)
     picks = picks if rows is None else rows[picks]
-    sample = [*(block.column(index, picks) for index in range(len(block.dense))), response[picks]]
+    sample = np.concatenate([block.columns(picks), [response[picks]]])
     origin = np.zeros(block.width + 1)
     origin[1 : len(sample) + 1] = np.sort(sample, axis=1)[:, len(picks) // 2]
     shifts = origin[: len(sample) + 1]
@@ -48,8 +49,11 @@ def cross_products(
         found = accumulate(block, response, chunk_weights, chunk, shifts)
         products = found if products is None else found + products
 
-    order = _places(block).argsort()
-    products, origin = products[order[:, None], order], origin[order]
+    if block.grouped or block.positions.tolist() != list(range(1, block.width)):
+        order = _places(block).argsort()
+        products, origin = products[order[:, None], order], origin[order]
+    magnitude = rounded(products).diagonal().copy()
+    magnitude[0] = 0.0
     weight, sums = products[0, 0], products[0]
     mean = sums / weight
     used = None if weights is None else weights if rows is None else weights[rows]
@@ -60,7 +64,7 @@ def cross_products(
         origin=origin,
         mean=mean,
         matrix=products - mean[:, None] * sums[None, :],
-        magnitude=rounded(products).diagonal() * (order > 0),
+        magnitude=magnitude,
     )
 
 
@@ -124,10 +128,9 @@ def _shifted(block: Block, response: Floats, rows: Rows, origin: Floats | None) 
     """The constant, the dense columns and the response, each as a row, less their origin."""
     last = response[rows]
     matrix = np.empty((len(block.dense) + 2, len(last)))
-    shifts = [0.0] * len(matrix) if origin is None else origin.tolist()
+    shifts = np.zeros(len(matrix)) if origin is None else origin
     matrix[0] = 1.0
-    for index in range(len(block.dense)):
-        np.subtract(block.column(index, rows), shifts[index + 1], out=matrix[index + 1])
+    block.columns(rows, shifts[1:-1], matrix[1:-1])
     np.subtract(last, shifts[-1], out=matrix[-1])
     return matrix
 
@@ -153,7 +156,7 @@ def _precise_products(
     block: Block, response: Floats, weights: Floats | None, rows: Rows, origin: Floats
 ) -> Doubled:
     # The shift is made in double-double, so that it loses nothing of the values as given.
-    dense = Doubled(_shifted(block, response, rows, None)) - origin[:, None]
+    dense = Doubled.difference(_shifted(block, response, rows, None), origin[:, None])
     parts = [dense, *map(Doubled, _grouped_values(block, rows, dense.hi.shape[1]))]
     if weights is not None:
         root = Doubled(weights).sqrt()
@@ -176,9 +179,12 @@ def _precise_products(
 
 def _cross(left: _Layer, right: _Layer, block: Block, rows: Rows) -> Floats:
     """left @ right.T, with grouped sums in place of products by dummy columns."""
-    dense = left.dense @ right.dense.T  # NumPy calls syrk where the two are one
+    if len(left.dense) <= _FEW_COLUMNS:
+        dense = np.vecdot(left.dense[:, None], right.dense)
+    else:
+        dense = left.dense @ right.dense.T  # NumPy calls syrk where the two are one
     if not block.grouped:
-        return dense
+        return np.asarray(dense)
     count = len(dense)
     codes = [group.codes[rows] for group in block.grouped]
     widths = [len(group.positions) for group in block.grouped]

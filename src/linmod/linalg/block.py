@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from linmod.arrays import Floats, Ints
-from linmod.frozen import frozen
+from linmod.arrays import SHORT, Floats, Ints
+from linmod.frozen import frozen, replace
 from linmod.linalg.doubled import Doubled, sum_of_products
 
 Rows = slice | Ints
@@ -44,6 +46,23 @@ class Block:
         for other in others:
             values = values * other[rows]
         return values
+
+    def columns(self, rows: Rows, less: Floats | None = None, out: Floats | None = None) -> Floats:
+        """The dense columns, each as a row and less a number of its own."""
+        shifts = np.zeros(len(self.dense)) if less is None else less
+        if self.size <= SHORT:
+            return np.subtract(self._stacked[:, rows], shifts[:, None], out=out)
+        if out is None:
+            count = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+            out = np.empty((len(shifts), count))
+        for index, shift in enumerate(shifts.tolist()):
+            np.subtract(self.column(index, rows), shift, out=out[index])
+        return out
+
+    @cached_property
+    def _stacked(self) -> Floats:
+        columns = [functools.reduce(operator.mul, arrays) for arrays in self.dense]
+        return np.array(columns, float).reshape(len(columns), self.size)
 
     def written_out(self) -> list[Floats]:
         """Every column but the constant, in order."""
@@ -88,8 +107,11 @@ class Block:
         count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         columns = np.zeros((self.width + 1, count))  # the last takes the rows that are in no group
         columns[0] = 1.0
-        for index, position in enumerate(self.positions.tolist()):
-            columns[position] = self.column(index, rows)
+        if self.size <= SHORT:
+            columns[self.positions] = self._stacked[:, rows]
+        else:
+            for index, position in enumerate(self.positions.tolist()):
+                columns[position] = self.column(index, rows)
         for group in self.grouped:
             cells = np.append(group.positions, self.width)[group.codes[rows]], np.arange(count)
             columns[cells] = 1.0 if group.values is None else group.values[rows]
@@ -177,9 +199,7 @@ class Block:
         dense = matrix[self.positions]
         tables = [np.pad(matrix[group.positions], ((0, 1), (0, 0))) for group in self.grouped]
         for rows in self.chunks(max(256, 2**19 // max(len(dense), matrix.shape[1], 1))):
-            shifted = np.empty((len(dense), rows.stop - rows.start))
-            for index, position in enumerate(self.positions):
-                np.subtract(self.column(index, rows), origin[position], out=shifted[index])
+            shifted = self.columns(rows, origin[self.positions])
             product = (dense.T @ (np.abs(shifted) if absolute else shifted)).T  # a column at a time
             product += constant
             for group, table in zip(self.grouped, tables, strict=True):

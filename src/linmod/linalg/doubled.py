@@ -42,6 +42,11 @@ def _normalized(hi: Any, lo: Any) -> Doubled:
     return Doubled(total, lo - (total - hi))
 
 
+def _exact_sum(terms: list[float]) -> tuple[float, float]:
+    hi = math.fsum(terms)
+    return hi, math.fsum([*terms, -hi])
+
+
 class Doubled:
     """Indexes and broadcasts as a NumPy array does, and mixes with arrays and floats."""
 
@@ -50,7 +55,11 @@ class Doubled:
 
     def __init__(self, hi: Any, lo: Any = None) -> None:
         self.hi: Floats = hi
-        self.lo: Floats = np.zeros_like(hi) if lo is None else lo
+        self.lo: Floats = np.zeros(np.shape(hi)) if lo is None else lo
+
+    @classmethod
+    def difference(cls, left: Floats, right: Floats) -> Doubled:
+        return cls(*_two_sum(left, -right))
 
     def __getitem__(self, index: Any) -> Doubled:
         return Doubled(self.hi[index], self.lo[index])
@@ -98,11 +107,11 @@ class Doubled:
         return _normalized(first, (self - Doubled(*_two_product(first, first))).hi / (2 * first))
 
     def sum(self, axis: int = 0) -> Doubled:
-        if self.hi.ndim == 1 and len(self.hi) < _SHORT:
-            terms = [*self.hi.tolist(), *self.lo.tolist()]
+        if self.hi.ndim in (1, 2) and 0 < self.hi.size < _SHORT:
+            terms = np.concatenate([self.hi, self.lo], axis).swapaxes(axis, -1)
             with suppress(ValueError, OverflowError):  # infinite terms
-                hi = math.fsum(terms)
-                return Doubled(np.float64(hi), np.float64(math.fsum([*terms, -hi])))
+                sums = np.array([_exact_sum(row) for row in np.atleast_2d(terms).tolist()])
+                return Doubled(*(sums.T if terms.ndim == 2 else sums[0]))
         rest = Doubled(np.moveaxis(self.hi, axis, 0), np.moveaxis(self.lo, axis, 0))
         total = Doubled(np.zeros(rest.hi.shape[1:]))
         while count := len(rest.hi):

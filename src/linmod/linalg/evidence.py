@@ -9,14 +9,13 @@ kind of block are themselves taken as normal about a common mean.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg.factor import invert_upper
 
 _LOOSEST = 1e9  # the greatest variance, times the rows: past it a factor would lose its digits

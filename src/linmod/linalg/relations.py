@@ -6,11 +6,10 @@ is then small beside every combination of the columns, and stays so in any merge
 column's own products follow from the remainder's, again in double-double.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from linmod.arrays import Floats
+from linmod.frozen import replace
 from linmod.linalg.accumulate import cross_products
 from linmod.linalg.block import Block
 from linmod.linalg.doubled import Doubled

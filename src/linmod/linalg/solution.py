@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -39,7 +40,9 @@ class Solution:
 
     @cached_property
     def aliased(self) -> Ints:
-        return np.delete(np.arange(len(self.origin) - 1), [0, *self.kept])
+        lacking = np.ones(len(self.origin) - 1, dtype=bool)
+        lacking[0] = lacking[self.kept] = False
+        return np.flatnonzero(lacking)
 
     def relations(self, columns: Ints | None = None) -> Floats:
         """A row per aliased column: the combination that vanishes, or its part on some columns."""
@@ -58,7 +61,7 @@ class Solution:
         """The response in orthonormal coordinates: squared, the sequential sums of squares."""
         return self.triangle[:, -1]
 
-    @property
+    @cached_property
     def means(self) -> Floats:
         """Of the columns and the response; zeros without an intercept, where nothing is centred."""
         if not self.intercept:
@@ -137,8 +140,8 @@ class Solution:
 
     @cached_property
     def _cancels(self) -> bool:
-        lengths = np.linalg.norm(self.triangle[:, :-1], axis=0)
-        return bool(np.abs(self.shifted.hi) @ lengths > _CANCELLATION * np.sqrt(self.rss))
+        lengths = np.sqrt(np.vecdot(self.triangle.T[:-1], self.triangle.T[:-1]))
+        return bool(np.abs(self.shifted.hi) @ lengths > _CANCELLATION * math.sqrt(self.rss))
 
     def fitted(self, block: Block, response: Floats | None = None) -> tuple[Floats, Floats]:
         """Fitted values, and residuals from `response` that are free of the former's rounding."""
@@ -148,8 +151,10 @@ class Solution:
         if self._cancels:
             total = block.combine_doubled(self.shifted, origin) + base
             return total.hi, (-total + response).hi
-        about = block.combine(self.shifted.hi, origin)
-        return about + base, (response - base) - about
+        fitted, residuals = block.combine(self.shifted.hi, origin), response - base
+        residuals -= fitted
+        fitted += base
+        return fitted, residuals
 
     def whitened(self, block: Block) -> Iterator[tuple[slice, Floats]]:
         """Rows in orthonormal coordinates. Times its weight, a row's square is its leverage."""

@@ -1,11 +1,11 @@
 """Least squares on any summary. With more columns than rows, the cost grows as the columns do."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
+from linmod.frozen import replace
 from linmod.linalg.doubled import Doubled
 from linmod.linalg.factor import Imprecise
 from linmod.linalg.solution import Solution, solve_products

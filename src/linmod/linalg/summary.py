@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg.doubled import Doubled, Real, rounded, zeros_as
 
 
@@ -95,8 +94,8 @@ class Summary(ABC):
         return np.asarray(np.hypot(centred, np.sqrt(rounded(self.weight)) * self.means))
 
     def mean_about(self, origin: Floats) -> Real:
-        own = Doubled(self.origin) if isinstance(self.mean, Doubled) else self.origin
-        return (own - origin) + self.mean
+        subtract = Doubled.difference if isinstance(self.mean, Doubled) else np.subtract
+        return subtract(self.origin, origin) + self.mean
 
     def pooled(self, lighter: Summary) -> tuple[dict[str, Any], Real, Real]:
         """Chan, Golub and LeVeque's (1979) pairwise update, about this one's origin.

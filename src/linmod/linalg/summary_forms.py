@@ -6,12 +6,10 @@ other columns in each level, that is all there is to keep of it.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from linmod.arrays import Floats, Ints
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg.accumulate import cross_products, level_sums
 from linmod.linalg.block import Block, Grouped
 from linmod.linalg.doubled import Doubled, Real, inner_products, rounded, zeros_as

@@ -5,7 +5,6 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from linmod.design.variables import Factor
 from linmod.errors import LinmodError, first_line
 from linmod.estimators.response import Link
 from linmod.evaluation.fit import Fit
+from linmod.frozen import replace
 from linmod.io.files import missing_file, without_folders
 from linmod.io.writing import StrPath, write_text
 from linmod.linalg import PenalizedSolution

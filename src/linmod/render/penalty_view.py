@@ -112,10 +112,8 @@ def _some_of_the_path(trace: PenaltyTrace) -> Grid:
 def choice(trace: PenaltyTrace, *, details: bool) -> list[Block]:
     design, best = trace.candidates, [point.chosen for point in trace.path].index(True)
     sizes = np.abs(trace.standardized[best])
-    by_term = dict(
-        zip(design.terms.labels, (sizes[span].sum() for span in design.spans), strict=True)
-    )
-    strongest = sorted(trace.chosen_terms, key=lambda label: -by_term[label])
+    by_term = dict(zip(design.terms.labels, design.spans, strict=True))
+    strongest = sorted(trace.chosen_terms, key=lambda label: -sizes[by_term[label]].sum())
     penalty = (
         f"Penalty {trace.path[best].penalty:.4g} {trace.reason} of the {len(trace.path):,} tried."
     )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from linmod.errors import LinmodError, counted, listing
 from linmod.evaluation.evaluation import Evaluation
 from linmod.evaluation.fit import Fit
 from linmod.evaluation.verdicts import FAIL, PASS, Verdict
+from linmod.frozen import replace
 from linmod.inference.effects import Point, effects, strongest
 from linmod.inference.predictors import Predictor, Predictors
 from linmod.render.numbers import number, percent

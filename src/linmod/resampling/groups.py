@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -18,7 +17,7 @@ import polars as pl
 from linmod import seeded
 from linmod.arrays import Floats, Ints
 from linmod.formula import Terms
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 
 R = TypeVar("R")

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Protocol
@@ -23,7 +22,7 @@ from linmod.design.timeline import Series
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError, TooFewRows, check_count, check_share, option, quoted
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Kind, Table
 from linmod.resampling.groups import Groups, cuts_of, hashes, row_columns, share_of_copies
 from linmod.transforms import Evaluator

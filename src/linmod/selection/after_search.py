@@ -19,7 +19,6 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,7 +29,7 @@ from linmod.arrays import Floats, Mask
 from linmod.errors import LinmodError
 from linmod.estimators.model import LinearModel
 from linmod.estimators.problem import Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.anova import TermEffects
 from linmod.inference.covariance.clustered import Clustered
 from linmod.inference.covariance.sandwich import Covariance, Heteroskedastic, with_covariance

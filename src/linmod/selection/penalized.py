@@ -175,8 +175,9 @@ class Tuning(Shrinking, Selector):
 
     def select(self, problem: Problem, context: Context) -> Selected:
         design = problem.design
-        scope = Scope(design, self.keep, list(context.sample.left_out))
-        free = [column for index in np.flatnonzero(scope.kept) for column in design.spans[index]]
+        scope = Scope(design, self.keep, list(context.sample.left_out)) if self.keep else None
+        kept = itertools.compress(design.spans, scope.kept) if scope else ()
+        free = [column for span in kept for column in span]
         search = PenaltySearch(self.l1_ratio, self.penalties, free, self.one_se)
         check_digits(problem)
         with single_threaded_blas():
@@ -201,7 +202,7 @@ class Tuning(Shrinking, Selector):
                 fit=fits[0],
                 notes=(*more, *notes, *_at_an_end(errors, path)),
                 stopped=halt(f"the penalty {net.penalty:.4g} {errors.reason}"),
-                keep=scope.kept_labels,
+                keep=scope.kept_labels if scope else (),
                 path=path,
                 reason=errors.reason,
                 method=self.method,

@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +30,7 @@ from linmod.estimators.parts import FTest, Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
 from linmod.formula.terms import Term
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg.subset import Root, Subset, root_of
 from linmod.linalg.summary import Summary
 from linmod.selection.scope import Scope, Settings

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,7 +19,7 @@ from linmod.design import Design, encode
 from linmod.errors import LinmodError
 from linmod.estimators.inference import CANCELLED
 from linmod.estimators.problem import FoldOf, Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.inference.covariance import Covariance
 from linmod.inference.covariance.sandwich import Meat, Sizes
 from linmod.io import Batch, Table

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -16,7 +15,7 @@ from linmod.design import Design
 from linmod.design.variables import Containment
 from linmod.errors import LinmodError, check_choice, check_share, quoted, suggestion
 from linmod.formula.nodes import Chain, Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import Condensed, Subset
 from linmod.transforms import parse_term
 

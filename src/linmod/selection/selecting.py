@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import Search
 from linmod.estimators.problem import Problem, least_squares
 from linmod.evaluation.fit import Fit
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import Condensed, LevelSummary, root_of
 from linmod.resampling.groups import FIRST_ROWS, count_distinct, hashes, on_first_rows, row_columns
 from linmod.selection.after_search import DEPENDENT, AfterSearch, after_search

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from linmod.arrays import Floats, Ints, Mask
 from linmod.errors import TooFewRows, listing
 from linmod.estimators.model import adj_r_squared, aic, bic, log_likelihood
 from linmod.estimators.problem import Problem
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import Root, Subset
 from linmod.selection.scope import CRITERIA, Scope, Settings
 from linmod.selection.trace import Step, Stop, halt

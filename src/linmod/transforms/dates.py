@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 from linmod.arrays import Floats
 from linmod.errors import LinmodError, quoted
 from linmod.formula.nodes import Chain, Constant, Name, Node
+from linmod.frozen import replace
 from linmod.transforms.evaluator import FARTHEST_DAY, Evaluator
 from linmod.transforms.kinds import (
     DAY,

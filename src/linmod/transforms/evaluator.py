@@ -6,9 +6,10 @@ product with 1 / 3 and into repeated multiplication, which costs digits on hard 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import polars as pl
 
 from linmod.arrays import Floats, Mask
 from linmod.formula.nodes import COMPARISONS, Chain, Constant, Name, Node, Unary, Word
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Kind
 from linmod.io.column_type import number_labels
 from linmod.transforms.kinds import (
@@ -50,6 +51,7 @@ _NUDGE = 2.0**-40
 FARTHEST_DAY = 3e6  # from 1970, that has a label and a calendar: beyond the year 9999
 
 
+@functools.cache
 def one_row() -> Batch:
     """With no columns, for what is the same in every row."""
     return Batch(pl.DataFrame(), np.ones(1, dtype=np.intp), "")
@@ -145,6 +147,8 @@ class Evaluator:
         return node.design_columns(self) if isinstance(node, Transform) else [self.number(node)]
 
     def number(self, node: Node) -> Floats:
+        if isinstance(node, Name) and not self.nudged:
+            return self.batch.numbers(node.name)
         values = self.value(node)
         return np.asarray(values) if np.ndim(values) else np.full(self.batch.size, values)
 

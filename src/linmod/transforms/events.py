@@ -1,11 +1,11 @@
 """fixest's i(), for event studies: a column for each period but the reference."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import ClassVar
 
 from linmod.errors import LinmodError
 from linmod.formula.nodes import Node
+from linmod.frozen import replace
 from linmod.transforms.factor import Arranging, as_label
 from linmod.transforms.levels import LABELS
 from linmod.transforms.transform import Setting, as_tuple

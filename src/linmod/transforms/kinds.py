@@ -68,7 +68,9 @@ def common_kind(kinds: Collection[ValueKind]) -> ValueKind:
 
 def variable_kind(node: Node, columns: Columns) -> ValueKind:
     """Number, logical or text, for a whole variable, where every function may stand."""
-    if not isinstance(node, Transform) or node.length is not None:
+    if isinstance(node, Name):
+        kind: ValueKind = columns[node.name]
+    elif not isinstance(node, Transform) or node.length is not None:
         kind = kind_of(node, columns)
     elif node.arranges_levels and getattr(node.operand, "arranges_levels", False):
         kind = variable_kind(node.operand, columns)
@@ -221,4 +223,6 @@ def bounded_calls(node: Node) -> list[Transform]:
 
 def has_own_gaps(node: Node) -> bool:
     """Whether its gaps can be others than those of its columns."""
+    if isinstance(node, Name):
+        return False
     return bool(bounded_calls(node)) or any(fills_gaps(one) or is_gap(one) for one in node.walk())

@@ -1,11 +1,11 @@
 """Formula text to a tree of transforms: how a call is matched to one, and a word to a column."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from linmod.errors import LinmodError, quoted, suggestion
 from linmod.formula import grammar
 from linmod.formula.nodes import Constant, Name, Node, Word
+from linmod.frozen import replace
 from linmod.transforms.table import PREFIXES, SPELLINGS, TRANSFORMS, Spelling, hint_for
 from linmod.transforms.transform import ANY_NUMBER, FLAG, Setting, Transform, constant_of
 

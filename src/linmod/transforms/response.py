@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from linmod.arrays import Floats
 from linmod.formula.nodes import Chain, Constant, Name, Node, Unary
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.transforms.elementwise import AsIs, Log
 from linmod.transforms.transform import Transform
 

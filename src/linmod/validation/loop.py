@@ -5,7 +5,6 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ from linmod.estimators.parts import ErrorSizes
 from linmod.estimators.problem import Problem, Split
 from linmod.estimators.response import Response
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg.doubled import Doubled, rounded
 from linmod.resampling.splitters import ForwardInTime
 from linmod.result import Result

@@ -1,12 +1,11 @@
 """How the size of out-of-fold errors follows the prediction."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from linmod import distributions
 from linmod.arrays import Floats
 from linmod.estimators.parts import ErrorSizes
+from linmod.frozen import replace
 
 _PLACES = np.array([0, 0.01, 0.03, *np.arange(1, 10) / 10, 0.97, 0.99, 1])
 _FEWEST_ROWS = 30  # for the size of errors to follow the prediction

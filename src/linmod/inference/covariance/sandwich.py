@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from linmod.design.design import Design
 from linmod.estimators.inference import RobustErrors
 from linmod.estimators.leverage import RowFits, over_rows
 from linmod.estimators.model import LinearModel
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Table
 from linmod.linalg import Summary, summarize
 from linmod.linalg.factor import triangle_of

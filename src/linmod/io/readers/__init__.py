@@ -7,13 +7,13 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
 from linmod.backends import Backend
 from linmod.errors import LinmodError, first_line
+from linmod.frozen import replace
 from linmod.io.files import File, folder_columns, server_name
 from linmod.io.frames import package_of
 from linmod.io.readers import delimited, memory

@@ -102,8 +102,8 @@ def _of_columns(header: Header, columns: Sequence[Any]) -> Source:
             with suppress(Exception):
                 if isinstance(firsts[at], str) and len(columns[at]) == height:
                     series[at] = converted(at).cast(pl.String)
-        frame = pl.DataFrame({str(at): one for at, one in series.items()})
-        schema = frame.schema
+        frame = pl.DataFrame([one.alias(str(at)) for at, one in series.items()])
+        schema = dict(zip(frame.columns, frame.dtypes, strict=True))
         return [
             FramePartition(frame.slice(start, length).clone, "", start, length, schema)
             for start, length in spans(height, len(series))
@@ -120,7 +120,7 @@ def _first(column: Any) -> object:
 
 
 def _is_pandas(column: Any) -> bool:
-    return hasattr(type(column), "iloc")
+    return not isinstance(column, pl.Series) and hasattr(type(column), "iloc")
 
 
 def _check_rows(columns: Mapping[str, tuple[Any, int]]) -> None:

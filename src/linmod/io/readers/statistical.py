@@ -5,7 +5,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from linmod.errors import import_extra
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io.dates import DAY
 from linmod.io.frames import label
 from linmod.io.options import ReadOptions

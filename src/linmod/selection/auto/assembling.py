@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +15,7 @@ from linmod.estimators.model import LinearModel, with_coefficients
 from linmod.estimators.parts import Automatic, Profile
 from linmod.estimators.response import Link
 from linmod.formula.nodes import Constant, number_text
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.linalg import Summary, summarize
 from linmod.selection.auto.backward import signed_solve
 from linmod.selection.auto.columns import Levels, Pieces, Stretch, values_of

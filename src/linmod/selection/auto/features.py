@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from linmod import limits
 from linmod.arrays import Floats, Ints
 from linmod.design.variables import Factor
 from linmod.errors import LinmodError
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.selection.auto.inputs import Input, Rows, marks_gaps
 from linmod.transforms.levels import MISSING
 from linmod.transforms.splines import knots_among

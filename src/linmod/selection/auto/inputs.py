@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,7 @@ from linmod.design.variables import Factor, Numeric, Variable
 from linmod.errors import LinmodError, option
 from linmod.estimators.prediction import never_negative
 from linmod.formula.nodes import Constant, Name, Node
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch
 from linmod.resampling.groups import seeded_share
 from linmod.resampling.splitters import Splitter

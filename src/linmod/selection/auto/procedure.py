@@ -7,7 +7,6 @@ then 2 is without 2 and then 1), and each set is fitted once.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +22,7 @@ from linmod.estimators.problem import Problem
 from linmod.evaluation.fit import Fit
 from linmod.forecasting.origin import History
 from linmod.formula.nodes import Name
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch, Table
 from linmod.linalg import Summary
 from linmod.linalg.doubled import rounded

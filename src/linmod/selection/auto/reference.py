@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from scipy.spatial.distance import cdist
 from linmod.arrays import Floats, Mask
 from linmod.backends.threads import check_wanted
 from linmod.design.variables import Factor
+from linmod.frozen import replace
 from linmod.linalg.evidence import Posterior, Prior, RidgeProblem
 from linmod.selection.auto.features import Basis, Features, Kind, Stock
 from linmod.selection.auto.inputs import Input, Rows

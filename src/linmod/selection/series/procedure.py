@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,7 +32,7 @@ from linmod.forecasting.origin import (
     response_column,
 )
 from linmod.formula.nodes import Name, number_text
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.io import Batch
 from linmod.resampling.splitters import sorted_times
 from linmod.selection.series.choosing import Blend, Scale, Trials

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from linmod.design import Design, Plan, Sample, learn
 from linmod.forecasting.origin import Origin, collected
 from linmod.formula import Term, expand
 from linmod.formula.nodes import Name, number_text
-from linmod.frozen import frozen
+from linmod.frozen import frozen, replace
 from linmod.transforms.lags import Lag
 from linmod.transforms.parsing import parse_formula
 
