@@ -218,7 +218,7 @@ def _sums(
                 _add(total, codes, weights)
         for at, values in enumerate(columns(rows)):
             times = values if weights is None else values * weights
-            squares[at] += values @ times
+            squares[at] += values.dot(times)
             for own, codes in zip(sums, rows.codes, strict=False):
                 _add(own[at], codes, times)
     found = Sums(counts, totals, sums, squares)

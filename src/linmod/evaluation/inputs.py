@@ -65,7 +65,7 @@ class InputTally:
             values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
             mean = float(values.mean()) if len(values) else 0.0
             about = values - mean
-            tally.moments[name] = (len(values), mean, float(about @ about))
+            tally.moments[name] = (len(values), mean, float(about.dot(about)))
         for name, cells in labels.items():
             counts = cells.drop_nulls().rename("label").value_counts()
             tally.counts[name] = Counter(dict(counts.iter_rows()))

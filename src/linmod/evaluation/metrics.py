@@ -76,19 +76,20 @@ class Tally:
         """`errors` are actual less predicted, where the caller knows them to more digits."""
 
         def total(values: Floats) -> float:
-            return float(values.sum() if weights is None else weights @ values)
+            return float(values.sum() if weights is None else weights.dot(values))
 
         errors = actual - predicted if errors is None else errors
+        bounds = [actual.min(), predicted.min(), -actual.max(), -predicted.max()]
         work, sizes, count = np.abs(errors), np.abs(actual), len(actual)
         sums = [total(work), total(errors), total(sizes)]
         with np.errstate(all="ignore"):
             shares = total(np.divide(work, sizes, out=work))
             squares = np.square(errors, out=work)
-            squares *= 1.0 if weights is None else weights
+            if weights is not None:
+                squares *= weights
             weight, ww = (count, count) if weights is None else (weights.sum(), total(weights))
             sums = [weight, squares.sum(), *sums, ww, total(squares)]
-        sums += [float(squares @ squares), shares]
-        bounds = [actual.min(), predicted.min(), -actual.max(), -predicted.max()]
+        sums += [float(squares.dot(squares)), shares]
         plain, losses = _moments(predicted, actual, None), response.losses(actual, predicted)
         weighted = None if weights is None else _moments(predicted, actual, weights)
         loss = None if losses is None else total(losses)

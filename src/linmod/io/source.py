@@ -251,7 +251,9 @@ class FramePartition:
     schema: Mapping[str, pl.DataType]
 
     def read(self, keys: Sequence[str], as_text: Collection[str]) -> Batch:
-        return Batch(self.load(), np.arange(self.height) + self.start + 1, self.file)
+        return Batch(
+            self.load(), np.arange(self.start + 1, self.start + 1 + self.height), self.file
+        )
 
 
 def spans(height: int, columns: int) -> list[tuple[int, int]]:

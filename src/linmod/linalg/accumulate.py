@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from linmod.linalg.block import Block, Grouped, Rows
 from linmod.linalg.doubled import LONGEST_SUM, Doubled, Real, rounded, sliced
 from linmod.linalg.summary import CrossProducts
 
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS = 2**20
 _CHUNK_ROWS = 2**15  # of a few columns, which then stay in the processor's cache
 _ORIGIN_SAMPLE = 31
 _FEW_COLUMNS = 4  # whose products take less time one by one than as a matrix
@@ -43,10 +44,9 @@ def cross_products(
     shifts = origin[: len(sample) + 1]
 
     products: Real = None
-    for chunk in _chunks(block, rows, count, precise):
-        chunk_weights = None if weights is None else weights[chunk]
-        accumulate = _precise_products if precise else _fast_products
-        found = accumulate(block, response, chunk_weights, chunk, shifts)
+    accumulate = partial(_precise_products, shifts) if precise else _fast_products
+    for chunk, dense in _shifted(block, response, rows, precise, shifts):
+        found = accumulate(block, dense, None if weights is None else weights[chunk], chunk)
         products = found if products is None else found + products
 
     if block.grouped or block.positions.tolist() != list(range(1, block.width)):
@@ -83,19 +83,19 @@ def level_sums(
     places, levels = _places(block), len(factor.positions)
     origin = whole.origin[places[: len(block.dense) + 2]]
     total: Real = 0.0
-    for chunk in _chunks(block, rows, whole.n, whole.precise):
+    for chunk, values in _shifted(block, response, rows, whole.precise, origin):
         codes = factor.codes[chunk]
-        dense: Real = _shifted(block, response, chunk, None if whole.precise else origin)
+        dense: Real = values
         parts: list[Real] = _grouped_values(block, chunk, len(codes))
         if whole.precise:
-            dense, parts = Doubled(dense) - origin[:, None], list(map(Doubled, parts))
+            dense, parts = Doubled.difference(dense, origin[:, None]), list(map(Doubled, parts))
         parts = [part if weights is None else part * weights[chunk] for part in (dense, *parts)]
         cuts = [sliced(part)[::-1] if whole.precise else [part] for part in parts]
         for layer, *grouped in zip(*cuts, strict=True):
             sums = [np.bincount(codes, row, levels + 1)[:-1, None] for row in layer]
-            for group, values in zip(block.grouped, grouped, strict=True):
+            for group, own in zip(block.grouped, grouped, strict=True):
                 shape = (levels + 1, len(group.positions) + 1)
-                cells = np.bincount(codes * shape[1] + group.codes[chunk], values, math.prod(shape))
+                cells = np.bincount(codes * shape[1] + group.codes[chunk], own, math.prod(shape))
                 sums.append(cells.reshape(shape)[:-1, :-1])
             found = np.hstack(sums)
             total = (Doubled(found) if whole.precise else found) + total
@@ -113,36 +113,39 @@ def _places(block: Block) -> Ints:
     return np.concatenate([dense, *(group.positions for group in block.grouped)]).astype(np.intp)
 
 
-def _chunks(block: Block, rows: Ints | None, count: int, precise: bool) -> Iterator[Rows]:
+def _chunk_rows(block: Block, precise: bool) -> int:
     # Large enough that the work on rows outweighs that on a width x width result.
-    cells = max(_CHUNK_CELLS // (4 if precise else 1), 4 * block.width**2)
+    cells = max(_CHUNK_CELLS // (8 if precise else 1), 4 * block.width**2)
     size = min(max(cells // (len(block.dense) + 2), 2048), LONGEST_SUM)
     size = size if block.grouped else min(size, _CHUNK_ROWS)
-    size = min(size, max(2048, 16 * _CHUNK_CELLS // (len(block.dense) + 2)))
+    return min(size, max(2048, 8 * _CHUNK_CELLS // (len(block.dense) + 2)))
+
+
+def _shifted(
+    block: Block, response: Floats, rows: Ints | None, precise: bool, origin: Floats
+) -> Iterator[tuple[Rows, Floats]]:
+    """Each chunk, with its constant, dense columns and response as the rows of one reused array.
+
+    They are less their origin, unless that is to be taken off in higher precision.
+    """
+    count, size = block.size if rows is None else len(rows), _chunk_rows(block, precise)
+    shifts = np.zeros(len(origin)) if precise else origin
+    cells = np.empty(len(shifts) * min(size, count))
     for start in range(0, count, size):
         span = slice(start, min(start + size, count))
-        yield span if rows is None else rows[span]
-
-
-def _shifted(block: Block, response: Floats, rows: Rows, origin: Floats | None) -> Floats:
-    """The constant, the dense columns and the response, each as a row, less their origin."""
-    last = response[rows]
-    matrix = np.empty((len(block.dense) + 2, len(last)))
-    shifts = np.zeros(len(matrix)) if origin is None else origin
-    matrix[0] = 1.0
-    block.columns(rows, shifts[1:-1], matrix[1:-1])
-    np.subtract(last, shifts[-1], out=matrix[-1])
-    return matrix
+        chunk = span if rows is None else rows[span]
+        matrix = cells[: len(shifts) * (span.stop - start)].reshape(len(shifts), -1)
+        matrix[0] = 1.0
+        block.columns(chunk, shifts[1:-1], matrix[1:-1])
+        np.subtract(response[chunk], shifts[-1], out=matrix[-1])
+        yield chunk, matrix
 
 
 def _grouped_values(block: Block, rows: Rows, count: int) -> list[Floats]:
     return [np.ones(count) if g.values is None else g.values[rows] for g in block.grouped]
 
 
-def _fast_products(
-    block: Block, response: Floats, weights: Floats | None, rows: Rows, origin: Floats
-) -> Floats:
-    dense = _shifted(block, response, rows, origin)
+def _fast_products(block: Block, dense: Floats, weights: Floats | None, rows: Rows) -> Floats:
     grouped = _grouped_values(block, rows, dense.shape[1])
     if weights is not None:
         root = np.sqrt(weights)
@@ -153,10 +156,10 @@ def _fast_products(
 
 
 def _precise_products(
-    block: Block, response: Floats, weights: Floats | None, rows: Rows, origin: Floats
+    origin: Floats, block: Block, values: Floats, weights: Floats | None, rows: Rows
 ) -> Doubled:
     # The shift is made in double-double, so that it loses nothing of the values as given.
-    dense = Doubled.difference(_shifted(block, response, rows, None), origin[:, None])
+    dense = Doubled.difference(values, origin[:, None])
     parts = [dense, *map(Doubled, _grouped_values(block, rows, dense.hi.shape[1]))]
     if weights is not None:
         root = Doubled(weights).sqrt()
@@ -182,7 +185,8 @@ def _cross(left: _Layer, right: _Layer, block: Block, rows: Rows) -> Floats:
     if len(left.dense) <= _FEW_COLUMNS:
         dense = np.vecdot(left.dense[:, None], right.dense)
     else:
-        dense = left.dense @ right.dense.T  # NumPy calls syrk where the two are one
+        # NumPy calls syrk where the two are one. For a small result, @ would stop other threads.
+        dense = left.dense.dot(right.dense.T)
     if not block.grouped:
         return np.asarray(dense)
     count = len(dense)

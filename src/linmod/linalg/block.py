@@ -121,7 +121,9 @@ class Block:
         """Each column's weighted sum; with `runs`, a row of those for each of `count` runs."""
 
         def total(values: Floats) -> np.ndarray:
-            return values @ weights if runs is None else np.bincount(runs, values * weights, count)
+            return (
+                values.dot(weights) if runs is None else np.bincount(runs, values * weights, count)
+            )
 
         sums = np.zeros((count, self.width))
         sums[:, 0] = total(np.ones(self.size))

@@ -178,7 +178,7 @@ class Heteroskedastic(Covariance):
         high = (fits.leverage > 0.99) & (residuals != 0)
         apart, rest = fits.hat_rows_of(high) * residuals[high, None], np.where(high, 0.0, residuals)
         if fits.orthonormal is not None:
-            return _Products(apart, sum(some.T @ some for _, some in scores(fits, rest)))
+            return _Products(apart, sum(some.T.dot(some) for _, some in scores(fits, rest)))
         if not (weights := (rest * encoded.root_weights) ** 2).any():
             return _Products(apart)
         return _Products(apart, sparse=summarize(encoded.block, rest, weights))
