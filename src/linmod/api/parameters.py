@@ -1,5 +1,6 @@
 """What each public parameter means, said once. `help` and docs/reference.md show it."""
 
+import functools
 import inspect
 import textwrap
 from collections.abc import Callable
@@ -118,7 +119,12 @@ def documented(function: F) -> F:
     lines = ["Parameters", "----------"]
     for name in names:
         if name in MEANINGS and f"\n\n`{name}`" not in text:
-            lines += [name, textwrap.indent(textwrap.fill(MEANINGS[name], 84), "    ")]
+            lines += [name, _wrapped(MEANINGS[name])]
     opening, title, examples = text.partition("\n\nExamples\n")
     function.__doc__ = f"{opening}\n\n" + "\n".join(lines) + title + examples
     return refusing_unknown(function, names)
+
+
+@functools.cache
+def _wrapped(meaning: str) -> str:
+    return textwrap.indent(textwrap.fill(meaning, 84), "    ")

@@ -94,7 +94,7 @@ def encode(design: Design, batch: Batch) -> Encoded:
     for term, flags, span in zip(design.terms.terms, design.coding, design.spans, strict=True):
         if len(term) == 1 and term[0] not in design.factors:
             positions += span
-            dense += [(column,) for column in values[term[0]]]
+            dense += zip(values[term[0]])
             continue
         if not span:
             continue

@@ -166,11 +166,12 @@ def _jobs(
         for name, request in wanted.items()
         if request.copy_of or request.labels or request.kind in ("text", "logical")
     )
-    jobs = []
+    # All batches have their columns in the first source's order, which spares it a shuffle.
+    jobs, order = [], sorted(wanted, key=positions[0].__getitem__)
     for index, (source, found) in enumerate(zip(sources, positions, strict=True)):
         # A column with value labels is offered twice: "3" has the labels, and "3 codes" the codes.
         coded = {name for name in numbers if found[name] in source.value_labels}
-        keys = {name: f"{at} codes" if name in coded else str(at) for name, at in found.items()}
+        keys = {name: f"{found[name]}{' codes' * (name in coded)}" for name in order}
         partitions = next(made) if callable(source.partitions) else source.partitions
         jobs += [_Loading(one, index, keys, wanted, options, as_text) for one in partitions]
     return jobs

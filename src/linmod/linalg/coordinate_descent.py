@@ -1,8 +1,8 @@
 """The elastic net on cross-products, compiled. Numba loads only when this module does.
 
 Coordinate descent (Friedman, Hastie and Tibshirani, 2010) finds which coefficients are not zero,
-but crawls where columns are collinear. So once the sweeps have cost as much as a factorisation
-would, Newton's method finishes the job on those coefficients, with their signs held.
+but crawls where columns are collinear. So once the sweeps have cost a good part of what a
+factorisation would, Newton's method finishes the job on those coefficients, with their signs held.
 """
 
 import math
@@ -34,7 +34,7 @@ def _descend(
     for step, tolerance in enumerate(tolerances):
         for _ in range(_MOST_ROUNDS):
             change = _sweep(gram, slopes, gradient, l1[step], l2[step])
-            for _ in range(1 + np.count_nonzero(slopes) ** 2 // (4 * size + 1)):
+            for _ in range(1 + np.count_nonzero(slopes) ** 2 // (16 * size + 1)):
                 if change > tolerance:
                     change = _sweep(gram, slopes, gradient, l1[step], l2[step])
             if change <= tolerance:

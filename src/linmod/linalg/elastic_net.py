@@ -20,7 +20,7 @@ from linmod.linalg.factor import RANK_MARGIN
 from linmod.linalg.summary import Summary
 
 NOTHING_LEFT = 1e-11  # of a column's unit variance
-_STEPS_AT_ONCE = 8  # that share a working set, and one check of all the columns
+_STEPS_AT_ONCE = 16  # that share a working set, and one check of all the columns
 _LEAST_RIDGE = 1e-3  # as a share of l1: below it the dual, which divides by l2, loses digits
 _MOST_NEWTON_STEPS = 200
 _PENALTIES = 100
@@ -127,11 +127,12 @@ class FromRows:
     @staticmethod
     def of(rows: Floats, lengths: Floats, free: Ints, columns: Ints) -> Partialled:
         """The response is the last column of `rows`, which are overwritten."""
-        rows /= lengths
+        rows *= 1 / lengths
         whole = len(columns) == len(lengths) - 2
         loose, rest = rows[:, free], rows[:, 1:] if whole else rows.take(np.append(columns, -1), 1)
-        on_free, rank = _regressed(loose.T @ loose, loose.T @ rest)
+        on_free, rank = np.empty((0, rest.shape[1])), 0
         if len(free):
+            on_free, rank = _regressed(loose.T @ loose, loose.T @ rest)
             rest -= loose @ on_free
             own = np.append(np.einsum("ij,ij->j", rest, rest)[:-1] > NOTHING_LEFT, True)
             rest, on_free, columns = rest.compress(own, 1), on_free[:, own], columns[own[:-1]]
@@ -162,10 +163,12 @@ class FromRows:
         """On a working set of columns, until the ridge part lets in more than there are rows."""
         parts: list[SparsePath] = []
         slopes, pulls = np.zeros(len(self.target)), np.abs(self.target)
-        for start in range(0, len(steps.l1), _STEPS_AT_ONCE):
+        screen = _Screen(self.x)
+        count = _STEPS_AT_ONCE // 2 if steps.l2.any() else _STEPS_AT_ONCE  # a ridge lets more in
+        for start in range(0, len(steps.l1), count):
             check_wanted()
-            some = steps.between(start, start + _STEPS_AT_ONCE)
-            if (found := self._on_working_set(slopes, pulls, some)) is None:
+            some = steps.between(start, start + count)
+            if (found := self._on_working_set(screen, slopes, pulls, some)) is None:
                 rest = self._dual(slopes, steps.between(start, len(steps.l1)))
                 return SparsePath.joined([*parts, SparsePath.whole(rest)])
             (working, values), pulls = found
@@ -174,27 +177,23 @@ class FromRows:
         return SparsePath.joined(parts)
 
     def _on_working_set(
-        self, slopes: Floats, pulls: Floats, steps: DescentSteps
+        self, screen: _Screen, slopes: Floats, pulls: Floats, steps: DescentSteps
     ) -> tuple[SparsePath, Floats] | None:
         """The path, and its last gradient in size. The set grows until no column would enter."""
-        rows, working = len(self.y), np.flatnonzero(slopes)
-        excess, limits = pulls - 0.6 * steps.l1[-1], (steps.l1 + steps.tolerances)[:, None]
+        rows, (working,) = len(self.y), (slopes != 0).nonzero()
+        (entering,) = ((pulls > 0.6 * steps.l1[-1]) & (slopes == 0)).nonzero()
+        excess = pulls[entering]
         while True:
-            excess[working] = 0.0
-            entering, room = np.flatnonzero(excess > 0), max(rows, len(working)) + 10
-            if len(entering) > room:
-                entering = np.flatnonzero(excess >= np.partition(excess[entering], -room)[-room])
-            working = np.sort(np.append(working, entering[: 2 * room]))
+            if len(entering) > (room := max(rows, len(working)) + 10):
+                entering = entering[excess >= np.partition(excess, -room)[-room]]
+            working = np.sort(np.concatenate([working, entering[: 2 * room]]))
             some = self.x[:, working]
-            found = _descended(some.T @ some, self.target[working], slopes[working], steps)
+            found = _descended(some.T.dot(some), self.target[working], slopes[working], steps)
             if np.count_nonzero(found[-1]) > rows and steps.l2[-1] > _LEAST_RIDGE * steps.l1[-1]:
                 return None
-            gradients = (self.y - found @ some.T) @ self.x
-            np.abs(gradients, out=gradients)
-            pulls = gradients[-1].copy()
-            excess = np.subtract(gradients, limits, out=gradients).max(axis=0)
-            excess[working] = 0.0
-            if excess.max() <= 0:
+            residuals = self.y - found @ some.T
+            entering, excess, pulls = screen.beyond(residuals, steps.l1 + steps.tolerances, working)
+            if not len(entering):
                 return SparsePath(working, found), pulls
 
     def _dual(self, slopes: Floats, steps: DescentSteps) -> Floats:
@@ -235,6 +234,29 @@ class FromRows:
                 solved = share == 1
             path.append(_shrunk(pulls, l1) / l2)
         return np.array(path)
+
+
+class _Screen:
+    """Checks all the columns in float32, which takes half the time, and the doubtful ones again."""
+
+    def __init__(self, x: Floats) -> None:
+        self._x, self._coarse = x, x.astype(np.float32)
+        longest = math.sqrt(np.einsum("ij,ij->j", self._coarse, self._coarse).max())
+        self._error = (len(x) + 4) * 2.0**-23 * longest  # of a product with a vector of length 1
+
+    def beyond(self, residuals: Floats, limits: Floats, known: Ints) -> tuple[Ints, Floats, Floats]:
+        """The other columns whose product with some row of residuals is past its limit.
+
+        It also gives by how much, and roughly the size of every column's last product.
+        """
+        sizes = residuals.astype(np.float32) @ self._coarse
+        safe = limits - self._error * np.sqrt(np.vecdot(residuals, residuals))
+        doubtful = (np.abs(sizes, out=sizes) > safe.astype(np.float32)[:, None]).any(axis=0)
+        doubtful[known] = False
+        columns, excess = doubtful.nonzero()[0], np.empty(0)
+        if len(columns):
+            excess = (np.abs(residuals @ self._x[:, columns]) - limits[:, None]).max(axis=0)
+        return columns[excess > 0], excess[excess > 0], sizes[-1]
 
 
 def _shrunk(values: Floats, by: float) -> Floats:
@@ -286,11 +308,12 @@ class Standardized:
         """`summary` is in float64, and `eps` is each column's relative rounding noise."""
         weight, means = float(summary.weight), summary.means
         squares = np.maximum(summary.squares, 0.0)
-        noise = (RANK_MARGIN * eps * summary.norms) ** 2 + 1e-14 * summary.magnitude
+        noise = (RANK_MARGIN * eps) ** 2 * (squares + weight * means**2) + 1e-14 * summary.magnitude
         varies = squares > noise
         scales = np.where(varies, np.sqrt(squares / weight), np.abs(means))
         scales[scales == 0] = 1.0
-        free = np.isin(np.arange(len(means)), unpenalized) & varies
+        free = np.zeros(len(means), dtype=bool)
+        free[list(unpenalized)] = varies[list(unpenalized)]
         if not intercept:  # a constant column has no spread to be charged for
             free |= ~varies & (means != 0)
         free[[0, -1]] = False

@@ -72,11 +72,13 @@ class RowSummary(Summary):
     def centred_rows(self) -> Floats:
         return self.rows_about(self.origin, self.mean)
 
-    def rows_about(self, *shifts: Floats) -> Floats:
+    def rows_about(self, first: Floats, *more: Floats) -> Floats:
         """The rows less each shift in turn, times the roots of their weights."""
-        rows = np.concatenate(self.parts)
-        for shift in shifts:
-            rows -= shift
+        rows, start = np.empty((self.n, len(first))), 0
+        for part in self.parts:  # each while it is in the cache
+            own = np.subtract(part, first, out=rows[start : (start := start + len(part))])
+            for shift in more:
+                own -= shift
         if self.weights is not None:
             rows *= np.sqrt(self.weights)[:, None]
         return rows
@@ -294,7 +296,8 @@ def summarize(
     # Rows that a merge is sure to multiply out are multiplied here, where all cores share the work.
     if block.width >= WIDE and count * min(parts, _MOST_GROWTH) < block.width:
         picks = slice(0, count) if rows is None else rows
-        values = np.column_stack([block.matrix(picks), response[picks]])
+        values = np.empty((count, block.width + 1))
+        values[:, :-1], values[:, -1] = block.matrix(picks), response[picks]
         return RowSummary.of(values, None if weights is None else weights[picks], precise=precise)
     return cross_products(block, response, weights, rows, precise=precise)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from linmod.estimators.elastic_net import (
     without_zero_terms,
 )
 from linmod.estimators.estimator import Estimate, FromSummary
-from linmod.estimators.problem import Problem
+from linmod.estimators.problem import Problem, Split
 from linmod.evaluation.fit import Fit
 from linmod.frozen import frozen
 from linmod.linalg.doubled import rounded
@@ -32,7 +33,7 @@ from linmod.linalg.elastic_net import Standardized, squared_errors
 from linmod.resampling.splitters import Folds, Splitter
 from linmod.selection.scope import Scope
 from linmod.selection.trace import Context, Path, PathPoint, Selected, Selector, Trace, halt
-from linmod.validation.loop import Choice
+from linmod.validation.loop import Choice, each_split
 
 
 class PathErrors(NamedTuple):
@@ -71,17 +72,13 @@ class PenaltySearch(FromSummary):
         scored = self.run(train)
         return self.at(scored.penalties[scored.best]).solved(train.design, scored.problem)
 
-    def run(self, train: Problem) -> PathErrors:
+    def run(self, train: Problem, label: str | None = None) -> PathErrors:
+        """With a `label` for their progress, the folds may take all the cores."""
         problem = standardized(train, self.free)
         given = np.unique(self.penalties)[::-1] if self.penalties else None
         penalties = problem.penalties(self.l1_ratio) if given is None else given
-        errors, weights = [], []
-        for split in train.splits():
-            check_wanted()
-            inner = standardized(split.train, self.free)
-            path = inner.sparse_path(penalties, self.l1_ratio, rough=not self.penalties)
-            errors.append(squared_errors(split.held, path, inner.origin))
-            weights.append(float(rounded(split.held.weight)))
+        judged = each_split(partial(self._judged, penalties), train, label)
+        errors, weights = [one[0] for one in judged], [one[1] for one in judged]
         if not errors:
             unknown = np.full(len(penalties), np.nan)
             scores = self._generalized(problem, penalties)
@@ -91,6 +88,13 @@ class PenaltySearch(FromSummary):
         spread = np.linalg.norm(errors - np.outer(weights, mse), axis=0)
         spread *= math.sqrt(count / (count - 1 or math.nan)) / total
         return PathErrors(problem, penalties, mse, spread, self.one_se)
+
+    def _judged(self, penalties: Floats, split: Split) -> tuple[Floats, float]:
+        """A fold's squared errors at each penalty, and its weight."""
+        check_wanted()
+        inner = standardized(split.train, self.free)
+        path = inner.sparse_path(penalties, self.l1_ratio, rough=not self.penalties)
+        return squared_errors(split.held, path, inner.origin), float(rounded(split.held.weight))
 
     def _generalized(self, problem: Standardized, penalties: Floats) -> Floats:
         """Generalised cross-validation, for rows that are all in one fold.
@@ -181,7 +185,7 @@ class Tuning(Shrinking, Selector):
         search = PenaltySearch(self.l1_ratio, self.penalties, free, self.one_se)
         check_digits(problem)
         with single_threaded_blas():
-            errors = search.run(problem)
+            errors = search.run(problem, "Choosing the penalty")
             net = search.at(errors.penalties[errors.best])
             model = net.with_every_term(problem)
             path, slopes = search.described(problem, errors, model.estimates)

@@ -4,9 +4,9 @@ import copy
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -40,6 +40,8 @@ from linmod.validation.fold_errors import (
     with_mean_effects,
 )
 from linmod.validation.spreads import sizes_by_prediction
+
+R = TypeVar("R")
 
 _THREADED_FROM = 300  # columns; a narrower fit spends its time in Python, not in BLAS
 ACTUAL_LAGS = (
@@ -254,10 +256,15 @@ def _with_mean_effects(model: LinearModel, lacking: Mapping[str, Floats]) -> Lin
 
 def _by_summaries(estimator: FromSummary, problem: Problem, choice: Choice | None) -> list[_Fold]:
     task = partial(_one_fold, estimator, choice, level_weights(problem))
-    if problem.design.width < _THREADED_FROM or not problem.shares_design:
-        with single_threaded_blas():
-            return list(map(task, problem.splits()))
-    return list(Threads().map(task, list(problem.splits()), "Validating"))
+    return each_split(task, problem, "Validating")
+
+
+def each_split(task: Callable[[Split], R], problem: Problem, label: str | None) -> list[R]:
+    """On all the cores, where that pays and a `label` is given. Within a fold, give none."""
+    if label and problem.design.width >= _THREADED_FROM and problem.shares_design:
+        return list(Threads().map(task, list(problem.splits()), label))
+    with single_threaded_blas():
+        return list(map(task, problem.splits()))
 
 
 def _one_fold(

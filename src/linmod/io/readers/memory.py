@@ -26,6 +26,7 @@ from linmod.io.source import (
 )
 
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Boolean, pl.String}
 
 
 def open_frame(data: Any, request: ReadRequest) -> Source:
@@ -38,7 +39,7 @@ def open_frame(data: Any, request: ReadRequest) -> Source:
             glimpse=list(map(str, schema.dtypes())),
         )
     if isinstance(data, pl.DataFrame):
-        return _of_columns(Header.of("", data.columns), data.get_columns())
+        return _of_polars(data) or _of_columns(Header.of("", data.columns), data.get_columns())
     if "pandas" in package_of(data) and hasattr(data, "columns"):
         # An index is no predictor, unless it is asked for by name.
         index = [n for n in data.index.names if n in request.names and n not in data.columns]
@@ -102,14 +103,35 @@ def _of_columns(header: Header, columns: Sequence[Any]) -> Source:
             with suppress(Exception):
                 if isinstance(firsts[at], str) and len(columns[at]) == height:
                     series[at] = converted(at).cast(pl.String)
-        frame = pl.DataFrame([one.alias(str(at)) for at, one in series.items()])
-        schema = dict(zip(frame.columns, frame.dtypes, strict=True))
-        return [
-            FramePartition(frame.slice(start, length).clone, "", start, length, schema)
-            for start, length in spans(height, len(series))
-        ]
+        return _partitions(pl.DataFrame([one.alias(str(at)) for at, one in series.items()]))
 
     return Source(header, split, glimpse=[str(first)[:50] for first in firsts])
+
+
+def _of_polars(data: pl.DataFrame) -> Source | None:
+    """As `_of_columns`, without taking the frame apart. None where its cells need a closer look."""
+    kinds = list(map(type, data.dtypes))
+    if not (data.height and set(kinds) <= _PLAIN):
+        return None
+    frame = data.clone()
+    frame.columns = list(map(str, range(data.width)))
+
+    def split(positions: Sequence[int]) -> list[FramePartition]:
+        small = data.height <= SMALL_ROWS
+        texts = (at for at, kind in enumerate(kinds) if small and kind is pl.String)
+        used = sorted({*positions, *texts}) or [0]
+        return _partitions(frame if len(used) == data.width else frame[:, used])
+
+    glimpse = [str(first)[:50] for first in data.row(0)]
+    return Source(Header.of("", data.columns), split, glimpse=glimpse)
+
+
+def _partitions(frame: pl.DataFrame) -> list[FramePartition]:
+    schema = dict(zip(frame.columns, frame.dtypes, strict=True))
+    return [
+        FramePartition(frame.slice(start, length).clone, "", start, length, schema)
+        for start, length in spans(frame.height, frame.width)
+    ]
 
 
 def _first(column: Any) -> object:
