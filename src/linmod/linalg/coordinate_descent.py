@@ -31,7 +31,17 @@ def _descend(
     """
     size = len(slopes)
     path = np.zeros((len(l1), size))
+    pulls = np.zeros(size)  # the gradient of the step before the last
     for step, tolerance in enumerate(tolerances):
+        # The lasso's path is straight until a column enters or leaves, so go on as it last went.
+        last = l1[step - 2] - l1[step - 1] if step > 1 else 0.0
+        ahead = min((l1[step - 1] - l1[step]) / last, 1.0) if last > 0 else 0.0
+        for j in range(size):
+            change = gradient[j] - pulls[j]
+            pulls[j] = gradient[j]
+            if ahead:
+                slopes[j] += ahead * (slopes[j] - path[step - 2, j])
+                gradient[j] += ahead * change
         for _ in range(_MOST_ROUNDS):
             change = _sweep(gram, slopes, gradient, l1[step], l2[step])
             for _ in range(1 + np.count_nonzero(slopes) ** 2 // (16 * size + 1)):
@@ -139,4 +149,56 @@ def _drop(lower: Floats, active: Ints, leaving: int, count: int) -> None:
             lower[a, b + 1] = cosine * second - sine * first
 
 
+def _changed_signs(pulls: Floats, signs: Floats, l1: float) -> tuple[Ints, Floats, float]:
+    """For the dual: where the coefficients' signs have changed, to what, and by how much at most."""
+    changed, now, count, wrong = np.empty(len(pulls), np.intp), np.empty(len(pulls)), 0, 0.0
+    for j, pull in enumerate(pulls):
+        sign = math.copysign(1.0, pull) if abs(pull) > l1 else 0.0
+        if sign != signs[j]:
+            wrong = max(wrong, abs(pull - l1 * (signs[j] or sign)))
+            changed[count], now[count] = j, sign
+            count += 1
+    return changed[:count], now[:count], wrong
+
+
+def _dual_step(
+    y: Floats, residuals: Floats, step: Floats, pulls: Floats, along: Floats, l1: float, l2: float
+) -> bool:
+    """Move the residuals by `step` and the pulls `along`, or by as large a share as goes downhill.
+
+    It gives whether that was the whole step.
+    """
+    before, share = _dual(y, residuals, step, pulls, along, l1, l2, 0.0), 1.0
+    before += 1e-14 * abs(before)
+    while share and _dual(y, residuals, step, pulls, along, l1, l2, share) > before:
+        share /= 2
+    for i in range(len(y)):
+        residuals[i] += share * step[i]
+    for j in range(len(pulls)):
+        pulls[j] += share * along[j]
+    return share == 1
+
+
+@_compiled
+def _dual(
+    y: Floats,
+    residuals: Floats,
+    step: Floats,
+    pulls: Floats,
+    along: Floats,
+    l1: float,
+    l2: float,
+    share: float,
+) -> float:
+    fit = penalty = 0.0
+    for i in range(len(y)):
+        residual = residuals[i] + share * step[i]
+        fit += residual * (residual / 2 - y[i])
+    for j in range(len(pulls)):
+        penalty += max(abs(pulls[j] + share * along[j]) - l1, 0.0) ** 2
+    return fit + penalty / 2 / l2
+
+
 descend = Compiled(_descend, **_OPTIONS)
+changed_signs = Compiled(_changed_signs, **_OPTIONS)
+dual_step = Compiled(_dual_step, **_OPTIONS)

@@ -30,7 +30,7 @@ _DEPTH, _DEPTH_IF_WIDE = 1e-4, 5e-3  # the least lasso penalty, as a share of th
 _ILL_CONDITIONED = 1e-5  # an eigenvalue of the correlation matrix
 _WARM_UP = 10  # penalties per factor of ten, on the way down to the first one asked for
 _EXACT = 1e-12  # a tolerance, in standard deviations of the response
-_ROUGH = 1e-3  # of the lasso's penalty
+_ROUGH = 1e-4  # of the lasso's penalty
 
 
 class DescentSteps(NamedTuple):
@@ -202,37 +202,29 @@ class FromRows:
         The residuals minimise r'r / 2 - y'r + |shrunk(X'r, l1)|^2 / (2 l2). That is quadratic for
         as long as the signs of the coefficients hold.
         """
+        from linmod.linalg.coordinate_descent import changed_signs, dual_step
+
         x, y, path = self.x, self.y, []
         residuals = y - x @ slopes
         pulls, signs = residuals @ x, np.zeros(len(slopes))
         outer, signed = np.zeros((len(y), len(y))), np.zeros(len(y))  # of the active columns
-
-        def objective(residuals: Floats, pulls: Floats, l1: float, l2: float) -> float:
-            return float(residuals @ (residuals / 2 - y) + np.sum(_shrunk(pulls, l1) ** 2) / 2 / l2)
-
         for l1, l2, tolerance in zip(*steps, strict=True):
             if not l2:
                 path.append(self.ridge(np.zeros(1))[0])
                 continue
             solved = False
             for _ in range(_MOST_NEWTON_STEPS):
-                now = np.sign(pulls) * (np.abs(pulls) > l1)
-                changed = np.flatnonzero(now != signs)
-                wrong = np.abs(pulls[changed] - l1 * np.where(signs, signs, now)[changed])
-                if solved and wrong.max(initial=0.0) <= tolerance * min(l2, 1.0):
+                changed, now, wrong = changed_signs(pulls, signs, l1)
+                if solved and wrong <= tolerance * min(l2, 1.0):
                     break
-                some = x[:, changed]
-                outer += (some * (np.abs(now) - np.abs(signs))[changed]) @ some.T
-                signed, signs = signed + some @ (now - signs)[changed], now
-                goal = np.linalg.solve(outer + l2 * np.eye(len(y)), l2 * y + l1 * signed)
-                step, share = goal - residuals, 1.0
-                along, before = step @ x, objective(residuals, pulls, l1, l2)
-                before += 1e-14 * abs(before)
-                while objective(residuals + share * step, pulls + share * along, l1, l2) > before:
-                    share /= 2
-                residuals, pulls = residuals + share * step, pulls + share * along
-                solved = share == 1
-            path.append(_shrunk(pulls, l1) / l2)
+                some, before = x[:, changed], signs[changed]
+                outer += (some * (np.abs(now) - np.abs(before))) @ some.T
+                signed += some @ (now - before)
+                signs[changed], matrix = now, outer.copy()
+                matrix.flat[:: len(y) + 1] += l2
+                step = np.linalg.solve(matrix, l2 * y + l1 * signed) - residuals
+                solved = dual_step(y, residuals, step, pulls, step @ x, l1, l2)
+            path.append((pulls - np.clip(pulls, -l1, l1)) / l2)
         return np.array(path)
 
 
@@ -257,10 +249,6 @@ class _Screen:
         if len(columns):
             excess = (np.abs(residuals @ self._x[:, columns]) - limits[:, None]).max(axis=0)
         return columns[excess > 0], excess[excess > 0], sizes[-1]
-
-
-def _shrunk(values: Floats, by: float) -> Floats:
-    return np.asarray(values - np.clip(values, -by, by))
 
 
 def _regressed(products: Floats, across: Floats) -> tuple[Floats, int]:
