@@ -34,7 +34,7 @@ def _descend(
     pulls = np.zeros(size)  # the gradient of the step before the last
     for step, tolerance in enumerate(tolerances):
         # The lasso's path is straight until a column enters or leaves, so go on as it last went.
-        last = l1[step - 2] - l1[step - 1] if step > 1 else 0.0
+        last = l1[step - 2] - l1[step - 1] if step > 1 and not l2[step] else 0.0
         ahead = min((l1[step - 1] - l1[step]) / last, 1.0) if last > 0 else 0.0
         for j in range(size):
             change = gradient[j] - pulls[j]
@@ -150,7 +150,7 @@ def _drop(lower: Floats, active: Ints, leaving: int, count: int) -> None:
 
 
 def _changed_signs(pulls: Floats, signs: Floats, l1: float) -> tuple[Ints, Floats, float]:
-    """For the dual: where the coefficients' signs have changed, to what, and by how much at most."""
+    """For the dual: which coefficients' signs have changed, to what, and by how much at most."""
     changed, now, count, wrong = np.empty(len(pulls), np.intp), np.empty(len(pulls)), 0, 0.0
     for j, pull in enumerate(pulls):
         sign = math.copysign(1.0, pull) if abs(pull) > l1 else 0.0
