@@ -129,14 +129,14 @@ def _log_peak(a: float, b: float) -> float:
 def _fraction(a: float, b: float, x: float, y: float, gap: float) -> float:
     """The density over the tail: DiDonato and Morris's (1992) continued fraction, by Lentz."""
     value = upper = a * (gap + 1) / (a + 1)
-    lower, change, m = 0.0, 0.0, 0
-    while abs(change - 1) > 3e-16:
-        m += 1
-        middle = a + 2 * m - 1
+    lower, change, m = 0.0, 0.0, 0.0
+    while abs(change - 1.0) > 3e-16:
+        m += 1.0  # floats throughout, as Python is slower to mix them with integers
+        middle = a + 2.0 * m - 1.0
         shared = m * (b - m) * x / middle
-        above = (a + m - 1) / middle * (a + b + m - 1) * x * shared
-        below = m + shared + (a + m) * (gap + 1 + m * (1 + y)) / (middle + 2)
-        upper, lower = below + above / upper, 1 / (below + above * lower)
+        above = (a + m - 1.0) / middle * (a + b + m - 1.0) * x * shared
+        below = m + shared + (a + m) * (gap + 1.0 + m * (1.0 + y)) / (middle + 2.0)
+        upper, lower = below + above / upper, 1.0 / (below + above * lower)
         change = upper * lower
         value *= change
     return value

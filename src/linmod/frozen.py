@@ -1,14 +1,15 @@
 """Frozen dataclasses that are quick to define.
 
 `@dataclass(frozen=True)` compiles six methods for each class, which took a fifth of a small job.
-These classes share theirs, and `fields` and `field` work on them as usual.
+These classes share five of them, and compile `__init__` only if they are used. `fields` and
+`field` work on them as usual.
 """
 
 import dataclasses
 import functools
 import reprlib
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, Field, FrozenInstanceError
+from dataclasses import MISSING, FrozenInstanceError
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, dataclass_transform, overload
@@ -28,7 +29,7 @@ def frozen(cls: Any = None, /, *, eq: bool = True, kw_only: bool = False) -> Any
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
     fields = dataclasses.fields(cls)
     methods = {
-        "__init__": _initializer(fields, hasattr(cls, "__post_init__")),
+        "__init__": _initializer(cls),
         "__repr__": _spelled,
         "__setattr__": _refuse,
         "__delattr__": _refuse,
@@ -40,40 +41,33 @@ def frozen(cls: Any = None, /, *, eq: bool = True, kw_only: bool = False) -> Any
     return cls
 
 
-def _initializer(fields: Sequence[Field[Any]], checked: bool) -> Callable[..., None]:
-    defaults = {one.name: one.default for one in fields}
-    made = [(one.name, one.default_factory) for one in fields if one.default_factory is not MISSING]
-    ordered = [one.name for one in fields if one.init and not one.kw_only]
-    allowed = {one.name for one in fields if one.init}
-    needed = {one.name for one in fields if one.default is one.default_factory is MISSING}
-    # By how many values come in order: the fields that must then be named, and those that may.
-    rest = [
-        (needed.difference(ordered[:count]), allowed.difference(ordered[:count]))
-        for count in range(len(ordered) + 1)
-    ]
+def _initializer(cls: Any) -> Callable[..., None]:
+    """It compiles the real one when it is first called, and gives way to that."""
 
     def initialize(self: Any, /, *values: Any, **named: Any) -> None:
-        state, count = self.__dict__, len(values)
-        if count == len(ordered) == len(defaults) and not named:
-            state.update(zip(ordered, values))  # noqa: B905 (a keyword would double the time)
-        elif count <= len(ordered) and rest[count][0] <= named.keys() <= rest[count][1]:
-            state.update(defaults)
-            state.update(zip(ordered, values), **named)  # noqa: B905
-            for name, make in made:
-                if state[name] is MISSING:
-                    state[name] = make()
-        else:
-            raise TypeError(
-                f"{type(self).__name__} has the fields {list(defaults)}, "
-                f"and was given {count} in order and {list(named)} by name."
-            )
-        if checked:
-            self.__post_init__()
+        fields = sorted(dataclasses.fields(cls), key=attrgetter("kw_only"))
+        first_named = next((one for one in fields if one.kw_only), None)
+        parameters = ["self"]
+        for one in fields:
+            needed = one.default is one.default_factory is MISSING
+            default = "" if needed else f"=_fields['{one.name}'].default"
+            parameters += ["*"] * (one is first_named) + [one.name + default] * one.init
+        lines = [f"def __init__({', '.join(parameters)}):", "_state = self.__dict__"]
+        for one in dataclasses.fields(cls):
+            value, made = one.name, f"_fields['{one.name}'].default_factory()"
+            if one.default_factory is not MISSING:
+                value = f"{made} if {value} is _MISSING else {value}" if one.init else made
+            lines.append(f"_state['{one.name}'] = {value}")
+        lines += ["self.__post_init__()"] * hasattr(cls, "__post_init__")
+        names = {"_fields": cls.__dataclass_fields__, "_MISSING": MISSING}
+        exec("\n ".join(lines), names)  # as dataclasses does; the text is only the fields' names
+        cls.__init__ = names["__init__"]
+        cls.__init__(self, *values, **named)
 
     return initialize
 
 
-if TYPE_CHECKING:  # whose checker knows the fields that the slower original takes
+if TYPE_CHECKING:  # mypy checks the fields that are given to the original, which is slower
     from dataclasses import replace as replace
 else:
 

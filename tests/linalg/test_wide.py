@@ -8,7 +8,9 @@ import pytest
 from helpers import assert_holds, assert_matches, figures, gaussian, refusal
 
 import linmod
+from linmod.arrays import SHORT
 from linmod.linalg import Block, Grouped, Summary, summarize, summary_forms
+from linmod.linalg.elastic_net import _Screen
 from linmod.selection import stepwise
 
 
@@ -161,3 +163,29 @@ def test_many_factors_are_tried_together(monkeypatch):
         rel=1e-6,
     )
     assert {"g2", "g3"} <= set(together.model.terms)
+
+
+def test_float32_hides_no_column_that_is_past_its_limit():
+    rng = np.random.default_rng(0)
+    residuals, x = rng.normal(size=(1, 60)), rng.normal(size=(60, 400)) + 1e4
+    # Half of the columns pass the limit, and half fall short, by far less than float32 can tell.
+    wanted = 1 + 1e-8 * (-1.0) ** np.arange(400)
+    x += residuals.T * (wanted - residuals @ x) / np.sum(residuals**2)
+    columns, excess, _ = _Screen(x).beyond(residuals, np.ones(1), np.array([0]))
+    assert columns.tolist() == list(range(2, 400, 2))
+    assert excess == pytest.approx(1e-8, rel=0.05)
+
+
+@pytest.mark.parametrize("width", [1, 2, 30])
+def test_short_and_long_blocks_give_a_row_the_same_bits(width):
+    rng = np.random.default_rng(width)
+    x, slopes, origin = rng.normal(size=(width, SHORT + 1)), *rng.normal(size=(2, width + 1))
+
+    def block(rows):
+        dense = tuple((one[:rows],) for one in x)
+        return Block(rows, width + 1, np.arange(1, width + 1), dense, ())
+
+    long = block(SHORT + 1).combine(slopes, origin)
+    assert long == pytest.approx(slopes[0] + slopes[1:] @ (x - origin[1:, None]))
+    for rows in (1, SHORT):
+        assert block(rows).combine(slopes, origin).tolist() == long[:rows].tolist()

@@ -167,11 +167,11 @@ class Model(Fitted):
 
     def _coefficients(self, level: float) -> pl.DataFrame:
         names, terms, figures = coefficient_columns(self._fit, level)
-        figures = np.where(np.isinf(figures), np.nan, figures).copy()
+        numbers = [[x if math.isfinite(x) else None for x in row] for row in figures.tolist()]
         name, term, *others = (one.name for one in fields(Coefficient))
         labels = [pl.Series(name, names, pl.String), pl.Series(term, terms, pl.String)]
-        pairs = zip(others, figures, strict=True)
-        return Frame([*labels, *(pl.Series(*pair, nan_to_null=True) for pair in pairs)])
+        pairs = zip(others, numbers, strict=True)
+        return Frame([*labels, *(pl.Series(*pair, pl.Float64) for pair in pairs)])
 
     @documented
     def predict(

@@ -5,7 +5,7 @@ import functools
 import re
 import shlex
 from argparse import SUPPRESS, Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 
 from linmod.cli.commands import COMMANDS
 from linmod.cli.parser import INPUTS, Group, Parser, add_reading
@@ -37,8 +37,23 @@ def parse(words: Sequence[str]) -> tuple[str, Namespace]:
 
 
 @functools.cache
+def _flags_of(command: str) -> frozenset[str]:
+    return frozenset(parser_of(command).flags)
+
+
+@functools.cache
 def all_flags() -> frozenset[str]:
-    return frozenset(flag for name in COMMANDS for flag in parser_of(name).flags)
+    return frozenset().union(*map(_flags_of, COMMANDS))
+
+
+class KnownFlags:
+    """Those of all commands. One's own come first, since making all the parsers takes a while."""
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+
+    def __contains__(self, flag: object) -> bool:
+        return flag in _flags_of(self._command) or flag in all_flags()
 
 
 def _overview() -> Parser:
@@ -74,7 +89,7 @@ def parser_of(name: str) -> Parser:
     return parser
 
 
-def as_flags(text: str, flags: Collection[str]) -> str:
+def as_flags(text: str, flags: Container[str]) -> str:
     def spelled(match: re.Match[str]) -> str:
         flag = f"--{match['name']}".replace("_", "-")
         negated = f"--no{flag[1:]}"

@@ -1,16 +1,16 @@
 """Runs a command with its progress bar and its cluster, and prints the result."""
 
 import json
-import re
 import shlex
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from linmod.backends import backend
-from linmod.cli.arguments import all_flags, as_flags
+from linmod.cli.arguments import KnownFlags, as_flags
 from linmod.cli.commands import COMMANDS
 from linmod.cli.parser import Options
 from linmod.errors import (
@@ -39,7 +39,7 @@ def execute(name: str, options: Options, words: Sequence[str]) -> int:
     lists_rows = name in ("predict", "explain", "forecast") and "output" not in options
     printing_rows = lists_rows and sys.stdout.isatty()
     typed = shlex.join(["linmod", *map(without_password, words)])
-    with _advice_as_flags():
+    with _advice_as_flags(name):
         with progress_bar(quiet=printing_rows), _workers(options):
             result = command.run(options, typed)
         if result is None:
@@ -58,10 +58,8 @@ def execute(name: str, options: Options, words: Sequence[str]) -> int:
 
 
 @contextmanager
-def _advice_as_flags() -> Iterator[None]:
-    token = wording.set(
-        lambda text: as_flags(text, all_flags()) if re.search(r"\w=", text) else text
-    )
+def _advice_as_flags(command: str) -> Iterator[None]:
+    token = wording.set(partial(as_flags, flags=KnownFlags(command)))
     try:
         yield
     finally:

@@ -85,9 +85,7 @@ def encode(design: Design, batch: Batch) -> Encoded:
     if design.terms.absorbed:
         return _within_effects(design, batch)
     evaluator = design.evaluator(batch)
-    values: dict[str, Any] = {
-        text: _values(one, evaluator) for text, one in design.variables.items()
-    }
+    values = {text: _values(one, evaluator) for text, one in design.variables.items()}
     positions: list[int] = []
     dense: list[tuple[Floats, ...]] = []
     grouped: list[Grouped] = []

@@ -7,7 +7,7 @@ import operator
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar, get_args
 
 import numpy as np
@@ -65,7 +65,7 @@ class Roles:
                     f"table as a column, and name it, as in {option(role, role[0])}."
                 )
 
-    @property
+    @cached_property
     def clusters(self) -> tuple[str, ...]:
         return cluster_columns(self.cluster)
 
@@ -75,7 +75,7 @@ class Roles:
         implied = sorted(self.clusters, key=lambda name: name == self.time)
         return self.unit or next(iter(implied), None)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         names = (self.weights, *self.clusters, self.folds, self.unit, self.time, self.by)
         return tuple(dict.fromkeys(filter(None, names)))

@@ -61,7 +61,8 @@ def without_zero_terms(model: LinearModel) -> LinearModel:
     if kept.all() or not (kept.any() or design.intercept):
         return model
     smaller = design.only(itertools.compress(design.terms.terms, kept))
-    at = design.positions_of(smaller)
+    assert design.all_levels  # so that a term's columns do not depend on the other terms
+    at = np.array([0, *itertools.chain(*itertools.compress(design.spans, kept)), design.width])
     solution = replace(
         solution,
         means=solution.means[at],

@@ -100,7 +100,8 @@ class Problem:
         return root_of(self.summary, self.design.intercept, self.design.eps)
 
     def least_squares(self) -> LinearModel:
-        return least_squares(self.design, self.summary)
+        with blas_for(self.design.width):  # once, for the pass and the solving
+            return least_squares(self.design, self.summary)
 
     def reweighted(self, working: Working) -> tuple[LinearModel, Any]:
         """One step of iteratively reweighted least squares, and the total of the batches' sums."""

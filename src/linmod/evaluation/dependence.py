@@ -64,7 +64,7 @@ def dependence_of(
     orders = list(dict.fromkeys(filter(None, [time, *dates])))[:_MOST_DATES]
     two_way = model.robust.cluster_columns if model.robust and model.robust.second_cluster else ()
     parts = on_first_rows(table, partial(_keys, orders, list(dict.fromkeys([unit, *two_way]))))
-    times, units = (np.hstack(own) for own in zip(*parts, strict=True))
+    times, units = (np.concatenate(own, 1) for own in zip(*parts, strict=True))
     # Of equal correlations the first is named, so a file in order of its dates names them.
     sequences: dict[str | None, Ints] = {}
     for name, values in zip(orders, times, strict=True):

@@ -145,7 +145,7 @@ def training_figures(
         tallies = table.reduce(partial(_in_original_units, models), merged, "Residuals")
         pairs = zip(figures, tallies, strict=True)
         figures = [replace(one, original=tally.accuracy()) for one, tally in pairs]
-    return list(zip(models, figures, (np.hstack(one.first) for one in found), strict=True))
+    return list(zip(models, figures, (np.concatenate(one.first, 1) for one in found), strict=True))
 
 
 def _measured(model: LinearModel, accuracy: Accuracy) -> LinearModel:
@@ -357,10 +357,9 @@ def _unit_test(model: LinearModel, table: Table, source: Provenance) -> FTest | 
     """With two clusters, the slopes must be significant by each, and by Wald's test with both."""
     robust = model.robust
     if not source.unit:
-        columns = row_columns(model.design.terms)
-        return (
-            _bootstrapped(model, table, "the distinct rows", columns) if source.has_copies else None
-        )
+        if not source.has_copies:
+            return None
+        return _bootstrapped(model, table, "the distinct rows", row_columns(model.design.terms))
     if not (robust and robust.cluster):
         return _bootstrapped(model, table, source.unit, (source.unit,))
     clusters = {robust.cluster: robust.clusters, robust.second_cluster: robust.second_clusters}

@@ -94,7 +94,7 @@ def coefficient_columns(
     )
     spans = dict(zip(design.terms.labels, design.spans, strict=True))
     # A term that a penalty removed has one row of zeros, whatever its columns were.
-    figures = np.column_stack([figures, (0.0, *[math.nan] * 5, 0.0)])
+    figures = np.concatenate([figures, [[0.0], *[[math.nan]] * 5, [0.0]]], 1)
     labels = dict.fromkeys([*(model.method.candidates or ()), *spans])
     rows = [(0, INTERCEPT), *((at, term) for term in labels for at in spans.get(term, (-1,)))]
     rows = rows[model.first_shown :]
@@ -126,7 +126,8 @@ def standardized(model: LinearModel) -> Floats:
     """
     design, means = model.design, model.means
     figures, sds = np.array([model.estimates, model.std_errors]), model.column_lengths.copy()
-    products = {key: at for key, at in design.keys.items() if len(key) > 1 and model.has_inference}
+    crossed = model.has_inference and any(term[1:] for term in design.terms.terms)
+    products = {key: at for key, at in design.keys.items() if key[1:]} if crossed else {}
     changes: dict[int, dict[int, float]] = {}  # what each product adds to the columns within it
     for key, at in products.items():
         mains = [design.keys.get((part,), -1) for part in key]

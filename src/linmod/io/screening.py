@@ -44,7 +44,7 @@ def sampled(table: Table, columns: Sequence[str]) -> tuple[Table, dict[int, Floa
         partial(_take, names, size), "Reading"
     )
     samples = dict(zip(edges, found, strict=True))
-    values = np.hstack(list(samples.values()))
+    values = np.concatenate(list(samples.values()), 1)
     sample = dict(zip(names, values, strict=True))
     doubtful = itertools.compress(names, ~_has_all_digits(values[:, :8]))
     types = {name: _with_precision(table.types[name], sample[name]) for name in doubtful}

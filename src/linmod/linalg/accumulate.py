@@ -174,9 +174,13 @@ def _precise_products(
         return _cross(left, right, block, rows)
 
     # The product is half + half.T, summed from the smallest terms up.
-    half = Doubled(cross(first, rest) + cross(second, tail) + cross(tail, tail) / 2)
-    half = half + cross(first, third) + cross(second, second) / 2
-    half = half + cross(first, second) + cross(first, first) / 2
+    half = Doubled.total(
+        cross(first, rest) + cross(second, tail) + cross(tail, tail) / 2,
+        cross(first, third),
+        cross(second, second) / 2,
+        cross(first, second),
+        cross(first, first) / 2,
+    )
     return half + half.T
 
 

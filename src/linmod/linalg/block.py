@@ -161,17 +161,23 @@ class Block:
             (coefficients[group.positions] * origin[group.positions]).sum()
             for group in self.grouped
         )
-        total = np.full(self.size, constant)
-        scratch = np.empty(min(self.size, _CACHE_ROWS))
-        used = np.flatnonzero(coefficients[self.positions])
-        slopes, shifts = coefficients[self.positions[used]], origin[self.positions[used]]
-        for rows in self.chunks(_CACHE_ROWS):
-            part, term = total[rows], scratch[: rows.stop - rows.start]
-            for index, coefficient, shift in zip(used.tolist(), slopes, shifts, strict=True):
-                values = self.column(index, rows)
-                if shift:
-                    values = np.subtract(values, shift, out=term)
-                part += np.multiply(values, coefficient, out=term)
+        total, slopes = np.full(self.size, constant), coefficients[self.positions]
+        (used,) = slopes.nonzero()
+        slopes, shifts = slopes[used], origin[self.positions[used]]
+        if self.size <= SHORT:
+            terms = self._stacked[used] - shifts[:, None]
+            terms *= slopes[:, None]
+            for term in terms:
+                total += term
+        else:
+            scratch = np.empty(min(self.size, _CACHE_ROWS))
+            for rows in self.chunks(_CACHE_ROWS):
+                part, term = total[rows], scratch[: rows.stop - rows.start]
+                for index, slope, shift in zip(used.tolist(), slopes, shifts, strict=True):
+                    values = self.column(index, rows)
+                    if shift:
+                        values = np.subtract(values, shift, out=term)
+                    part += np.multiply(values, slope, out=term)
         for group in self.grouped:
             effects = np.append(coefficients[group.positions], 0.0)[group.codes]
             total += effects if group.values is None else effects * group.values

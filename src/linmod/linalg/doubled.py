@@ -61,6 +61,15 @@ class Doubled:
     def difference(cls, left: Floats, right: Floats) -> Doubled:
         return cls(*_two_sum(left, -right))
 
+    @classmethod
+    def total(cls, first: Floats, second: Floats, *others: Floats) -> Doubled:
+        """The rounding errors are gathered apart, as in `sum_of_products`."""
+        hi, lo = _two_sum(first, second)
+        for term in others:
+            hi, error = _two_sum(hi, term)
+            lo += error
+        return cls(*_two_sum(hi, lo))
+
     def __getitem__(self, index: Any) -> Doubled:
         return Doubled(self.hi[index], self.lo[index])
 
@@ -97,7 +106,9 @@ class Doubled:
 
     def __truediv__(self, other: Doubled) -> Doubled:
         first = self.hi / other.hi
-        return _normalized(first, (self - other * first).hi / other.hi)
+        product, error = _two_product(other.hi, first)
+        left = ((self.hi - product) - error) + (self.lo - other.lo * first)
+        return _normalized(first, left / other.hi)
 
     def scaled(self, power_of_two: Floats) -> Doubled:
         return Doubled(self.hi * power_of_two, self.lo * power_of_two)
@@ -163,13 +174,16 @@ def sliced(values: Doubled) -> Slices:
     bits = min(21, (53 - math.ceil(math.log2(max(length, 2)))) // 2)
     _, exponent = np.frexp(np.abs(values.hi).max(axis=-1, keepdims=True))
     # Adding and taking away 1.5 x 2^k rounds to a multiple of 2^(k - 52).
-    one, two, three = (np.ldexp(1.5, exponent + 52 - step * bits) for step in (1, 2, 3))
+    one = np.ldexp(1.5 * 2.0 ** (52 - bits), exponent)
+    two, three = one * 2.0**-bits, one * 4.0**-bits
     first = (values.hi + one) - one
     left = values.hi - first
     second = (left + two) - two
     left -= second
     third = (left + values.lo + three) - three
-    return Slices(first, second, third, (left - third) + values.lo)
+    left -= third
+    left += values.lo
+    return Slices(first, second, third, left)
 
 
 def inner_products(left: Doubled, right: Doubled) -> Doubled:

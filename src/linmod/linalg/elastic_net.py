@@ -130,7 +130,7 @@ class FromRows:
         rows *= 1 / lengths
         whole = len(columns) == len(lengths) - 2
         loose, rest = rows[:, free], rows[:, 1:] if whole else rows.take(np.append(columns, -1), 1)
-        on_free, rank = np.empty((0, rest.shape[1])), 0
+        on_free, rank = rest[:0].copy(), 0
         if len(free):
             on_free, rank = _regressed(loose.T @ loose, loose.T @ rest)
             rest -= loose @ on_free

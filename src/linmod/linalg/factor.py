@@ -148,7 +148,7 @@ def _by_newton(products: Doubled, limits: Floats) -> tuple[Floats, Doubled] | No
 def _less_product(matrix: Floats, left: Floats, right: Floats) -> Floats:
     """matrix - left @ right, where they nearly cancel. The leading bits multiply exactly."""
     bits = (53 - len(left).bit_length()) // 2
-    cuts = (np.ldexp(1.5, math.frexp(np.abs(one).max())[1] + 52 - bits) for one in (left, right))
+    cuts = (math.ldexp(1.5, math.frexp(np.abs(one).max())[1] + 52 - bits) for one in (left, right))
     a, b = ((one + cut) - cut for one, cut in zip((left, right), cuts, strict=True))
     return np.asarray((matrix - a @ b) - (a @ (right - b) + (left - a) @ right))
 

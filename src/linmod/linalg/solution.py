@@ -113,8 +113,9 @@ class Solution:
     def estimates(self) -> Floats:
         """The coefficients about zero."""
         estimates = self.shifted.hi.copy()
-        constant = self.shifted[0] + self.origin[-1] - (self.shifted * self.origin[:-1]).sum()
-        estimates[0] = constant.hi
+        at_zero = -self.origin[:-1]
+        at_zero[0] += 1.0
+        estimates[0] = ((self.shifted * at_zero).sum() + self.origin[-1]).hi
         return estimates + 0.0  # no negative zero
 
     @cached_property
@@ -189,7 +190,8 @@ def solve_products(
     """With the `exact` summary of which this one is the rounding, the coefficients are refined."""
     gram, noise = summary.gram(intercept), eps * summary.norms
     width, first = len(eps) - 1, int(not intercept)
-    at_zero = np.append(1.0, -gram.origin[1:width])  # the row whose fitted value is the intercept
+    at_zero = -gram.origin[:width]  # the row whose fitted value is the intercept
+    at_zero[0] = 1.0
     variances = np.zeros(width)
     if summary.precise:
         triangle, inverse, relations, rss = eliminate(gram.products, noise, summary.n)

@@ -122,8 +122,8 @@ class Summary(ABC):
         """With an intercept, columns that lie far from zero are measured from their means."""
         origin = np.zeros(len(self.origin))
         if intercept:
-            spread = np.sqrt(np.abs(self.squares) / rounded(self.weight))
-            origin[1:] = np.where(np.abs(self.means) > spread, self.means, 0.0)[1:]
+            spread, means = np.sqrt(np.abs(self.squares) / rounded(self.weight)), self.means
+            origin[1:] = np.where(np.abs(means) > spread, means, 0.0)[1:]
         return origin
 
     def squared_error(self, coefficients: Floats, origin: Floats) -> float:

@@ -85,7 +85,8 @@ def cuts_of(ordered: Floats, count: int) -> Floats:
 
 def count_distinct(values: Ints) -> int:
     """Sorting is several times quicker than the hash tables of NumPy's and Polars' `unique`."""
-    return int(np.count_nonzero(np.diff(np.sort(values)))) + bool(len(values))
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(values))
 
 
 def row_columns(terms: Terms) -> tuple[str, ...]:
@@ -101,10 +102,10 @@ def share_of_copies(table: Table, terms: Terms) -> float:
     predictors. Among copies, one of the two tells nearly all distinct rows apart.
     """
     response = terms.response.inputs
-    predictors = [name for name in row_columns(terms) if name not in response]
     ys = np.concatenate(on_first_rows(table, partial(hashes, response)))
     if (distinct_ys := count_distinct(ys)) > 0.99 * len(ys):
         return 0.0
+    predictors = [name for name in row_columns(terms) if name not in response]
     xs = np.concatenate(on_first_rows(table, partial(hashes, predictors)))
     distinct, distinct_xs = pl.DataFrame({"y": ys, "x": xs}).n_unique(), count_distinct(xs)
     # With no predictors, or coarse ones, a response that is merely rounded would pass for copies.

@@ -122,7 +122,9 @@ def _of_polars(data: pl.DataFrame) -> Source | None:
         used = sorted({*positions, *texts}) or [0]
         return _partitions(frame if len(used) == data.width else frame[:, used])
 
-    glimpse = [str(first)[:50] for first in data.row(0)]
+    glimpse = [
+        str(data.item(0, at))[:50] if kind is pl.String else "" for at, kind in enumerate(kinds)
+    ]
     return Source(Header.of("", data.columns), split, glimpse=glimpse)
 
 
