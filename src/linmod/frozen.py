@@ -62,6 +62,7 @@ def _initializer(cls: Any) -> Callable[..., None]:
         names = {"_fields": cls.__dataclass_fields__, "_MISSING": MISSING}
         exec("\n ".join(lines), names)  # as dataclasses does; the text is only the fields' names
         cls.__init__ = names["__init__"]
+        cls.__init__.__qualname__ = f"{cls.__qualname__}.__init__"
         cls.__init__(self, *values, **named)
 
     return initialize

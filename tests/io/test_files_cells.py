@@ -261,3 +261,12 @@ def test_hours_are_not_taken_for_the_seconds_of_a_clock():
     assert model.predict({"x": [datetime.time(10)]}) == model.predict({"x": ["10:00"]})
     bare = linmod.fit("y ~ x", {"y": Y, "x": hours})
     assert "bare numbers" in refusal(bare.predict, {"x": ["08:15"]})
+
+
+@pytest.mark.parametrize("last", [(14.0, 30.0), (3.5, 7.5)])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + g", "y ~ g + x + shop"])
+@pytest.mark.parametrize("table", [dict, pl.DataFrame])
+def test_a_row_that_is_called_both_total_and_mean_may_be_either(table, formula, last):
+    rows = {"shop": [*"abcd", "Total"], "g": [*"uvuv", "Mean"]}
+    rows |= {"x": [1.0, 2, 4, 7, last[0]], "y": [2.0, 5, 7, 16, last[1]]}
+    assert_holds(refusal(linmod.fit, formula, table(rows)), "totals row", "row 5", "'Mean, Total'")

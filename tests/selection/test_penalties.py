@@ -353,3 +353,17 @@ def test_the_order_of_summing_does_not_show_where_columns_all_but_repeat():
     whole = fitted()
     with streaming(37):
         assert fitted() == pytest.approx(whole, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(100, 3), (40, 300)])
+def test_the_lasso_leaves_out_a_later_copy_of_a_column(rows, columns):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(columns, rows))
+        data = {f"x{at}": one for at, one in enumerate(x)}
+        data["y"] = [2, 1, -1] @ x[:3] + rng.normal(size=rows)
+        want = linmod.fit("y ~ .", data, penalty=0.1).coefficients["estimate"].to_list()
+        copies = {"same": x[0], "turned": 5 - 3 * x[1]}
+        got = linmod.fit("y ~ .", data | copies, penalty=0.1).coefficients["estimate"].to_list()
+        assert got[-2:] == [0, 0]
+        assert got[:-2] == pytest.approx(want, abs=1e-8)

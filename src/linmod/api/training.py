@@ -96,7 +96,7 @@ class _Prepared(NamedTuple):
     dataset: Dataset  # that those were read from
 
 
-@single_threaded_blas()  # as each of its passes would, in turn
+@single_threaded_blas()  # once, since setting it for each pass would slow a small fit
 def _prepared(opener: Opener, request: Request, data: Data, test: Data) -> _Prepared:
     parsed, roles = request.parsed, request.roles
     # The test rows are opened now, so that a mistyped path does not wait for the fit.

@@ -39,8 +39,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-# Operators that join two sides, from the loosest. ! binds tighter than &, a sign tighter than all
-# of them, and ^ tighter still.
+# Operators that join two sides, from the loosest. ! stands between & and the comparisons, a sign
+# binds tighter than all of them, and ^ tighter still.
 _LEVELS = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%%", "%/%", "%in%"), (":",))
 _COMPARING = _LEVELS.index(COMPARISONS)
 

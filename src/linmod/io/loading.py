@@ -166,7 +166,7 @@ def _jobs(
         for name, request in wanted.items()
         if request.copy_of or request.labels or request.kind in ("text", "logical")
     )
-    # All batches have their columns in the first source's order, which spares it a shuffle.
+    # Batches have their columns in the first source's order, so that most need only be renamed.
     jobs, order = [], sorted(wanted, key=positions[0].__getitem__)
     for index, (source, found) in enumerate(zip(sources, positions, strict=True)):
         # A column with value labels is offered twice: "3" has the labels, and "3 codes" the codes.

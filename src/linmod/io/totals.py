@@ -37,8 +37,7 @@ class _Run(NamedTuple):
 
 
 def marked_rows(batch: Batch, specimens: Mapping[str, Collection[str]]) -> dict[int, str]:
-    """Rows that some cell, in any column, calls a total or an average.
-
+    """Rows that some cell, in any column, calls a total or an average, with all such cells.
     A column that has `specimens` is searched only if one of those is so called.
     """
     plain = {
@@ -46,12 +45,12 @@ def marked_rows(batch: Batch, specimens: Mapping[str, Collection[str]]) -> dict[
         for name, few in specimens.items()
         if few and not pl.Series([*few]).str.contains(_MARKED).any()
     }
-    return {
-        int(batch.rows[index]): cells[index].strip()
-        for cells in batch.frame.get_columns()
-        if cells.dtype == pl.String and cells.name not in plain
-        for index in cells.str.contains(_MARKED).arg_true().head(_MOST_MARKED)
-    }
+    labels: dict[int, set[str]] = {}
+    for cells in batch.frame.get_columns():
+        if cells.dtype == pl.String and cells.name not in plain:
+            for index in cells.str.contains(_MARKED).arg_true().head(_MOST_MARKED):
+                labels.setdefault(int(batch.rows[index]), set()).add(cells[index].strip())
+    return {row: ", ".join(sorted(own)) for row, own in labels.items()}
 
 
 @np.errstate(all="ignore")
@@ -168,10 +167,11 @@ def _agreeing(run: _Run, total: Floats, count: Floats, nonzero: Floats, *, uniqu
     slack = np.where(places > 0, 0.51 * 10.0**-places, 0) + (2e-4 if label else 1e-9) * abs(values)
     sums = usable & (abs(values - total) <= slack)
     means = usable & (abs(values - total / np.maximum(count, 1)) <= slack) & unique
-    if unique and re.search(f"{_TOTAL}|sum", label):
-        enough = sums.any()
-    elif unique and re.search(_MEAN, label):
-        enough = means.sum() >= max(present.sum() / 2, 1 if places[means].any() else 2)
+    says_total, says_mean = re.search(f"{_TOTAL}|sum", label), re.search(_MEAN, label)
+    if unique and (says_total or says_mean):
+        enough = bool(says_total and sums.any())
+        if says_mean:
+            enough |= means.sum() >= max(present.sum() / 2, 1 if places[means].any() else 2)
     else:
         # In a lone column, a value of few digits may equal the sum of the others by chance.
         alone = len(values) == 1 and count[0] >= 10 and abs(total[0]) * 10.0 ** places[0] > 500

@@ -14,7 +14,8 @@ from linmod.arrays import Floats, Ints
 from linmod.linalg.compiling import Compiled
 
 _DAMPING = 1e-11  # keeps a factor of dependent columns positive; the next round corrects its bias
-_SLACK = 1 + 1e-10  # so that rounding does not let in the copy of a column that is already in
+_SLACK = 1 + 1e-10  # so that rounding does not let in a column that is just at the limit
+_ALIKE = 1 - 1e-13  # the correlation of a column with its copy, after rounding
 _MOST_ROUNDS = 200
 
 _OPTIONS = {"fastmath": {"reassoc", "contract"}}
@@ -31,14 +32,14 @@ def _descend(
     """
     size = len(slopes)
     path = np.zeros((len(l1), size))
-    pulls = np.zeros(size)  # the gradient of the step before the last
+    earlier = np.zeros(size)  # the gradient of the step before the last
     for step, tolerance in enumerate(tolerances):
         # The lasso's path is straight until a column enters or leaves, so go on as it last went.
         last = l1[step - 2] - l1[step - 1] if step > 1 and not l2[step] else 0.0
         ahead = min((l1[step - 1] - l1[step]) / last, 1.0) if last > 0 else 0.0
         for j in range(size):
-            change = gradient[j] - pulls[j]
-            pulls[j] = gradient[j]
+            change = gradient[j] - earlier[j]
+            earlier[j] = gradient[j]
             if ahead:
                 slopes[j] += ahead * (slopes[j] - path[step - 2, j])
                 gradient[j] += ahead * change
@@ -72,10 +73,19 @@ def _sweep(gram: Floats, slopes: Floats, gradient: Floats, l1: float, l2: float)
         value = 0.0
         if abs(pull) > l1 * _SLACK:
             value = (pull - math.copysign(l1, pull)) / (gram[j, j] + l2)
-        if value != slopes[j]:
+        if value != slopes[j] and (slopes[j] or l2 or not _is_copy(gram, slopes, j)):
             largest = max(largest, abs(value - slopes[j]) * math.sqrt(gram[j, j]))
             _move(gram, slopes, gradient, j, value)
     return largest
+
+
+@_compiled
+def _is_copy(gram: Floats, slopes: Floats, j: int) -> bool:
+    """Of a column that is in. The lasso could divide their coefficient in any way, and does not."""
+    for i, slope in enumerate(slopes):
+        if slope and abs(gram[j, i]) >= _ALIKE * max(gram[i, i], gram[j, j]):
+            return True
+    return False
 
 
 @_compiled

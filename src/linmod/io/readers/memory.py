@@ -109,7 +109,7 @@ def _of_columns(header: Header, columns: Sequence[Any]) -> Source:
 
 
 def _of_polars(data: pl.DataFrame) -> Source | None:
-    """As `_of_columns`, without taking the frame apart. None where its cells need a closer look."""
+    """Quicker than `_of_columns`, for a frame that has rows and only plain types. Else None."""
     kinds = list(map(type, data.dtypes))
     if not (data.height and set(kinds) <= _PLAIN):
         return None
