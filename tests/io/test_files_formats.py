@@ -17,6 +17,7 @@ import pyreadstat
 import pytest
 import xlsxwriter
 from helpers import ROOT, assert_holds, assert_matches, figures, refusal
+from small_partitions import small_partitions
 
 import linmod
 from linmod.backends import backend
@@ -292,3 +293,25 @@ def test_every_reader_works_on_a_cluster(tmp_path):
         for path in (*tmp_path.iterdir(), *others):
             got = linmod.fit("y", path, scheduler=client)
             assert_matches(figures(got), figures(linmod.fit("y", path)))
+
+
+@pytest.mark.parametrize(
+    ("groups", "heights"),
+    [
+        ([4] * 10, [8] * 5),
+        ([25, 3, 0, 12], [10, 10, 8, 10, 2]),
+        ([40], [10] * 4),
+    ],
+)
+def test_parquet_is_cut_between_row_groups_where_they_are_small_enough(groups, heights, tmp_path):
+    path, rows = tmp_path / "groups.parquet", FRAME.to_arrow()
+    with pq.ParquetWriter(path, rows.schema) as writer:
+        for start, count in zip(np.cumsum([0, *groups]), groups, strict=False):
+            writer.write_table(rows.slice(start, count))
+    with small_partitions(10):
+        table = open_dataset(path, ReadOptions()).load({"x": ColumnRequest()})
+        assert_matches(figures(linmod.fit("y", path)), WANT)
+    batches = [one.read() for one in table.partitions]
+    assert [batch.size for batch in batches] == heights
+    np.testing.assert_array_equal(np.concatenate([one.numbers("x") for one in batches]), X)
+    np.testing.assert_array_equal(np.concatenate([one.rows for one in batches]), X + 1)

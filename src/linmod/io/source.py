@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import io
+import itertools
 import os
 import re
 import tempfile
@@ -256,10 +258,17 @@ class FramePartition:
         )
 
 
-def spans(height: int, columns: int) -> list[tuple[int, int]]:
-    """(start, length) of each partition. An empty table has one, so that its types are known."""
-    size = partition_rows(columns)
-    return [(start, min(size, height - start)) for start in range(0, max(height, 1), size)]
+def spans(height: int, columns: int, seams: Sequence[int] = ()) -> list[tuple[int, int]]:
+    """(start, length) of each partition. An empty table has one, so that its types are known.
+
+    A partition ends at the last of the `seams` that it reaches, if it reaches any.
+    """
+    size, ends = partition_rows(columns), [0]
+    while ends[-1] < height:
+        furthest = min(ends[-1] + size, height)
+        reached = seams[bisect.bisect(seams, ends[-1]) : bisect.bisect(seams, furthest)]
+        ends.append(max(reached, default=furthest))
+    return [(start, stop - start) for start, stop in itertools.pairwise(ends)] or [(0, 0)]
 
 
 def stored(frames: Callable[[], Iterator[pl.DataFrame]], file: str) -> list[FramePartition]:

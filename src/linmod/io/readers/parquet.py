@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,10 @@ def _split(path: str, file: str, positions: Sequence[int]) -> Sequence[RawPartit
                 types[key] = series_of(first.column(0)).dtype
             elif field.name in categories:
                 types[key] = pl.Categorical()
-    return [_Slice(path, file, *span, types) for span in spans(height, len(positions))]
+        # A row group that two partitions share is decoded by both.
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        seams = list(accumulate(group.num_rows for group in groups))
+    return [_Slice(path, file, *span, types) for span in spans(height, len(positions), seams)]
 
 
 def _batches(path: str, names: list[str]) -> Iterator[Any]:
