@@ -1,6 +1,7 @@
 """Each function of a formula against R: tests/reference/formulas.R made the answers."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -46,3 +47,9 @@ def test_at_training_on_new_rows_and_after_loading(r, tmp_path):
 def test_in_many_partitions(r):
     with streaming(24):
         assert_as_in_r(fitted(r), r)
+
+
+def test_powers_are_those_of_the_c_library_as_in_r():
+    x = np.random.default_rng(0).normal(size=2000)
+    data = {"x": x, "y": np.cos(x), **{f"x{k}": [math.pow(one, k) for one in x] for k in (3, 7)}}
+    assert linmod.fit("y ~ x", data, subset="x^3 == x3 & x^7 == x7").n == len(x)

@@ -64,9 +64,9 @@ def any_of(masks: Iterable[Mask | None]) -> Mask | None:
 
 def apply(operator: str, left: Any, right: Any) -> Any:
     result = _OPERATORS[operator](left, right)
-    if operator in CONDITIONS or operator == "^":  # these would turn NaN into a number
-        gaps = np.isnan(left) | np.isnan(right)
-        return np.where(gaps, np.nan, result) if operator != "^" or gaps.any() else result
+    # These would turn NaN into a number, a power as NaN^0 or 1^NaN.
+    if operator in CONDITIONS or (operator == "^" and (np.ndim(right) or not abs(right) > 0)):
+        return np.where(np.isnan(left) | np.isnan(right), np.nan, result)
     return result
 
 

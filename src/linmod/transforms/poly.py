@@ -18,7 +18,15 @@ from linmod.arrays import Floats
 from linmod.errors import LinmodError, counted
 from linmod.transforms.evaluator import Evaluator
 from linmod.transforms.quantiles import Statistic
-from linmod.transforms.transform import FLAG, Learned, Setting, Transform, ValueKind, whole_number
+from linmod.transforms.transform import (
+    FLAG,
+    Learned,
+    Setting,
+    Transform,
+    ValueKind,
+    power,
+    whole_number,
+)
 
 _DDOF = Setting(whole_number(1, least=0), "0, to divide by n, or 1, to divide by n - 1")
 
@@ -117,7 +125,7 @@ class Poly(Recurrence):
     def design_columns(self, rows: Evaluator) -> list[Any]:
         x = rows.number(self.operand)
         if not self.passes:
-            return [x**power for power in range(1, self.width + 1)]
+            return [power(x, degree) for degree in range(1, self.width + 1)]
         learned = rows.learned[self.text]
         pairs = zip(learned["spreads"], _steps(learned, x), strict=False)
         # As in R, each has length 1 over the training rows.

@@ -24,12 +24,19 @@ Value = Scalar | tuple[Scalar, ...]
 ANY_NUMBER = "..."  # as a parameter, it takes every argument that has no name
 LONGEST_VECTOR = 5_000
 
+
+def power(base: Any, exponent: Any) -> Any:
+    """As R's. On some processors np.power rounds worse, and is slow for a negative base."""
+    one_operation = np.ndim(exponent) == 0 and exponent in (1, 2, 0.5, -1)
+    return (np.power if one_operation else np.float_power)(base, exponent)
+
+
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
-    "^": np.power,
+    "^": power,
     "%%": np.mod,
     "%/%": np.floor_divide,
 }
