@@ -23,7 +23,8 @@ def years(rows):
 
 
 def powers(x, degree):
-    return [x**power for power in range(degree + 1)]
+    """As R rounds them. On hard data the exact answer depends on their last bits."""
+    return [np.float_power(x, power) for power in range(degree + 1)]
 
 
 @pytest.mark.slow
