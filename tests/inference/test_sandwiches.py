@@ -76,7 +76,7 @@ def test_runs_of_rows_change_nothing(options, monkeypatch):
         return [*model.coefficients["std_error"], test.statistic, test.p_value, *leverages]
 
     whole = figures()
-    monkeypatch.setattr(leverage, "_RUN_CELLS", 4 * 499)
+    monkeypatch.setattr(leverage, "PROJECTED_CELLS", 4 * 499)
     assert figures() == pytest.approx(whole, rel=1e-10)
 
 

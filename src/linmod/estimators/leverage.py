@@ -21,12 +21,12 @@ from linmod.estimators.model import LinearModel
 from linmod.estimators.parts import WorkingRows
 from linmod.frozen import frozen
 from linmod.io import Batch, Table
+from linmod.linalg.block import PROJECTED_CELLS
 
 R = TypeVar("R")
 
 _HIGH = 1 - 1e-4
 _PINNED = 1e-9  # with absorbed effects, 1 - h is only known by subtraction
-_RUN_CELLS = 2**21
 _RUN_ROWS = 2**16  # of a narrow model, whose work then stays in the processor's cache
 
 RowKey = tuple[str, int]  # the file, and the row in it
@@ -103,7 +103,7 @@ class _Pass(Generic[R]):
 
     def _runs(self, batch: Batch) -> Iterator[RowFits]:
         model = self.model
-        size = max(min(_RUN_CELLS // max(model.rank, 1), _RUN_ROWS), 2 * model.rank)
+        size = max(min(PROJECTED_CELLS // max(model.rank, 1), _RUN_ROWS), 2 * model.rank)
         for start in range(0, batch.size, size):
             run = batch.slice(start, size)
             working = model.working(run)

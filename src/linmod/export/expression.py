@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.frozen import frozen
+from linmod.transforms.transform import power
 
 Literal = float | str | None
 
@@ -25,7 +26,7 @@ _WIDEST = 20  # operands of one sum or condition; parsers limit the depth of wha
 _DEEPEST = 8
 
 _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "power": np.power},
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "power": power},
     **{"<": operator.lt, "<=": operator.le, "=": operator.eq, "<>": operator.ne},
     **{">": operator.gt, ">=": operator.ge},
     **{"abs": np.abs, "floor": np.floor, "ln": np.log, "exp": np.exp},

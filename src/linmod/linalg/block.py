@@ -17,6 +17,7 @@ from linmod.linalg.doubled import Doubled, sum_of_products
 Rows = slice | Ints
 
 _CACHE_ROWS = 2**17  # a few vectors of this length stay in the processor's cache
+PROJECTED_CELLS = 2**21  # the most that `Block.project` gives in one piece
 
 
 @frozen
@@ -206,7 +207,7 @@ class Block:
         constant = matrix[0] - sum(origin[g.positions] @ matrix[g.positions] for g in self.grouped)
         dense = matrix[self.positions]
         tables = [np.pad(matrix[group.positions], ((0, 1), (0, 0))) for group in self.grouped]
-        for rows in self.chunks(max(256, 2**21 // max(len(dense), matrix.shape[1], 1))):
+        for rows in self.chunks(max(256, PROJECTED_CELLS // max(len(dense), matrix.shape[1], 1))):
             shifted = self.columns(rows, origin[self.positions])
             product = (dense.T @ (np.abs(shifted) if absolute else shifted)).T  # a column at a time
             product += constant

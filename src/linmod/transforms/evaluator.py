@@ -64,7 +64,7 @@ def any_of(masks: Iterable[Mask | None]) -> Mask | None:
 
 def apply(operator: str, left: Any, right: Any) -> Any:
     result = _OPERATORS[operator](left, right)
-    # These would turn NaN into a number, a power as NaN^0 or 1^NaN.
+    # A condition would turn NaN into a number, and so would NaN^0 and 1^NaN.
     if operator in CONDITIONS or (operator == "^" and (np.ndim(right) or not abs(right) > 0)):
         return np.where(np.isnan(left) | np.isnan(right), np.nan, result)
     return result
